@@ -1,0 +1,15 @@
+# The cmocka programs: one for each tests/{unit,sim}/test-*.c. The other sources in those folders
+# are helpers that any of them may use.
+
+UNIT_SOURCES := $(wildcard tests/unit/*.c tests/sim/*.c)
+UNIT_MAINS := $(wildcard tests/unit/test-*.c tests/sim/test-*.c)
+UNIT_PROGRAMS := $(UNIT_MAINS:%.c=$(B)/%)
+
+$(call layers,test-helpers): $(patsubst %.c,$(B)/obj/%.o,$(filter-out $(UNIT_MAINS),$(UNIT_SOURCES)))
+
+$(UNIT_PROGRAMS): $(B)/%: $(B)/obj/%.o $(call layers,test-helpers policy host wire core base)
+	@mkdir -p $(@D)
+	$(LINK) $(call libs,cmocka jansson inih libsystemd libbpf) -lm
+
+.PHONY: unit-programs
+unit-programs: $(UNIT_PROGRAMS)
