@@ -1,0 +1,62 @@
+/*
+ * What comes out of the core. There is an event for every input as well as for every decision, so
+ * the stream is all that a recorder or a metrics exporter needs.
+ */
+#pragma once
+
+#include "core/model.h"
+
+typedef enum EventKind {
+	/* Inputs, announced once taken in and before anything that follows from them. */
+	EVENT_RULES_SET,
+	EVENT_BYPASS_SET,
+	EVENT_NODE_ADDED,
+	EVENT_NODE_POPULATED,
+	EVENT_SAMPLED, /* also a failed reading: see node->sample_failed */
+	EVENT_HEAP_REPORTED,
+	EVENT_REQUESTED,
+	EVENT_RESTORED,
+	EVENT_USE_REPORTED,
+	EVENT_JOINED,
+	EVENT_WORK_BEGUN,
+	EVENT_ACKNOWLEDGED,
+	EVENT_DRAIN_BEGUN,
+	EVENT_RESUMED,
+
+	/* Decisions. */
+	EVENT_LIMIT_ADDED,
+	EVENT_GROUP_ADDED,
+	EVENT_GATE_CHANGED,
+	EVENT_GATE_STUCK,   /* gate.stuck changed, either way */
+	EVENT_HELD_CHANGED, /* node->held changed */
+	EVENT_TRIM,         /* ask the workloads under this limit to free memory */
+	EVENT_SAMPLE_PACE,  /* node_sample_interval() of this node got shorter */
+	EVENT_GRANTED,
+	EVENT_REFUSED,    /* a waiter can never be granted now; the caller must end it */
+	EVENT_WOULD_HOLD, /* under Observe=: this request, or else this node, would have waited */
+	EVENT_FLUSH,      /* ask this participant to flush, and to acknowledge with this number */
+	EVENT_DRAINED_CHANGED,
+
+	/* Ends: the object is whole during the event, and freed after it. */
+	EVENT_REQUEST_ENDED,
+	EVENT_PARTICIPANT_ENDED,
+	EVENT_LIMIT_REMOVED,
+	EVENT_GROUP_REMOVED,
+	EVENT_NODE_REMOVED,
+} EventKind;
+
+typedef struct Event {
+	EventKind kind;
+	usec_t time;
+	/* Whichever apply; the rest are NULL. node is set whenever one of the others is. */
+	Node *node;
+	Limit *limit;
+	Group *group;
+	Request *request;
+	Participant *participant;
+	uint64_t number; /* EVENT_FLUSH, EVENT_ACKNOWLEDGED */
+	int error;       /* EVENT_REFUSED: as from governor_request() */
+} Event;
+
+/* May read the model and call the functions that take const pointers, but no others. */
+typedef void (*EventHandler)(const Event *event, void *userdata);

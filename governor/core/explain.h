@@ -1,0 +1,35 @@
+/* Why something waits: as data for those who want the figures, and as one plain sentence. */
+#pragma once
+
+#include "core/model.h"
+
+typedef enum Obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_CORDON,
+	OBSTACLE_GATE,
+	OBSTACLE_ROOM,
+	OBSTACLE_UNMEASURED,
+	OBSTACLE_POOL_MAX,
+	OBSTACLE_PER_LANE,
+	OBSTACLE_MAX_PERMITS,
+	OBSTACLE_MAX_RESERVED,
+	OBSTACLE_QUEUE, /* it could go, but another goes first */
+} Obstacle;
+
+typedef struct Explanation {
+	Obstacle obstacle;
+	const Limit *limit; /* for a gate, room or a failed reading */
+	char text[512];
+} Explanation;
+
+/* Why node->held is true. */
+void node_explain(const Governor *g, const Node *node, Explanation *ret);
+/* Why the request is not granted yet. Costs no more with many waiters than with few. */
+void request_explain(const Governor *g, const Request *request, Explanation *ret);
+/* How many requests of its group and pool arrived earlier and still wait. Linear in those. */
+uint32_t request_position(const Request *request);
+/* Why governor_request() or EVENT_REFUSED gave -EFBIG for this size. */
+void size_explain(const Governor *g, const Node *node, uint64_t bytes, Explanation *ret);
+
+/* NULL if the group is drained, else the reason that it is not. */
+const char *group_undrained_reason(const Group *group);

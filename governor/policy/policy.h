@@ -1,0 +1,62 @@
+/*
+ * Policy: built-in defaults, then drop-in files, then runtime overrides, merged and checked into
+ * Rules. Reading the files and building from them are separate steps, so that an override can be
+ * tried against the files as they were when last loaded, whatever is on disk now.
+ */
+#pragma once
+
+#include "base/macro.h"
+#include "core/rules.h"
+
+/* What is wrong with a policy: one printable line each, as "FILE:LINE: cause". Starts zeroed. */
+typedef struct Problems {
+	char **lines;
+	size_t count;
+} Problems;
+
+void problems_clear(Problems *problems);
+
+/* The text of each drop-in, in the order in which they apply. */
+typedef struct PolicyFiles PolicyFiles;
+
+/*
+ * Reads *.conf from the directories, given from lowest precedence to highest and ending with NULL.
+ * NULL for dirs means the standard three, and an empty list gives no files. -EINVAL comes with
+ * problems.
+ */
+int policy_files_read(const char *const *dirs, Problems *problems, PolicyFiles **ret);
+void policy_files_free(PolicyFiles *files);
+DEFINE_CLEANUP(PolicyFiles *, policy_files_free)
+
+typedef struct Override {
+	char *key; /* SECTION.KEY, as policy_key_normalize() spells it */
+	char *value;
+} Override;
+
+/* "governor.throttleat" becomes "Governor.ThrottleAt". -EINVAL comes with problems. */
+int policy_key_normalize(const char *key, Problems *problems, char **ret);
+
+typedef struct Policy Policy;
+
+/* Keeps nothing of its arguments. files may be NULL. -EINVAL comes with problems. */
+int policy_build(const PolicyFiles *files, const Override *overrides, size_t n_overrides,
+		 unsigned n_cpus, Problems *problems, Policy **ret);
+void policy_free(Policy *policy);
+DEFINE_CLEANUP(Policy *, policy_free)
+
+const Rules *policy_rules(const Policy *policy);
+
+/* One key in force. The strings belong to the Policy. */
+typedef struct Setting {
+	const char *section; /* "Governor", "Pool parser", "Group ingest" */
+	const char *key, *value;
+	const char *origin;       /* "FILE:LINE", "built-in" or "override" */
+	const char *override_key; /* the Override's key, or NULL */
+} Setting;
+
+/* Section by section. Stops at, and returns, the first negative result. */
+int policy_each_setting(const Policy *policy, int (*visit)(const Setting *setting, void *userdata),
+			void *userdata);
+/* The setting that decides key for the group at this path, [Governor]'s included. Or -ENOENT. */
+int policy_group_setting(const Policy *policy, const char *path, const char *key, Setting *ret);
+int policy_pool_setting(const Policy *policy, const char *pool, const char *key, Setting *ret);
