@@ -5,7 +5,6 @@
 
 #include "base/macro.h"
 
-DEFINE_CLEANUP(json_t *, json_decref)
 #define _cleanup_json_ _cleanup_(json_decrefp)
 
 typedef struct StreamBuffer {
