@@ -18,7 +18,8 @@ ALL_CFLAGS = -std=gnu11 -fPIC -pthread $(WARNINGS) $(CFLAGS) $(FLAVOUR_FLAGS_$(F
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a,$^)
 
 # $(call objects,DIR): the objects of the sources in DIR and its folders.
-objects = $(patsubst %.c,$(B)/obj/%.o,$(sort $(wildcard $(1)/*.c $(1)/*/*.c)))
+objects = $(patsubst %.c,$(B)/obj/%.o,\
+	$(filter-out $(1)/examples/%,$(sort $(wildcard $(1)/*.c $(1)/*/*.c))))
 # $(call layers,NAMES): their archives. Name a layer before those it includes.
 layers = $(foreach name,$(1),$(B)/obj/$(name).a)
 # $(call libs,PACKAGES): their linker flags.
@@ -28,7 +29,7 @@ $(B)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
-$(foreach name,base core policy host wire,\
+$(foreach name,base core policy host wire client,\
 	$(eval $(call layers,$(name)): $(call objects,governor/$(name))))
 
 $(B)/obj/%.a:

@@ -1,0 +1,1 @@
+"""What the daemon, guest and benchmark suites share."""
