@@ -1,0 +1,13 @@
+/* Every feature of the daemon. main.c lists them in the order in which they hear of events. */
+#pragma once
+
+#include "daemon/feature.h"
+
+extern const Feature feature_slots, feature_permits, feature_watch, feature_heaps, feature_drain,
+	feature_trim, feature_sizes, feature_config, feature_status, feature_journal,
+	feature_introspection;
+extern const Feature __attribute__((weak)) feature_enforce, feature_monitor, feature_metrics,
+	feature_recorder;
+
+/* memgovd --undo: takes back what a dead daemon left in force. Logs why it fails. */
+int enforce_undo(int runtime_fd) __attribute__((weak));

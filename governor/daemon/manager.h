@@ -1,0 +1,94 @@
+/* The daemon's shared state: the event loop, the core and the features around it. */
+#pragma once
+
+#include <systemd/sd-bus.h>
+#include <systemd/sd-event.h>
+
+#include "core/governor.h"
+#include "daemon/feature.h"
+#include "policy/policy.h"
+
+typedef struct Options {
+	const char *const *config_dirs; /* ends with NULL; NULL for the standard ones */
+	const char *runtime_dir, *state_dir;
+	bool no_bpf;
+	bool reload_on_change;
+} Options;
+
+typedef struct Config Config;
+typedef struct Sampler Sampler;
+typedef struct Server Server;
+typedef struct Tree Tree;
+
+typedef struct RunningFeature {
+	const Feature *feature;
+	void *state;
+} RunningFeature;
+
+struct Manager {
+	Options options;
+	sd_event *event;
+	int runtime_fd, public_fd;
+	bool has_memory_controller;
+	bool stopping;
+
+	Governor *governor;
+	/* The policy in force and what it was built from. They change at EVENT_RULES_SET. */
+	const Policy *policy;
+	const PolicyFiles *policy_files; /* or NULL */
+	const Override *overrides;
+	size_t n_overrides;
+	unsigned n_cpus;
+
+	Config *config;
+	Sampler *sampler;
+	Server *server;
+	Tree *tree;
+	sd_bus *bus;
+
+	RunningFeature *features;
+	size_t n_features;
+	sd_event_source *settle_source, *deadline_source, *tick_source;
+	bool unsettled, settling;
+};
+
+/* Calls a hook of every feature that has it. */
+#define MANAGER_CALL(m, hook, ...)                                                                 \
+	do {                                                                                       \
+		FOREACH_ARRAY(_running, (m)->features, (m)->n_features)                            \
+			if (_running->feature->hook)                                               \
+				_running->feature->hook((m), _running->state, ##__VA_ARGS__);      \
+	} while (0)
+
+/* Sensing goes first, and work that can wait goes last. */
+#define PRIORITY_SENSE (-100)
+#define PRIORITY_CONTROL (-50)
+
+/* runtime_fd is the locked runtime directory, and stays the caller's. Logs why it fails. */
+int manager_new(const Options *options, int runtime_fd, const Feature *const *features,
+		size_t n_features, Manager **ret);
+void manager_free(Manager *m);
+DEFINE_CLEANUP(Manager *, manager_free)
+
+/*
+ * Lets the core and the features draw the consequences of what has been put in. It happens by
+ * itself before the loop next sleeps; call it to have the outcome now. Never from an event hook.
+ */
+void manager_settle(Manager *m);
+/* Makes sure of one more round of settle hooks. */
+void manager_unsettle(Manager *m);
+
+void manager_announce(Manager *m, const Occurrence *occurrence);
+
+/* New arrays of sentences: what the daemon does without, and what is wrong. */
+int manager_report(Manager *m, json_t **ret_notes, json_t **ret_degraded);
+
+/* The system bus, on the event loop: make only asynchronous calls. -ENOENT without systemd. */
+int manager_bus(Manager *m, sd_bus **ret);
+
+/*
+ * Sets a one-shot timer, making it on first use; USEC_INFINITY turns it off. Free it with
+ * sd_event_source_disable_unref().
+ */
+int manager_set_timer(Manager *m, sd_event_source **timer, usec_t when,
+		      sd_event_time_handler_t handler, void *userdata);

@@ -1,0 +1,35 @@
+/* Decides when each cgroup is read: on a trip of its wire, on a timer, or not at all while idle. */
+#pragma once
+
+#include "daemon/tree.h"
+
+/* Loads the tripwire if it can, and logs how it will sense. */
+int sampler_new(Manager *m, Sampler **ret);
+void sampler_free(Sampler *sampler);
+void sampler_event(Sampler *sampler, const Event *event);
+void sampler_tick(Sampler *sampler);
+void sampler_report(const Sampler *sampler, json_t *notes, json_t *degraded);
+
+/* "bpf", "poll" or "host" */
+const char *sampler_sensing(const Sampler *sampler);
+/* Samples the limits whose figures are not fresh, for as long as the loop can spare. */
+void sampler_refresh(Sampler *sampler);
+
+void cgroup_start_sampling(Cgroup *cgroup);
+void cgroup_stop_sampling(Cgroup *cgroup);
+
+/*
+ * Reads the cgroup now and tells the core; the result is in cgroup->node. Any cgroup may be read:
+ * one without the memory controller reads as empty. Never from an event hook.
+ */
+void cgroup_sample(Cgroup *cgroup, usec_t now);
+/* Reads its limits again, and samples it if they matter. */
+void cgroup_refresh_settings(Cgroup *cgroup);
+void cgroup_refresh_oom_kills(Cgroup *cgroup);
+
+/*
+ * From now on, also samples the cgroup once budget_bytes have been charged since its latest sample,
+ * and at least every interval. BYTES_UNLIMITED and USEC_INFINITY ask for nothing. Without BPF, a
+ * budget shortens the polling interval instead. May be called from an event hook.
+ */
+void cgroup_set_extra_watch(Cgroup *cgroup, uint64_t budget_bytes, usec_t interval);

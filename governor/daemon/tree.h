@@ -1,0 +1,74 @@
+/* Follows the cgroup tree as it changes, and keeps the core's nodes in step with it. */
+#pragma once
+
+#include "daemon/manager.h"
+#include "host/memory.h"
+#include "host/tripwire.h"
+
+/* Cgroups deeper than this, or past this many in one group, count as their nearest ancestor. */
+#define TREE_DEPTH_MAX 32
+#define GROUP_CGROUPS_MAX 16384
+
+/* The daemon's side of a Node. It is freed right after that node's EVENT_NODE_REMOVED. */
+struct Cgroup {
+	Manager *manager;
+	Node *node;
+	uint64_t id;
+	int fd; /* its directory; -1 for the root of a host without cgroup v2 */
+	MemorySettings settings;
+
+	/* tree.c */
+	int watch; /* of inotify, or -1 */
+	unsigned depth;
+	bool seen;
+	List in_rescan;
+	Cgroup *counted_in;
+	uint32_t n_members;
+
+	/* sampler.c */
+	Probe probe;
+	Wire *wire;                 /* NULL: it is polled */
+	uint64_t charged_at_sample; /* the wire's count when the latest sample began */
+	uint64_t charged_at_tick;
+	uint64_t allocation_rate; /* gross bytes a second, if it has a wire */
+	uint64_t growth_rate;     /* net bytes a second between the last two samples */
+	uint64_t budget_floor_bytes;
+	uint64_t extra_budget_bytes; /* see cgroup_set_extra_watch() */
+	usec_t extra_interval;
+	uint64_t oom_kills;
+	bool keeps_probe, active;
+	sd_event_source *timer;
+
+	/* server.c */
+	List connections;
+	uint32_t n_group_connections;
+
+	char path[]; /* as the kernel spells it; node->path is the one to show */
+};
+
+static inline Cgroup *cgroup_of(const Node *node)
+{
+	return node->userdata;
+}
+
+/* Adopts every cgroup. Logs why it fails. */
+int tree_new(Manager *m, Tree **ret);
+void tree_free(Tree *tree);
+void tree_event(Tree *tree, const Event *event);
+void tree_tick(Tree *tree);
+void tree_report(const Tree *tree, json_t *notes, json_t *degraded);
+
+/* Takes in what has happened so far. This may remove cgroups, so look them up afterwards. */
+void tree_refresh(Tree *tree);
+/* Reads again whether the cgroup has processes. */
+void cgroup_refresh_populated(Cgroup *cgroup);
+
+Cgroup *tree_find_id(const Manager *m, uint64_t id);
+/* The cgroup at this kernel path, or else its nearest ancestor that is followed. Refreshes. */
+Cgroup *tree_find_nearest(Tree *tree, const char *path);
+/* What an operator means by a path or a unit's name; NULL if none, or several. Refreshes. */
+Cgroup *tree_resolve(Tree *tree, const char *name);
+
+/* The node after this one in a walk of top's subtree, parents first; NULL at the end. */
+Node *node_walk_next(const Node *top, const Node *node);
+bool node_is_within(const Node *node, const Node *top);

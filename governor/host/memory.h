@@ -1,0 +1,47 @@
+/* Readings of the memory controller and of the host. Nothing here allocates. */
+#pragma once
+
+#include "core/model.h"
+
+/* What someone has written to a cgroup. It changes only by a write, which inotify reports. */
+typedef struct MemorySettings {
+	bool present; /* the controller is enabled here */
+	uint64_t max_bytes, high_bytes, swap_max_bytes;
+	uint64_t protected_bytes;
+} MemorySettings;
+
+#define MEMORY_SETTINGS_NONE                                                                       \
+	((MemorySettings){ .max_bytes = BYTES_UNLIMITED,                                           \
+			   .high_bytes = BYTES_UNLIMITED,                                          \
+			   .swap_max_bytes = BYTES_UNLIMITED })
+
+int memory_read_settings(int dir_fd, MemorySettings *ret);
+/* Whether memory_read_settings() reads the file of this name. */
+bool memory_is_setting(const char *file);
+int memory_read_oom_kills(int dir_fd, uint64_t *ret);
+/* What memory.swap.max still allows. */
+int memory_read_swap_room(int dir_fd, const MemorySettings *settings, uint64_t *ret_bytes);
+
+/* The files behind a sample. They are opened on first use, and kept until closed. */
+typedef struct Probe {
+	int current_fd, stat_fd, pressure_fd;
+} Probe;
+
+#define PROBE_CLOSED ((Probe){ -1, -1, -1 })
+
+void probe_close(Probe *probe);
+
+/*
+ * These fill in usage, current, stall and, as swappable, all memory that swap could take if it had
+ * room. The host also has its limit filled in.
+ */
+int probe_read_cgroup(Probe *probe, int dir_fd, Sample *ret);
+int probe_read_host(Probe *probe, Sample *ret, uint64_t *ret_swap_free_bytes);
+int host_read_oom_kills(uint64_t *ret);
+
+/* The parsers behind them. */
+int memory_parse_stat(const char *text, uint64_t current_bytes, Sample *sample);
+int memory_parse_meminfo(const char *text, Sample *sample);
+int memory_parse_pressure(const char *text, usec_t *ret_stall);
+/* Free bytes on swap devices other than zram, which only moves memory about. */
+uint64_t memory_parse_swaps(const char *text);

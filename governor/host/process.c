@@ -1,0 +1,99 @@
+/* Every look at /proc/PID is made under a pidfd, so that a reused number is noticed. */
+#include "host/process.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+
+#include "base/file.h"
+#include "host/cgroup.h"
+#include "host/fields.h"
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77 /* Linux 6.5, newer than Debian 12's headers */
+#endif
+
+static bool has_exited(int pidfd)
+{
+	return poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) != 0;
+}
+
+static int open_peer(int socket_fd, pid_t pid)
+{
+	socklen_t size = sizeof(int);
+	int pidfd;
+
+	/* Without it, the number could be reused between connect() and here. */
+	if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) < 0)
+		pidfd = errno == ENOPROTOOPT ? pidfd_open(pid, 0) : -1;
+	if (pidfd < 0)
+		return errno == EINVAL ? -ESRCH : negative_errno();
+	return pidfd;
+}
+
+int process_identify_peer(int socket_fd, struct ucred *ret, char *path, size_t path_size)
+{
+	socklen_t size = sizeof(struct ucred);
+	_cleanup_close_ int pidfd = -1;
+	struct ucred peer;
+	int r = -ENODATA;
+
+	if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+		return negative_errno();
+	if (peer.pid > 0) {
+		pidfd = open_peer(socket_fd, peer.pid);
+		if (pidfd < 0)
+			return pidfd;
+		r = cgroup_path_of_pid(peer.pid, path, path_size);
+		if (has_exited(pidfd))
+			return -ESRCH;
+	}
+	if (r == -ENODATA)
+		snprintf(path, path_size, "/");
+	else if (r < 0)
+		return r;
+	*ret = peer;
+	return 0;
+}
+
+static bool is_in_cgroup(pid_t pid, const char *cgroup_path)
+{
+	char path[PATH_MAX];
+
+	return cgroup_path_of_pid(pid, path, sizeof(path)) >= 0 && streq(path, cgroup_path);
+}
+
+static bool mask_has(const char *status, const char *key, int signal)
+{
+	const char *mask = field_find(status, key);
+
+	return mask && (strtoull(mask, NULL, 16) >> (signal - 1) & 1);
+}
+
+int process_signal_if_ready(pid_t pid, const char *cgroup_path, int signal)
+{
+	_cleanup_close_ int pidfd = pidfd_open(pid, 0);
+	char name[32], status[4096];
+	uint64_t parent;
+	ssize_t length;
+
+	if (pidfd < 0)
+		return negative_errno();
+	snprintf(name, sizeof(name), "/proc/%d/status", pid);
+	length = file_read_text_at(AT_FDCWD, name, status, sizeof(status));
+	if (length < 0)
+		return (int)length;
+	if (!is_in_cgroup(pid, cgroup_path))
+		return 0;
+
+	/*
+	 * A blocked signal is how signalfd looks, but also how any process looks for a moment
+	 * around fork(). So that is trusted only in a main process, whose parent is outside.
+	 */
+	if (!mask_has(status, "SigCgt", signal) &&
+	    !(mask_has(status, "SigBlk", signal) && field_get(status, "PPid", &parent) >= 0 &&
+	      !is_in_cgroup((pid_t)parent, cgroup_path)))
+		return 0;
+	return pidfd_send_signal(pidfd, signal, NULL, 0) < 0 ? negative_errno() : 1;
+}

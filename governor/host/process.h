@@ -1,0 +1,18 @@
+/* Other processes: who is at the far end of a socket, and signalling one safely. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+
+/*
+ * The credentials and cgroup path of whoever connected. The path is "/" for a peer that has none,
+ * or that our PID namespace hides. -ESRCH if it has exited, since its number may be another's now.
+ */
+int process_identify_peer(int socket_fd, struct ucred *ret, char *path, size_t path_size);
+
+/*
+ * Signals the process if it is in the cgroup at this path and is ready for the signal, which would
+ * otherwise kill it. Returns whether it was sent.
+ */
+int process_signal_if_ready(pid_t pid, const char *cgroup_path, int signal);
