@@ -1,0 +1,30 @@
+/* Aligned columns for people. Cells are escaped, and never cut. */
+#pragma once
+
+#include "base/macro.h"
+
+#define TABLE_COLUMNS_MAX 16
+
+/* Cells fill the rows in order. A failure to add one is kept for table_print() to return. */
+typedef struct Table {
+	const char *const *headings;
+	size_t n_columns;
+	char **cells;
+	size_t n_cells, capacity;
+	bool failed;
+} Table;
+
+/* A heading that starts with '>' puts its column flush right. */
+#define TABLE_INIT(...)                                                                            \
+	{                                                                                          \
+		.headings = (const char *const[]){ __VA_ARGS__ },                                  \
+		.n_columns = ELEMENTSOF(((const char *const[]){ __VA_ARGS__ }))                    \
+	}
+#define _cleanup_table_ _cleanup_(table_clear)
+
+void table_add(Table *table, const char *format, ...) _printf_(2, 3);
+
+/* To standard output. A column whose cells are all empty is left out. An exit status. */
+int table_print(const Table *table);
+
+void table_clear(Table *table);
