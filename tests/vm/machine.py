@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,10 @@ class Machine:
         self._relay.start()
 
     def close(self) -> None:
-        self._process.terminate()
+        with suppress(OSError, subprocess.TimeoutExpired):
+            self._monitor.sendall(b'{"execute": "quit"}')
+            self._process.wait(10)
+        self._process.kill()
         self._process.wait()
         self._relay.join()
         for channel in (self._replies, self._job, self._control, self._monitor):
@@ -128,9 +131,7 @@ class Machine:
 
 @contextmanager
 def _started(command: list[str], console: Path, interactive: bool = False) -> Iterator[Machine]:
-    with ExitStack() as stack:
-        machine = Machine(command, console, interactive)
-        stack.callback(machine.close)
+    with closing(Machine(command, console, interactive)) as machine:
         machine.ask("qmp_capabilities")
         yield machine
 

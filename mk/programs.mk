@@ -1,0 +1,11 @@
+# Programs that the tests and benchmarks run: one for each tests/programs/*.c. Each takes what it
+# uses from the layers, libmemgov's included.
+
+TEST_PROGRAMS := $(patsubst %.c,$(B)/%,$(wildcard tests/programs/*.c))
+
+$(TEST_PROGRAMS): $(B)/%: $(B)/obj/%.o $(call layers,client policy host wire core base)
+	@mkdir -p $(@D)
+	$(LINK) $(call libs,jansson inih libsystemd libbpf) -lm
+
+.PHONY: test-programs
+test-programs: $(TEST_PROGRAMS)

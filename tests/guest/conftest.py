@@ -1,0 +1,61 @@
+import signal
+
+import pytest
+
+from support.guest import Guest, inside_guest
+from support.systemd import run
+
+# Only a hang reaches this, even under emulation on a busy machine.
+TEST_SECONDS = 280
+
+
+def pytest_runtest_setup():
+    if not inside_guest():
+        pytest.exit("These tests change cgroups and units. Run them with: tests/vm/run test", 4)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call():
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"timed out after {TEST_SECONDS} s"))
+    signal.alarm(TEST_SECONDS)
+    yield
+    signal.alarm(0)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """Shows, beside a failure, what the daemon and the test's services said."""
+    report = (yield).get_result()
+    fixtures = getattr(item, "funcargs", {})
+    guest = fixtures.get("guest") or fixtures.get("shared_guest")
+    if report.failed and guest:
+        log = run("journalctl", "-u", "memgovd", "-o", "short-monotonic", "-n", 60, check=False)
+        report.sections.append(("journal of memgovd", log.stdout))
+        said = [unit for unit in guest.units if hasattr(unit, "output") and unit.output()]
+        report.sections += [(f"output of {unit}", unit.output()[-2000:]) for unit in said[:6]]
+
+
+@pytest.fixture
+def guest():
+    """No daemon runs yet: call guest.start(policy). Everything is removed after the test."""
+    with Guest() as instance:
+        yield instance
+
+
+@pytest.fixture(scope="module")
+def module_guest():
+    """One Guest for a whole file. See shared_guest."""
+    with Guest() as instance:
+        yield instance.start()
+
+
+@pytest.fixture
+def shared_guest(module_guest):
+    """Cheaper than guest: a file's tests share one running daemon, and set policy with reload().
+
+    Units and policy go after each test; overrides and learned sizes stay. A file uses one of the
+    two fixtures, not both.
+    """
+    yield module_guest
+    module_guest.remove_units()
+    module_guest.reload("")
