@@ -20,13 +20,14 @@ struct Connection {
 
 	/* The call being served */
 	bool calling, more, oneway;
-	const char *interface;
+	const char *method; /* with its interface */
 	CancelHandler cancel;
 	void *cancel_userdata;
 
 	/* What it holds between calls */
 	struct Ticket *ticket;
 	Limit *heap;
+	bool watching;
 
 	Stream stream;
 	sd_event_source *source;

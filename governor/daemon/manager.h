@@ -29,7 +29,9 @@ struct Manager {
 	Options options;
 	sd_event *event;
 	int runtime_fd, public_fd;
+	int cgroup_fd; /* the root of the v2 tree, or negative if there is none */
 	bool has_memory_controller;
+	uint64_t descriptors_max;
 	bool stopping;
 
 	Governor *governor;
@@ -49,6 +51,7 @@ struct Manager {
 	RunningFeature *features;
 	size_t n_features;
 	sd_event_source *settle_source, *deadline_source, *tick_source;
+	usec_t deadline;
 	bool unsettled, settling;
 };
 
@@ -69,6 +72,8 @@ int manager_new(const Options *options, int runtime_fd, const Feature *const *fe
 		size_t n_features, Manager **ret);
 void manager_free(Manager *m);
 DEFINE_CLEANUP(Manager *, manager_free)
+/* Serves until told to stop. */
+int manager_run(Manager *m);
 
 /*
  * Lets the core and the features draw the consequences of what has been put in. It happens by
@@ -80,8 +85,16 @@ void manager_unsettle(Manager *m);
 
 void manager_announce(Manager *m, const Occurrence *occurrence);
 
+/* Appends a printable sentence to an array of the report hook. */
+void report_add(json_t *sentences, const char *format, ...) _printf_(2, 3);
 /* New arrays of sentences: what the daemon does without, and what is wrong. */
 int manager_report(Manager *m, json_t **ret_notes, json_t **ret_degraded);
+
+/*
+ * Whether a descriptor just opened for a workload's sake may be kept. The last few are for the
+ * operator, and for reading cgroups and undoing actions.
+ */
+bool manager_can_spare(const Manager *m, int fd);
 
 /* The system bus, on the event loop: make only asynchronous calls. -ENOENT without systemd. */
 int manager_bus(Manager *m, sd_bus **ret);

@@ -3,11 +3,13 @@
 
 #include "daemon/tree.h"
 
-/* Loads the tripwire if it can, and logs how it will sense. */
+/* Loads the tripwire if it can. */
 int sampler_new(Manager *m, Sampler **ret);
 void sampler_free(Sampler *sampler);
 void sampler_event(Sampler *sampler, const Event *event);
 void sampler_tick(Sampler *sampler);
+/* After thresholds and intervals have changed. */
+void sampler_reschedule(Sampler *sampler);
 void sampler_report(const Sampler *sampler, json_t *notes, json_t *degraded);
 
 /* "bpf", "poll" or "host" */
@@ -15,6 +17,10 @@ const char *sampler_sensing(const Sampler *sampler);
 /* Samples the limits whose figures are not fresh, for as long as the loop can spare. */
 void sampler_refresh(Sampler *sampler);
 
+/* The same before a change of policy, which is worth a longer pause. */
+void sampler_refresh_thoroughly(Sampler *sampler);
+
+/* For the root. Other cgroups start with their first cgroup_refresh_settings(). */
 void cgroup_start_sampling(Cgroup *cgroup);
 void cgroup_stop_sampling(Cgroup *cgroup);
 
@@ -23,9 +29,10 @@ void cgroup_stop_sampling(Cgroup *cgroup);
  * one without the memory controller reads as empty. Never from an event hook.
  */
 void cgroup_sample(Cgroup *cgroup, usec_t now);
+/* Samples each limit at or above it whose figures are not fresh. */
+void cgroup_refresh_path(Cgroup *cgroup);
 /* Reads its limits again, and samples it if they matter. */
-void cgroup_refresh_settings(Cgroup *cgroup);
-void cgroup_refresh_oom_kills(Cgroup *cgroup);
+int cgroup_refresh_settings(Cgroup *cgroup);
 
 /*
  * From now on, also samples the cgroup once budget_bytes have been charged since its latest sample,

@@ -36,7 +36,8 @@ struct Cgroup {
 	uint64_t extra_budget_bytes; /* see cgroup_set_extra_watch() */
 	usec_t extra_interval;
 	uint64_t oom_kills;
-	bool keeps_probe, active;
+	usec_t read_at, due_at;
+	bool keeps_probe, active, events_changed;
 	sd_event_source *timer;
 
 	/* server.c */
@@ -51,8 +52,9 @@ static inline Cgroup *cgroup_of(const Node *node)
 	return node->userdata;
 }
 
-/* Adopts every cgroup. Logs why it fails. */
 int tree_new(Manager *m, Tree **ret);
+/* Adopts every cgroup. */
+int tree_scan(Tree *tree);
 void tree_free(Tree *tree);
 void tree_event(Tree *tree, const Event *event);
 void tree_tick(Tree *tree);
@@ -68,6 +70,9 @@ Cgroup *tree_find_id(const Manager *m, uint64_t id);
 Cgroup *tree_find_nearest(Tree *tree, const char *path);
 /* What an operator means by a path or a unit's name; NULL if none, or several. Refreshes. */
 Cgroup *tree_resolve(Tree *tree, const char *name);
+
+/* The name of the system unit that this cgroup is, or NULL. A delegated subtree names none. */
+const char *cgroup_system_unit(const Cgroup *cgroup);
 
 /* The node after this one in a walk of top's subtree, parents first; NULL at the end. */
 Node *node_walk_next(const Node *top, const Node *node);

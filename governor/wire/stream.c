@@ -150,6 +150,11 @@ bool stream_has_input(const Stream *stream)
 	return stream->scanned < buffer_length(&stream->in);
 }
 
+bool stream_has_partial_input(const Stream *stream)
+{
+	return stream->scanned > 0;
+}
+
 static int append_output(const char *data, size_t length, void *userdata)
 {
 	return buffer_append(userdata, data, length) < 0 ? -1 : 0;

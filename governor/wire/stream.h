@@ -35,6 +35,8 @@ void stream_close(Stream *stream);
 int stream_receive(Stream *stream, json_t **ret);
 /* Whether stream_receive() has input that poll() will not announce. */
 bool stream_has_input(const Stream *stream);
+/* Whether it is waiting for the rest of a message. */
+bool stream_has_partial_input(const Stream *stream);
 
 /* Queues the message and writes what the socket takes. */
 int stream_send(Stream *stream, const json_t *message);

@@ -1,0 +1,102 @@
+/* Finding cgroups in the tree: by id, by the names that people use, and by walking. */
+#include <limits.h>
+
+#include "daemon/tree.h"
+
+Cgroup *tree_find_id(const Manager *m, uint64_t id)
+{
+	const Node *node = map_get(&m->governor->nodes, id);
+
+	return node ? cgroup_of(node) : NULL;
+}
+
+Node *node_walk_next(const Node *top, const Node *node)
+{
+	Node *next = LIST_FIRST_ITEM(&node->children, Node, in_parent);
+
+	for (; !next && node != top; node = node->parent)
+		next = LIST_NEXT_ITEM(&node->parent->children, node, Node, in_parent);
+	return next;
+}
+
+bool node_is_within(const Node *node, const Node *top)
+{
+	while (node && node != top)
+		node = node->parent;
+	return node != NULL;
+}
+
+static bool has_suffix(const char *name, const char *suffix)
+{
+	const char *dot = strrchr(name, '.');
+
+	return dot && streq(dot, suffix);
+}
+
+const char *cgroup_system_unit(const Cgroup *cgroup)
+{
+	const char *name = strrchr(cgroup->path, '/') + 1;
+
+	if (!strchr(name, '.'))
+		return NULL;
+	for (const Node *above = cgroup->node->parent; above->parent; above = above->parent)
+		if (!has_suffix(above->path, ".slice"))
+			return NULL;
+	/* systemd puts an underscore before a name that could be taken for a control file. */
+	return *name == '_' ? name + 1 : name;
+}
+
+static bool is_named(const Node *node, const char *name)
+{
+	const char *rest = startswith(strrchr(node->path, '/') + 1, name);
+
+	return rest && (!*rest || streq(rest, ".service"));
+}
+
+/* The system unit of this name, or else the only cgroup that has it. */
+static Cgroup *find_by_name(const Manager *m, const char *name)
+{
+	Cgroup *found = NULL;
+	size_t count = 0;
+
+	MAP_FOREACH(Node, node, &m->governor->nodes) {
+		if (!is_named(node, name))
+			continue;
+		found = cgroup_of(node);
+		if (cgroup_system_unit(found))
+			return found;
+		count++;
+	}
+	return count == 1 ? found : NULL;
+}
+
+/* For a path that holds escapes, as status prints it. */
+static Cgroup *find_by_shown_path(const Manager *m, const char *path)
+{
+	MAP_FOREACH(Node, node, &m->governor->nodes)
+		if (streq(node->path, path))
+			return cgroup_of(node);
+	return NULL;
+}
+
+Cgroup *tree_resolve(Tree *tree, const char *name)
+{
+	const char *inside = startswith(name, "/sys/fs/cgroup");
+	char path[PATH_MAX];
+	Cgroup *cgroup;
+	size_t length;
+
+	if (inside && (!*inside || *inside == '/'))
+		name = *inside ? inside : "/";
+	length = (size_t)snprintf(path, sizeof(path), "/%s", name + strspn(name, "/"));
+	if (!*name || length >= sizeof(path))
+		return NULL;
+	while (length > 1 && path[length - 1] == '/')
+		path[--length] = '\0';
+
+	cgroup = tree_find_nearest(tree, path);
+	if (streq(cgroup->path, path))
+		return cgroup;
+	return strchr(name, '/') ? find_by_shown_path(cgroup->manager, path)
+				 : find_by_name(cgroup->manager, name);
+}

@@ -1,0 +1,469 @@
+/*
+ * After each sample a limit gets a budget: the bytes that may be charged before its gate could
+ * close. With the tripwire, a limit that nothing is charged to costs no reads at all. Without it,
+ * the same room sets how soon to poll.
+ */
+#include "daemon/sampler.h"
+
+#include <bpf/libbpf.h>
+
+#include "base/clock.h"
+#include "daemon/log.h"
+
+/* Near a threshold the budget stops shrinking here, four of the kernel's batches of 64 pages. */
+#define BUDGET_FLOOR_BYTES MIB
+#define BUDGET_FLOOR_MAX_BYTES (64 * MIB)
+/* No more than this many wake-ups in this time. */
+#define TRIP_BURST 20
+#define TRIP_INTERVAL_USEC (10 * USEC_PER_MSEC)
+
+/* A poll must come before growth at this rate, or at twice the rate seen, uses up the room. */
+#define POLL_ASSUMED_RATE (512 * MIB)
+#define POLL_MIN_USEC (20 * USEC_PER_MSEC)
+
+#define FRESH_USEC (100 * USEC_PER_MSEC)
+#define STALE_USEC (5 * USEC_PER_SEC)
+/* Usage can rise with no charge, as when cache is locked, so even idle limits are read. */
+#define IDLE_USEC (120 * USEC_PER_SEC)
+#define RETRY_USEC USEC_PER_SEC
+#define REFRESH_BUDGET_USEC (50 * USEC_PER_MSEC)
+#define THOROUGH_BUDGET_USEC (500 * USEC_PER_MSEC)
+#define PROBES_KEPT_MAX 2048
+
+struct Sampler {
+	Manager *manager;
+	Tripwire *tripwire;
+	int tripwire_error;
+	sd_event_source *source;
+	uint64_t dropped, swap_free_bytes;
+	size_t n_probes_kept;
+	usec_t ticked_at;
+};
+
+static uint64_t charged(const Cgroup *cgroup)
+{
+	return cgroup->wire ? wire_charged(cgroup->wire) : 0;
+}
+
+static uint64_t budget(const Cgroup *cgroup)
+{
+	const Limit *limit = cgroup->node->limit;
+	uint64_t bytes = cgroup->extra_budget_bytes;
+
+	if (limit && !limit->gate.closed)
+		bytes = min_u64(bytes, sub_sat(limit->throttle_bytes, limit->usage_bytes));
+	return max_u64(bytes, max_u64(cgroup->budget_floor_bytes, BUDGET_FLOOR_BYTES));
+}
+
+static usec_t interval(const Cgroup *cgroup)
+{
+	const Node *node = cgroup->node;
+	usec_t usec = min_u64(node_sample_interval(node), cgroup->extra_interval);
+	uint64_t room = budget(cgroup);
+
+	/* Charges to the root cgroup itself pass no hook. */
+	if (node->limit && (cgroup->active || !cgroup->wire || !node->parent))
+		usec = min_u64(usec, node->group->rules.gate.check_interval);
+	if (!cgroup->wire && node->populated && room != BYTES_UNLIMITED) {
+		uint64_t rate = max_u64(2 * cgroup->growth_rate, POLL_ASSUMED_RATE);
+
+		usec = min_u64(usec, max_u64(mul_div(room, USEC_PER_SEC, rate), POLL_MIN_USEC));
+	}
+	return node->sample_failed ? min_u64(usec, RETRY_USEC) : usec;
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
+{
+	cgroup_sample(userdata, clock_now());
+	return 0;
+}
+
+static void schedule(Cgroup *cgroup)
+{
+	usec_t when = add_sat(cgroup->read_at, interval(cgroup));
+
+	if (cgroup->wire)
+		wire_arm(cgroup->wire, add_sat(cgroup->charged_at_sample, budget(cgroup)));
+	/* The tick stands in for a timer that cannot be made. */
+	cgroup->due_at = when;
+	manager_set_timer(cgroup->manager, &cgroup->timer, when, on_timer, cgroup);
+}
+
+static int limit_swappable(const Cgroup *cgroup, Sample *sample)
+{
+	uint64_t bytes = min_u64(sample->swappable_bytes, cgroup->manager->sampler->swap_free_bytes);
+
+	for (const Node *node = cgroup->node; bytes > 0 && node->parent; node = node->parent) {
+		uint64_t room;
+		int r = memory_read_swap_room(cgroup_of(node)->fd, &cgroup_of(node)->settings, &room);
+
+		if (r < 0)
+			return r;
+		bytes = min_u64(bytes, room);
+	}
+	sample->swappable_bytes = bytes;
+	return 0;
+}
+
+/* Whether the count has changed. */
+static bool read_oom_kills(Cgroup *cgroup)
+{
+	uint64_t before = cgroup->oom_kills;
+
+	cgroup->events_changed = false;
+	if (cgroup->depth == 0)
+		host_read_oom_kills(&cgroup->oom_kills);
+	else if (cgroup->settings.present)
+		memory_read_oom_kills(cgroup->fd, &cgroup->oom_kills);
+	return cgroup->oom_kills != before;
+}
+
+static int take_reading(Cgroup *cgroup, Sample *sample)
+{
+	Sampler *sampler = cgroup->manager->sampler;
+	const MemorySettings *settings = &cgroup->settings;
+	int r = 0;
+
+	*sample = (Sample){ .limit_bytes = BYTES_UNLIMITED };
+	if (cgroup->depth == 0) {
+		r = probe_read_host(&cgroup->probe, sample, &sampler->swap_free_bytes);
+	} else if (settings->present) {
+		r = probe_read_cgroup(&cgroup->probe, cgroup->fd, sample);
+		sample->limit_bytes = min_u64(settings->max_bytes, settings->high_bytes);
+		sample->protected_bytes = settings->protected_bytes;
+	}
+	if (cgroup->events_changed)
+		read_oom_kills(cgroup);
+	sample->oom_kills = cgroup->oom_kills;
+	return r < 0 ? r : limit_swappable(cgroup, sample);
+}
+
+/* Reading through open files is several times cheaper, but descriptors are finite. */
+static void keep_or_close_probe(Cgroup *cgroup)
+{
+	Sampler *sampler = cgroup->manager->sampler;
+	bool wanted = cgroup->node->limit || cgroup->extra_budget_bytes != BYTES_UNLIMITED;
+
+	sampler->n_probes_kept -= cgroup->keeps_probe;
+	cgroup->keeps_probe =
+		wanted && sampler->n_probes_kept <
+				  min_u64(PROBES_KEPT_MAX, cgroup->manager->descriptors_max / 16);
+	sampler->n_probes_kept += cgroup->keeps_probe;
+	if (!cgroup->keeps_probe)
+		probe_close(&cgroup->probe);
+}
+
+/*
+ * A file streamed near a threshold spends budget after budget and adds nothing. Each such wake-up
+ * doubles the floor, up to half the room between the threshold and the limit; growth resets it.
+ */
+static void adapt_floor(Cgroup *cgroup, uint64_t charged_bytes, uint64_t grown_bytes)
+{
+	const Limit *limit = cgroup->node->limit;
+	uint64_t most = BUDGET_FLOOR_MAX_BYTES;
+
+	if (charged_bytes < BUDGET_FLOOR_BYTES / 2)
+		return;
+	if (limit)
+		most = min_u64(most, sub_sat(limit->limit_bytes, limit->throttle_bytes) / 2);
+	cgroup->budget_floor_bytes =
+		grown_bytes >= charged_bytes / 4
+			? 0
+			: min_u64(2 * max_u64(cgroup->budget_floor_bytes, BUDGET_FLOOR_BYTES), most);
+}
+
+static void announce_oom_kills(Cgroup *cgroup, uint64_t count)
+{
+	char detail[96];
+
+	snprintf(detail, sizeof(detail), "The kernel's OOM killer ended %ju %s.", (uintmax_t)count,
+		 count == 1 ? "process" : "processes");
+	manager_announce(cgroup->manager,
+			 &(Occurrence){ .kind = "oom-kill", .cgroup = cgroup, .detail = detail });
+}
+
+void cgroup_sample(Cgroup *cgroup, usec_t now)
+{
+	Manager *m = cgroup->manager;
+	Node *node = cgroup->node;
+	const Sample before = node->sample;
+	const bool first = !node->sampled_at;
+	/* Taken before the files, so that a charge in between counts against the next budget. */
+	uint64_t count = charged(cgroup), grown;
+	Sample sample;
+	int r;
+
+	r = take_reading(cgroup, &sample);
+	if (r >= 0) {
+		MANAGER_CALL(m, adjust_sample, cgroup, &sample);
+		r = governor_sample(m->governor, node, &sample, now);
+	}
+	if (r < 0) {
+		governor_sample(m->governor, node, NULL, now);
+		if (r != -ENOENT && r != -ENODEV)
+			log_limited(r, "Cannot measure %s", cgroup->path);
+	}
+
+	grown = first ? 0 : sub_sat(node->sample.usage_bytes, before.usage_bytes);
+	if (now > cgroup->read_at)
+		cgroup->growth_rate = mul_div(grown, USEC_PER_SEC, now - cgroup->read_at);
+	adapt_floor(cgroup, count - cgroup->charged_at_sample, grown);
+	cgroup->active = count != cgroup->charged_at_sample;
+	cgroup->charged_at_sample = count;
+	cgroup->read_at = now;
+	keep_or_close_probe(cgroup);
+	schedule(cgroup);
+	if (!first && node->limit && node->sample.oom_kills > before.oom_kills)
+		announce_oom_kills(cgroup, node->sample.oom_kills - before.oom_kills);
+}
+
+static void add_wire(Cgroup *cgroup)
+{
+	Tripwire *tripwire = cgroup->manager->sampler->tripwire;
+	int r;
+
+	if (!tripwire || cgroup->wire)
+		return;
+	r = tripwire_add(tripwire, cgroup->id, &cgroup->wire);
+	if (r < 0)
+		log_limited(r, "Polling %s, since the tripwire cannot watch it", cgroup->path);
+}
+
+void cgroup_start_sampling(Cgroup *cgroup)
+{
+	add_wire(cgroup);
+	cgroup->events_changed = true;
+	cgroup_sample(cgroup, clock_now());
+}
+
+int cgroup_refresh_settings(Cgroup *cgroup)
+{
+	const MemorySettings *s = &cgroup->settings;
+	int r;
+
+	if (cgroup->depth == 0 || !cgroup->manager->has_memory_controller)
+		return 0;
+	r = memory_read_settings(cgroup->fd, &cgroup->settings);
+	if (r < 0)
+		return r;
+	if (s->present)
+		add_wire(cgroup);
+	if (cgroup->node->sampled_at || cgroup->node->limit || s->protected_bytes > 0 ||
+	    min_u64(s->max_bytes, s->high_bytes) != BYTES_UNLIMITED) {
+		cgroup->events_changed = true;
+		cgroup_sample(cgroup, clock_now());
+	}
+	return 0;
+}
+
+void cgroup_stop_sampling(Cgroup *cgroup)
+{
+	Sampler *sampler = cgroup->manager->sampler;
+
+	if (cgroup->wire)
+		tripwire_remove(sampler->tripwire, cgroup->id, cgroup->wire);
+	sampler->n_probes_kept -= cgroup->keeps_probe;
+	probe_close(&cgroup->probe);
+	sd_event_source_disable_unref(cgroup->timer);
+}
+
+void cgroup_set_extra_watch(Cgroup *cgroup, uint64_t budget_bytes, usec_t interval_usec)
+{
+	cgroup->extra_budget_bytes = budget_bytes;
+	cgroup->extra_interval = interval_usec;
+	schedule(cgroup);
+}
+
+void cgroup_refresh_path(Cgroup *cgroup)
+{
+	usec_t now = clock_now();
+
+	for (const Node *node = cgroup->node; node; node = node->parent)
+		if (node->limit && now - cgroup_of(node)->read_at > FRESH_USEC)
+			cgroup_sample(cgroup_of(node), now);
+}
+
+/* The stalest go first, so that calls that each run out of time still reach every limit. */
+static void refresh_within(Sampler *sampler, usec_t budget_usec)
+{
+	static const usec_t ages[] = { STALE_USEC, FRESH_USEC };
+	usec_t start = clock_now(), now = start;
+
+	FOREACH_ARRAY(age, ages, ELEMENTSOF(ages))
+		MAP_FOREACH(Node, node, &sampler->manager->governor->nodes) {
+			Cgroup *cgroup = cgroup_of(node);
+
+			if (now - start > budget_usec)
+				return;
+			if (!node->limit || sub_sat(start, cgroup->read_at) <= *age)
+				continue;
+			cgroup_sample(cgroup, now);
+			if (sampler->tripwire)
+				tripwire_process(sampler->tripwire);
+			now = clock_now();
+		}
+}
+
+void sampler_refresh(Sampler *sampler)
+{
+	refresh_within(sampler, REFRESH_BUDGET_USEC);
+}
+
+void sampler_refresh_thoroughly(Sampler *sampler)
+{
+	refresh_within(sampler, THOROUGH_BUDGET_USEC);
+}
+
+/* Whether the limit's usage may have changed in a way that no wire or timer would report. */
+static bool needs_reading(Cgroup *cgroup, usec_t now)
+{
+	const Sampler *sampler = cgroup->manager->sampler;
+	/* Spread out, so that limits made together are not read together. */
+	usec_t idle = IDLE_USEC + cgroup->id % 61 * USEC_PER_SEC;
+
+	if (cgroup->events_changed || cgroup->depth == 0)
+		if (read_oom_kills(cgroup))
+			return true;
+	return cgroup->node->sample.swappable_bytes > sampler->swap_free_bytes ||
+	       sub_sat(now, cgroup->read_at) > idle;
+}
+
+void sampler_tick(Sampler *sampler)
+{
+	usec_t now = clock_now(), elapsed = max_u64(now - sampler->ticked_at, 1);
+	uint64_t dropped = sampler->tripwire ? tripwire_dropped(sampler->tripwire) : 0;
+
+	MAP_FOREACH(Node, node, &sampler->manager->governor->nodes) {
+		Cgroup *cgroup = cgroup_of(node);
+		uint64_t count = charged(cgroup), fresh = count - cgroup->charged_at_tick;
+
+		cgroup->allocation_rate = fresh ? mul_div(fresh, USEC_PER_SEC, elapsed) : 0;
+		cgroup->charged_at_tick = count;
+		if ((node->limit && needs_reading(cgroup, now)) ||
+		    (cgroup->read_at && !cgroup->timer && cgroup->due_at <= now)) {
+			cgroup_sample(cgroup, clock_now());
+		} else if (count != cgroup->charged_at_sample &&
+			   ((node->limit && !cgroup->active) || dropped != sampler->dropped)) {
+			/* This also sets a wire again whose trip was lost. */
+			cgroup->active = true;
+			schedule(cgroup);
+		}
+	}
+	sampler->ticked_at = now;
+	sampler->dropped = dropped;
+}
+
+void sampler_event(Sampler *sampler, const Event *event)
+{
+	switch (event->kind) {
+	case EVENT_SAMPLE_PACE:
+	case EVENT_NODE_POPULATED:
+	case EVENT_GATE_CHANGED:
+	case EVENT_LIMIT_ADDED:
+		schedule(cgroup_of(event->node));
+		break;
+	default:
+		break;
+	}
+}
+
+void sampler_reschedule(Sampler *sampler)
+{
+	MAP_FOREACH(Node, node, &sampler->manager->governor->nodes)
+		if (node->limit)
+			schedule(cgroup_of(node));
+}
+
+static void on_trip(uint64_t cgroup_id, void *userdata)
+{
+	Cgroup *cgroup = tree_find_id(userdata, cgroup_id);
+
+	if (cgroup)
+		cgroup_sample(cgroup, clock_now());
+}
+
+static int on_ring(sd_event_source *source, int fd, uint32_t revents, void *userdata)
+{
+	tripwire_process(userdata);
+	return 0;
+}
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	/* Without privileges, failing is expected and one line says enough. */
+	return level == LIBBPF_WARN && geteuid() == 0 ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static int start_tripwire(Sampler *sampler)
+{
+	_cleanup_(tripwire_freep) Tripwire *tripwire = NULL;
+	Manager *m = sampler->manager;
+	int r;
+
+	libbpf_set_print(print_libbpf);
+	r = tripwire_new(on_trip, m, &tripwire);
+	if (r >= 0)
+		r = sd_event_add_io(m->event, &sampler->source, tripwire_fd(tripwire), EPOLLIN,
+				    on_ring, tripwire);
+	if (r >= 0)
+		r = sd_event_source_set_priority(sampler->source, PRIORITY_SENSE);
+	if (r >= 0)
+		r = sd_event_source_set_ratelimit(sampler->source, TRIP_INTERVAL_USEC, TRIP_BURST);
+	if (r < 0) {
+		sampler->source = sd_event_source_disable_unref(sampler->source);
+		return r;
+	}
+	sampler->tripwire = TAKE_PTR(tripwire);
+	return 0;
+}
+
+int sampler_new(Manager *m, Sampler **ret)
+{
+	Sampler *sampler = calloc(1, sizeof(Sampler));
+
+	if (!sampler)
+		return -ENOMEM;
+	sampler->manager = m;
+	sampler->ticked_at = clock_now();
+	if (m->has_memory_controller && !m->options.no_bpf)
+		sampler->tripwire_error = start_tripwire(sampler);
+	*ret = sampler;
+	return 0;
+}
+
+void sampler_free(Sampler *sampler)
+{
+	if (!sampler)
+		return;
+	sd_event_source_disable_unref(sampler->source);
+	tripwire_free(sampler->tripwire);
+	free(sampler);
+}
+
+const char *sampler_sensing(const Sampler *sampler)
+{
+	return sampler->tripwire ? "bpf" : sampler->manager->has_memory_controller ? "poll" : "host";
+}
+
+void sampler_report(const Sampler *sampler, json_t *notes, json_t *degraded)
+{
+	const Manager *m = sampler->manager;
+	size_t n_failed = 0;
+
+	if (!m->has_memory_controller)
+		report_add(notes, "There is no cgroup v2 memory controller, so only the host's "
+				  "memory and reported heaps are limits.");
+	else if (m->options.no_bpf)
+		report_add(notes, "Polling, since --no-bpf was given.");
+	else if (!sampler->tripwire)
+		report_add(notes, "Polling, since the BPF tripwire could not be loaded: %s.",
+			   strerror(-sampler->tripwire_error));
+	if (sampler->dropped > 0)
+		report_add(notes, "The tripwire's ring had no room for %ju wake-ups.",
+			   (uintmax_t)sampler->dropped);
+
+	LIST_FOREACH(Limit, limit, &m->governor->limits, in_governor)
+		n_failed += limit->kind != LIMIT_HEAP && limit->node->sample_failed;
+	if (n_failed > 0)
+		report_add(degraded, "%zu limits cannot be measured.", n_failed);
+}
