@@ -11,6 +11,7 @@ typedef enum EventKind {
 	EVENT_RULES_SET,
 	EVENT_BYPASS_SET,
 	EVENT_NODE_ADDED,
+	EVENT_NODE_REMOVING,
 	EVENT_NODE_POPULATED,
 	EVENT_SAMPLED, /* also a failed reading: see node->sample_failed */
 	EVENT_HEAP_REPORTED,
@@ -22,6 +23,7 @@ typedef enum EventKind {
 	EVENT_ACKNOWLEDGED,
 	EVENT_DRAIN_BEGUN,
 	EVENT_RESUMED,
+	EVENT_DISPATCHING, /* left out when there is nothing to do */
 
 	/* Decisions. */
 	EVENT_LIMIT_ADDED,
@@ -45,7 +47,7 @@ typedef enum EventKind {
 	EVENT_NODE_REMOVED,
 } EventKind;
 
-typedef struct Event {
+struct Event {
 	EventKind kind;
 	usec_t time;
 	/* Whichever apply; the rest are NULL. node is set whenever one of the others is. */
@@ -54,9 +56,11 @@ typedef struct Event {
 	Group *group;
 	Request *request;
 	Participant *participant;
+	const Outcome *outcome; /* EVENT_REQUEST_ENDED, or NULL */
+	const Sample *report; /* EVENT_HEAP_REPORTED: its usage and limit, or NULL if it has ended */
 	uint64_t number; /* EVENT_FLUSH, EVENT_ACKNOWLEDGED */
 	int error;       /* EVENT_REFUSED: as from governor_request() */
-} Event;
+};
 
 /* May read the model and call the functions that take const pointers, but no others. */
 typedef void (*EventHandler)(const Event *event, void *userdata);

@@ -18,10 +18,18 @@ typedef enum Obstacle {
 
 typedef struct Explanation {
 	Obstacle obstacle;
-	const Limit *limit; /* for a gate, room or a failed reading */
+	const Limit *limit; /* if a limit is the cause */
 	char text[512];
 } Explanation;
 
+typedef struct LimitName {
+	char text[320];
+} LimitName;
+
+/* "the host", a cgroup's path, or "the heap reported in" one. */
+LimitName limit_name(const Limit *limit);
+/* Why the gate is closed. */
+void gate_explain(const Limit *limit, Explanation *ret);
 /* Why node->held is true. */
 void node_explain(const Governor *g, const Node *node, Explanation *ret);
 /* Why the request is not granted yet. Costs no more with many waiters than with few. */

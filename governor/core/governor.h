@@ -53,8 +53,8 @@ int governor_add_node(Governor *g, Node *parent, uint64_t id, const char *path, 
  */
 void governor_remove_node(Governor *g, Node *node, usec_t now);
 void governor_set_populated(Governor *g, Node *node, bool populated, usec_t now);
-/* NULL reports a failed reading. Fails, or allocates at all, only when the node gains a limit. */
-int governor_sample(Governor *g, Node *node, const Sample *sample, usec_t now);
+/* NULL reports a failed reading. Never allocates. */
+void governor_sample(Governor *g, Node *node, const Sample *sample, usec_t now);
 
 /*
  * How often the node must be sampled even if nothing is charged to it, because a decision awaits
@@ -92,11 +92,6 @@ int governor_restore(Governor *g, const RequestSpec *spec, bool borrowed, usec_t
 		     usec_t now, Request **ret);
 void governor_report_use(Governor *g, Request *request, uint64_t used_bytes, usec_t now);
 
-typedef struct Outcome {
-	uint64_t peak_bytes;
-	bool oom_killed;
-} Outcome;
-
 /* Cancels or releases. With an outcome, a request of SIZING_LEARNED teaches its job's size. */
 void governor_end_request(Governor *g, Request *request, const Outcome *outcome, usec_t now);
 
@@ -105,6 +100,7 @@ void governor_end_request(Governor *g, Request *request, const Outcome *outcome,
 typedef struct LearnedSize {
 	const char *group, *name;
 	uint64_t peak_bytes;
+	uint32_t n_runs;
 } LearnedSize;
 
 /* Changes whenever there is something new to store. */
@@ -131,9 +127,8 @@ void governor_resume(Governor *g, Group *group, usec_t now);
 /* A cordon from an earlier daemon. There is no barrier until the next drain. */
 void governor_restore_cordon(Governor *g, Group *group, usec_t now);
 /*
- * An earlier daemon had this many participants in the group. Each counts as lost until one joins in
- * its place or the group is resumed.
+ * An earlier daemon had count participants in the group, and had lost others. Each of the count is
+ * missing until one joins in its place or the group is resumed.
  */
-void governor_restore_participants(Governor *g, Group *group, uint32_t count, usec_t now);
-/* How many a later daemon should be told of: those joined, and those lost. */
-uint32_t group_count_participants(const Group *group);
+void governor_restore_participants(Governor *g, Group *group, uint32_t count, uint32_t lost,
+				   usec_t now);

@@ -1,6 +1,6 @@
 /*
  * What the core knows. Everyone may read these structures; only the core writes them, except for
- * each userdata, which belongs to the caller.
+ * each userdata, which belongs to the caller. Members after a line of "Private" are its workings.
  */
 #pragma once
 
@@ -15,6 +15,7 @@ typedef struct Group Group;
 typedef struct Pool Pool;
 typedef struct Request Request;
 typedef struct Participant Participant;
+typedef struct Event Event;
 
 /* One reading of a cgroup, or of the host for the root. */
 typedef struct Sample {
@@ -43,6 +44,11 @@ typedef struct Gate {
 	bool stuck;
 	GateCause cause; /* while closed */
 	usec_t changed_at;
+
+	/* Private */
+	uint64_t lowest_bytes; /* usage when it last made progress */
+	usec_t progress_at;
+	usec_t trimmed_at; /* 0: never */
 } Gate;
 
 struct Limit {
@@ -52,13 +58,56 @@ struct Limit {
 	uint64_t limit_bytes;
 	uint64_t usage_bytes; /* after CountSwap= */
 	uint64_t throttle_bytes, resume_bytes;
-	uint64_t unused_bytes; /* reserved below this limit and not yet used */
 	uint32_t stall_ppm;
 	Gate gate;
+	bool stale; /* a heap whose reports have stopped */
 	List in_governor;
 	List in_node; /* heaps only */
 	void *userdata;
+
+	/* Private */
+	usec_t stall_total, stall_at; /* the reading that stall_ppm is up to date with */
+	usec_t reported_at;
+	uint64_t unseen_bytes; /* reservations that have turned into use since the sample */
+	usec_t wanted_until;   /* someone waits for room here */
+	usec_t turnover_at;    /* of the latest grant or release below it */
+	bool needs_sample;
+	Request *starved; /* the oldest request that is short of room here */
+	List parked;      /* of Share */
+	List in_changed, in_fresh_heaps;
 };
+
+struct Group {
+	Node *node;
+	GroupRules rules;
+	uint32_t n_granted, n_waiting;
+	uint64_t reserved_bytes;
+	bool cordoned;
+	bool drained;
+	uint64_t barrier; /* the newest, or 0 */
+	List participants;
+	uint32_t n_participants, n_lost;
+	uint32_t n_expected; /* participants of an earlier daemon that have not come back */
+	List in_governor;
+
+	/* Private */
+	List shares;
+	uint32_t n_lanes, n_heaps;
+	uint32_t n_working;     /* permits of every kind, the borrowed and observed ones too */
+	uint64_t barrier_order; /* requests up to this one came before the barrier */
+	uint32_t n_earlier;     /* and this many of them still wait */
+	uint32_t n_acknowledged, n_failed, n_unasked;
+	const char *voided;     /* why the barrier no longer counts, or NULL */
+	bool took_part;         /* it has had a participant or a permit */
+};
+
+/* Totals over permits. */
+typedef struct Holdings {
+	uint64_t count;
+	uint64_t claimed_bytes; /* for each, the larger of its reservation and its use */
+	uint64_t used_bytes;    /* as holders report */
+	uint64_t unused_bytes;  /* reserved and not yet used */
+} Holdings;
 
 /* A cgroup. Every cgroup on the host has one. */
 struct Node {
@@ -70,6 +119,8 @@ struct Node {
 	Group *group; /* the group it belongs to; never NULL. group->node is this or an ancestor. */
 	Limit *limit; /* NULL unless it has a limit that is judged */
 	List heaps;   /* of Limit: reported from this very cgroup, and holding only it */
+	List requests;
+	Holdings below; /* here and in every descendant */
 
 	Sample sample;
 	usec_t sampled_at; /* 0: never */
@@ -77,17 +128,15 @@ struct Node {
 	bool populated;
 	bool held; /* workloads here see a closed gate */
 	void *userdata;
-};
 
-struct Group {
-	Node *node;
-	GroupRules rules;
-	uint32_t n_granted, n_waiting;
-	uint64_t reserved_bytes;
-	bool cordoned;
-	uint64_t barrier; /* the newest, or 0 */
-	List participants;
-	List in_governor;
+	/* Private. The limit and the group are built in, so that gaining one cannot fail. */
+	Limit own_limit;
+	Group own_group;
+	Group *next_group; /* during a change of rules */
+	bool would_hold;
+	uint64_t silent_bytes, ceiling_bytes; /* reserved by holders here that do not; see room.c */
+	uint64_t silent_unused_bytes, unused_passed_up;
+	List in_silent;
 };
 
 struct Pool {
@@ -96,6 +145,13 @@ struct Pool {
 	uint64_t reserve_bytes;
 	uint32_t n_granted, n_waiting;
 	List in_governor;
+
+	/* Private */
+	bool retired;        /* the rules no longer name it */
+	uint32_t n_requests; /* of every kind */
+	List line, ready;    /* of Share, in order: all, and those with a grantable request */
+	uint64_t n_ready, ready_weight, ready_granted;
+	List in_turn;
 };
 
 typedef enum Sizing {
@@ -112,24 +168,56 @@ struct Request {
 	const char *lane; /* NULL: none */
 	const char *name; /* NULL: none */
 	Sizing sizing;
+	uint64_t asked_bytes;            /* as in its RequestSpec */
 	uint64_t bytes;                  /* what it reserves */
 	uint64_t used_bytes, peak_bytes; /* as its holder reports */
 	bool catch_up;
 	bool granted;
 	Request *outer; /* the permit it runs inside, or NULL */
 	bool borrowed;  /* granted on the strength of outer, and counted nowhere */
+	bool observed;  /* granted only because of Observe=, and counted nowhere */
 	usec_t arrived_at, granted_at;
-	List in_governor;
+	List in_governor, in_node;
 	void *userdata;
+
+	/* Private */
+	uint64_t order; /* of arrival */
+	struct Lane *queue;
+	struct Job *job;
+	bool refused, reports, guessed;
+	bool unopposed; /* nothing else could have been granted when it arrived */
+	bool charged;   /* its group pays for the time that it is held */
+	uint32_t n_passed;
+	usec_t blocking_since, grew_at;
+	Request *borrower;
+	List inners;
+	List in_queue, in_outer, in_express;
 };
+
+/* How a job that has run came out. */
+typedef struct Outcome {
+	uint64_t peak_bytes;
+	bool oom_killed;
+} Outcome;
+
+typedef enum FlushState {
+	FLUSH_UNASKED,
+	FLUSH_ASKED,
+	FLUSH_ACKNOWLEDGED,
+	FLUSH_FAILED,
+} FlushState;
 
 /* A workload that buffers work, and so has a say in whether its group is drained. */
 struct Participant {
 	uint64_t id;
 	Node *node;
-	const char *name;
+	const char *name; /* NULL: none */
+	FlushState state;
 	List in_group;
 	void *userdata;
+
+	/* Private */
+	uint64_t flush;
 };
 
 struct Governor {
@@ -142,4 +230,38 @@ struct Governor {
 	List groups;   /* of Group */
 	List pools;    /* of Pool */
 	List requests; /* of Request, oldest first */
+
+	/* Private */
+	void (*handler)(const Event *event, void *userdata);
+	void *userdata;
+	uint64_t counter;          /* numbers arrivals, places in line, barriers and flushes */
+	uint64_t dispatched_order; /* the counter when the last dispatch ended */
+	List turns;                /* of Pool: those that may have something to grant */
+	List express;              /* of Request: to be granted out of turn */
+	List changed;              /* of Limit: those whose parked shares need another look */
+	List fresh_heaps;          /* of Limit, by the time of their last report */
+	List silent;               /* of Node: those with silent_bytes */
+	Map jobs;
+	List jobs_by_use;
+	uint64_t sizes_generation;
 };
+
+/* The node after this one in a walk of top's subtree, parents first; NULL at the end. */
+Node *node_walk_next(const Node *top, const Node *node);
+bool node_is_within(const Node *node, const Node *top);
+
+/* Declares item. The body must not remove nodes. */
+#define NODE_FOREACH(item, top) for (Node *item = (top); item; (item) = node_walk_next(top, item))
+
+/* The limits that apply to a node, nearest first: its heaps, then each on its path. */
+Limit *limit_next_above(const Node *node, const Limit *previous);
+
+#define LIMIT_FOREACH_ABOVE(item, node)                                                            \
+	for (Limit *item = limit_next_above(node, NULL); item; (item) = limit_next_above(node, item))
+
+static inline bool node_is_group(const Node *node)
+{
+	return node->group->node == node;
+}
+
+const char *limit_kind_name(LimitKind kind);

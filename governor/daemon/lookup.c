@@ -1,4 +1,4 @@
-/* Finding cgroups in the tree: by id, by the names that people use, and by walking. */
+/* Finding cgroups in the tree: by id, and by the names that people use. */
 #include <limits.h>
 
 #include "daemon/tree.h"
@@ -8,22 +8,6 @@ Cgroup *tree_find_id(const Manager *m, uint64_t id)
 	const Node *node = map_get(&m->governor->nodes, id);
 
 	return node ? cgroup_of(node) : NULL;
-}
-
-Node *node_walk_next(const Node *top, const Node *node)
-{
-	Node *next = LIST_FIRST_ITEM(&node->children, Node, in_parent);
-
-	for (; !next && node != top; node = node->parent)
-		next = LIST_NEXT_ITEM(&node->parent->children, node, Node, in_parent);
-	return next;
-}
-
-bool node_is_within(const Node *node, const Node *top)
-{
-	while (node && node != top)
-		node = node->parent;
-	return node != NULL;
 }
 
 static bool has_suffix(const char *name, const char *suffix)

@@ -196,9 +196,8 @@ void cgroup_sample(Cgroup *cgroup, usec_t now)
 	r = take_reading(cgroup, &sample);
 	if (r >= 0) {
 		MANAGER_CALL(m, adjust_sample, cgroup, &sample);
-		r = governor_sample(m->governor, node, &sample, now);
-	}
-	if (r < 0) {
+		governor_sample(m->governor, node, &sample, now);
+	} else {
 		governor_sample(m->governor, node, NULL, now);
 		if (r != -ENOENT && r != -ENODEV)
 			log_limited(r, "Cannot measure %s", cgroup->path);

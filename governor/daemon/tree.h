@@ -73,7 +73,3 @@ Cgroup *tree_resolve(Tree *tree, const char *name);
 
 /* The name of the system unit that this cgroup is, or NULL. A delegated subtree names none. */
 const char *cgroup_system_unit(const Cgroup *cgroup);
-
-/* The node after this one in a walk of top's subtree, parents first; NULL at the end. */
-Node *node_walk_next(const Node *top, const Node *node);
-bool node_is_within(const Node *node, const Node *top);

@@ -1,0 +1,348 @@
+/*
+ * Permits. Acquiring is one round trip on an idle connection, and releasing does not wait.
+ *
+ * The FIFO is open only while the permit is held. Were it kept with the idle connection, a daemon
+ * that died before reading a release would find the permit alive when it came back.
+ */
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "client/cancel.h"
+#include "client/client.h"
+#include "wire/protocol.h"
+
+#define KNOWN_FLAGS (MEMGOV_PERMIT_CATCH_UP | MEMGOV_PERMIT_LEARN)
+/* Long enough for systemd to restart the daemon. */
+#define RELEASE_TIMEOUT_USEC (2 * USEC_PER_SEC)
+
+typedef struct Grant {
+	int fifo_fd; /* -1 unless held */
+	char id[TOKEN_LENGTH + 1];
+	pid_t pid;
+	uint64_t reserved_bytes, peak_bytes;
+	bool borrowed, shared, oom_killed, has_outcome;
+} Grant;
+
+struct memgov_permit {
+	Channel channel;
+	json_t *parameters;
+	json_t *request; /* the Acquire call, from queueing until the permit is held */
+	Grant grant;
+};
+
+DEFINE_CLEANUP(memgov_permit *, memgov_permit_free)
+
+static bool is_held(const memgov_permit *permit)
+{
+	return permit->grant.fifo_fd >= 0;
+}
+
+static json_int_t json_bytes(uint64_t bytes)
+{
+	return (json_int_t)min_u64(bytes, INT64_MAX);
+}
+
+int memgov_permit_new(memgov *client, const char *pool, memgov_permit **ret)
+{
+	_cleanup_(memgov_permit_freep) memgov_permit *permit = calloc(1, sizeof(*permit));
+	int r;
+
+	if (!permit)
+		return -ENOMEM;
+	channel_init(&permit->channel, client);
+	permit->grant.fifo_fd = -1;
+	permit->parameters = json_object();
+	if (!permit->parameters)
+		return -ENOMEM;
+	r = parameters_set_label(permit->parameters, "pool", pool);
+	if (r < 0)
+		return r;
+	*ret = TAKE_PTR(permit);
+	return 0;
+}
+
+void memgov_permit_free(memgov_permit *permit)
+{
+	if (!permit)
+		return;
+	memgov_permit_release(permit);
+	channel_done(&permit->channel);
+	json_decref(permit->parameters);
+	free(permit);
+}
+
+static int set_parameter(memgov_permit *permit, const char *key, json_t *value)
+{
+	return json_object_set_new(permit->parameters, key, value) < 0 ? -ENOMEM : 0;
+}
+
+int memgov_permit_set_lane(memgov_permit *permit, const char *lane)
+{
+	return parameters_set_label(permit->parameters, "lane", lane);
+}
+
+int memgov_permit_set_name(memgov_permit *permit, const char *name)
+{
+	return parameters_set_label(permit->parameters, "name", name);
+}
+
+int memgov_permit_set_outer(memgov_permit *permit, const char *id)
+{
+	return parameters_set_label(permit->parameters, "outer", id);
+}
+
+int memgov_permit_set_bytes(memgov_permit *permit, uint64_t bytes)
+{
+	return set_parameter(permit, "bytes", json_integer(json_bytes(bytes)));
+}
+
+int memgov_permit_set_flags(memgov_permit *permit, unsigned flags)
+{
+	int r;
+
+	if (flags & ~(unsigned)KNOWN_FLAGS)
+		return -EINVAL;
+	r = set_parameter(permit, "catch_up", json_boolean(flags & MEMGOV_PERMIT_CATCH_UP));
+	if (r < 0)
+		return r;
+	return set_parameter(permit, "learn", json_boolean(flags & MEMGOV_PERMIT_LEARN));
+}
+
+static int begin_request(memgov_permit *permit, bool wait)
+{
+	_cleanup_json_ json_t *parameters = json_copy(permit->parameters);
+
+	if (!wait && json_object_set_new(parameters, "wait", json_false()) < 0)
+		return -ENOMEM;
+	permit->request = call_new_flagged("Acquire", "more", TAKE_PTR(parameters));
+	return channel_begin(&permit->channel, json_incref(permit->request));
+}
+
+static void end_request(memgov_permit *permit)
+{
+	json_decref(TAKE_PTR(permit->request));
+	channel_end(&permit->channel);
+}
+
+static bool is_connected(const Channel *channel)
+{
+	char byte;
+
+	return recv(channel->stream.fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
+}
+
+/* 1 if the permit is now held, or 0 if the daemon went away before it could know that. */
+static int take_grant(memgov_permit *permit, const json_t *reply)
+{
+	Channel *channel = &permit->channel;
+	const char *id = json_string_value(json_object_get(reply, "permit"));
+	_cleanup_close_ int fd = client_open_public(
+		channel->client, json_string_value(json_object_get(reply, "fifo")), O_WRONLY);
+
+	if (!is_connected(channel)) {
+		channel_retry(channel, json_incref(permit->request));
+		return 0;
+	}
+	if (fd < 0 || !id || strlen(id) != TOKEN_LENGTH) {
+		channel_disconnect(channel);
+		channel_set_reason(channel, "cannot open the permit's FIFO");
+		return fd < 0 && fd != -ENOENT ? fd : -EPROTO;
+	}
+	permit->grant = (Grant){
+		.fifo_fd = TAKE_FD(fd),
+		.pid = channel->pid,
+		.reserved_bytes = json_integer_value(json_object_get(reply, "reserved_bytes")),
+		.borrowed = json_is_true(json_object_get(reply, "borrowed")),
+	};
+	memcpy(permit->grant.id, id, sizeof(permit->grant.id));
+	json_decref(TAKE_PTR(permit->request));
+	channel_set_reason(channel, NULL);
+	return 1;
+}
+
+static int permit_step(memgov_permit *permit)
+{
+	Channel *channel = &permit->channel;
+
+	for (;;) {
+		_cleanup_json_ json_t *reply = NULL;
+		int r = channel_step(channel, &reply);
+
+		if (r <= 0)
+			return r;
+		if (!channel->call)
+			return take_grant(permit, reply);
+		channel_set_reason(channel, json_string_value(json_object_get(reply, "waiting")));
+	}
+}
+
+static int permit_wait(memgov_permit *permit, usec_t deadline, memgov_cancel *cancel)
+{
+	int r = cancel_is_triggered(cancel) ? -ECANCELED : 0;
+
+	while (r == 0 && (r = permit_step(permit)) == 0)
+		r = channel_sleep(&permit->channel, deadline, cancel);
+	return r;
+}
+
+/* Asks without queueing. A daemon that is away is not waited for. */
+static int permit_try(memgov_permit *permit, memgov_cancel *cancel)
+{
+	Channel *channel = &permit->channel;
+	usec_t deadline = deadline_after(ANSWER_TIMEOUT_MIN_USEC);
+	int r = cancel_is_triggered(cancel) ? -ECANCELED : 0;
+
+	while (r == 0 && (r = permit_step(permit)) == 0) {
+		r = channel->sent ? channel_sleep(channel, deadline, cancel) : -ENOTCONN;
+		if (r == -ETIMEDOUT) {
+			channel_set_reason(channel, "memgovd does not answer");
+			return -ENOTCONN;
+		}
+	}
+	return r;
+}
+
+int memgov_permit_acquire(memgov_permit *permit, uint64_t timeout_usec, memgov_cancel *cancel)
+{
+	bool try = timeout_usec == 0 && !permit->request;
+	int r = 0;
+
+	if (is_held(permit))
+		return -EALREADY;
+	if (!permit->request)
+		r = begin_request(permit, !try);
+	if (r == 0)
+		r = try ? permit_try(permit, cancel)
+			: permit_wait(permit, deadline_after(timeout_usec), cancel);
+	if (r < 0)
+		end_request(permit);
+	channel_update_fd(&permit->channel);
+	return r < 0 ? r : 0;
+}
+
+int memgov_permit_poll(memgov_permit *permit, uint64_t timeout_usec, memgov_cancel *cancel)
+{
+	int r = 0;
+
+	if (is_held(permit))
+		return 1;
+	if (!permit->request)
+		r = begin_request(permit, true);
+	if (r == 0)
+		r = permit_wait(permit, deadline_after(timeout_usec), cancel);
+	if (r == -ETIMEDOUT && permit->channel.call)
+		r = 0;
+	if (r < 0)
+		end_request(permit);
+	channel_update_fd(&permit->channel);
+	return r;
+}
+
+static json_t *release_parameters(const memgov_permit *permit)
+{
+	const Grant *grant = &permit->grant;
+	json_t *lane = json_object_get(permit->parameters, "lane");
+
+	if (!grant->has_outcome)
+		return json_pack("{s:s,s:O*}", "permit", grant->id, "lane", lane);
+	return json_pack("{s:s,s:O*,s:I,s:b}", "permit", grant->id, "lane", lane, "peak_bytes",
+			 json_bytes(grant->peak_bytes), "oom_killed", grant->oom_killed);
+}
+
+static void send_release(memgov_permit *permit)
+{
+	Channel *channel = &permit->channel;
+	_cleanup_json_ json_t *call =
+		call_new_flagged("Release", "oneway", release_parameters(permit));
+
+	if (call && channel->stream.fd >= 0 && stream_send(&channel->stream, call) >= 0) {
+		/* Its FIFO is in other hands, where it must not keep a later permit alive. */
+		if (permit->grant.shared)
+			channel_disconnect(channel);
+		return;
+	}
+	/*
+	 * The daemon has restarted or is away. Closing the FIFO tells it all, unless others have
+	 * that open or there is something to learn. A new connection counts only while we live.
+	 */
+	channel_disconnect(channel);
+	if (permit->grant.shared || permit->grant.has_outcome)
+		channel_call(channel, call_new("Release", release_parameters(permit)),
+			     deadline_after(RELEASE_TIMEOUT_USEC), NULL, NULL);
+}
+
+void memgov_permit_release(memgov_permit *permit)
+{
+	/* A forked child only drops its copies: the permit or the request is still its parent's. */
+	if (is_held(permit) ? permit->grant.pid != getpid()
+			    : permit->channel.pid != 0 && permit->channel.pid != getpid())
+		channel_done(&permit->channel);
+	else if (is_held(permit))
+		send_release(permit);
+	closep(&permit->grant.fifo_fd);
+	end_request(permit);
+	channel_update_fd(&permit->channel);
+}
+
+int memgov_permit_get_fd(memgov_permit *permit)
+{
+	return channel_get_fd(&permit->channel);
+}
+
+const char *memgov_permit_get_reason(const memgov_permit *permit)
+{
+	return permit->channel.reason;
+}
+
+const char *memgov_permit_get_id(const memgov_permit *permit)
+{
+	return is_held(permit) ? permit->grant.id : NULL;
+}
+
+uint64_t memgov_permit_get_reserved_bytes(const memgov_permit *permit)
+{
+	return is_held(permit) ? permit->grant.reserved_bytes : 0;
+}
+
+int memgov_permit_is_borrowed(const memgov_permit *permit)
+{
+	return is_held(permit) && permit->grant.borrowed;
+}
+
+int memgov_permit_report_use(memgov_permit *permit, uint64_t used_bytes)
+{
+	_cleanup_json_ json_t *call = NULL;
+
+	if (!is_held(permit))
+		return -ENOLCK;
+	call = call_new_flagged("ReportUse", "oneway",
+				json_pack("{s:s,s:I}", "permit", permit->grant.id, "bytes",
+					  json_bytes(used_bytes)));
+	return channel_post(&permit->channel, call);
+}
+
+int memgov_permit_set_outcome(memgov_permit *permit, uint64_t peak_bytes, int oom_killed)
+{
+	if (!is_held(permit))
+		return -ENOLCK;
+	permit->grant.has_outcome = true;
+	permit->grant.peak_bytes = peak_bytes;
+	permit->grant.oom_killed = oom_killed;
+	return 0;
+}
+
+int memgov_permit_dup_hold_fd(memgov_permit *permit)
+{
+	int fd;
+
+	if (!is_held(permit))
+		return -ENOLCK;
+	/* Above the descriptors that shell scripts name, and so overwrite. */
+	fd = fcntl(permit->grant.fifo_fd, F_DUPFD_CLOEXEC, 10);
+	if (fd < 0)
+		return negative_errno();
+	permit->grant.shared = true;
+	return fd;
+}

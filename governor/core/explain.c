@@ -1,0 +1,145 @@
+/* The core's reasons, in words. They name no cgroup that is not on the caller's own path. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "core/internal.h"
+
+#define SIZE(bytes) format_size(bytes).text
+
+_printf_(4, 5) static void say(Explanation *ret, Obstacle obstacle, const Limit *limit,
+			       const char *format, ...)
+{
+	char text[2 * sizeof(ret->text)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	ret->obstacle = obstacle;
+	ret->limit = limit;
+	/* This cuts a long path between characters. */
+	text_escape_into(ret->text, sizeof(ret->text), text);
+}
+
+LimitName limit_name(const Limit *limit)
+{
+	LimitName name;
+	size_t length = (size_t)snprintf(name.text, sizeof(name.text), "%s",
+					 limit->kind == LIMIT_HOST   ? "the host"
+					 : limit->kind == LIMIT_HEAP ? "the heap reported in "
+								     : "");
+
+	if (limit->kind != LIMIT_HOST)
+		text_escape_into(name.text + length, sizeof(name.text) - length, limit->node->path);
+	return name;
+}
+
+void gate_explain(const Limit *limit, Explanation *ret)
+{
+	const GateRules *rules = &limit->node->group->rules.gate;
+	const char *stuck = limit->gate.stuck ? " and stuck" : "";
+
+	if (limit->usage_bytes <= limit->resume_bytes)
+		say(ret, OBSTACLE_GATE, limit,
+		    "the gate of %s is closed%s: it is stalled on memory %s of the time, and opens "
+		    "at %s",
+		    limit_name(limit).text, stuck, format_percent(limit->stall_ppm).text,
+		    format_percent(rules->stall_resume_ppm).text);
+	else
+		say(ret, OBSTACLE_GATE, limit,
+		    "the gate of %s is closed%s: %s of %s is in use, and it opens at %s",
+		    limit_name(limit).text, stuck, SIZE(limit->usage_bytes),
+		    SIZE(limit->limit_bytes), SIZE(limit->resume_bytes));
+}
+
+static void explain_cordon(const Group *group, Explanation *ret)
+{
+	say(ret, OBSTACLE_CORDON, NULL, "%s is cordoned for a drain, until memgovctl resume",
+	    group->node->path);
+}
+
+void node_explain(const Governor *g, const Node *node, Explanation *ret)
+{
+	const Limit *limit = node_closed_limit(g, node);
+
+	if (node->held && node->group->cordoned)
+		explain_cordon(node->group, ret);
+	else if (node->held && limit)
+		gate_explain(limit, ret);
+	else
+		*ret = (Explanation){ .obstacle = OBSTACLE_NONE };
+}
+
+static void explain_turn(const Request *request, Explanation *ret)
+{
+	const Pool *pool = request->pool;
+
+	if (pool->n_granted >= pool->max)
+		say(ret, OBSTACLE_POOL_MAX, NULL, "the pool %s has granted %u of its %u permits",
+		    pool->name, pool->n_granted, pool->max);
+	else
+		say(ret, OBSTACLE_QUEUE, NULL, "others in the pool %s go first", pool->name);
+}
+
+void request_explain(const Governor *g, const Request *request, Explanation *ret)
+{
+	const Group *group = request->node->group;
+	uint64_t bytes = request_size(g, request);
+	Verdict v = request_judge(g, request, bytes);
+
+	if (v.obstacle == OBSTACLE_CORDON)
+		explain_cordon(group, ret);
+	else if (v.obstacle == OBSTACLE_GATE)
+		gate_explain(v.limit, ret);
+	else if (v.obstacle == OBSTACLE_ROOM)
+		say(ret, v.obstacle, v.limit,
+		    "%s has no room for %s%s: of %s, %s is in use and %s more is reserved",
+		    limit_name(v.limit).text, request_size_is_guess(g, request) ? "a guess of " : "",
+		    SIZE(bytes), SIZE(v.limit->limit_bytes), SIZE(v.limit->usage_bytes),
+		    SIZE(v.limit->node->below.unused_bytes));
+	else if (v.obstacle == OBSTACLE_QUEUE)
+		say(ret, v.obstacle, v.limit, "%s is keeping room for an older, larger request",
+		    limit_name(v.limit).text);
+	else if (v.obstacle == OBSTACLE_UNMEASURED)
+		say(ret, v.obstacle, NULL, "the memory in use cannot be measured just now");
+	else if (v.obstacle == OBSTACLE_PER_LANE)
+		say(ret, v.obstacle, NULL, "the lane %s holds %u of its %u permits", request->lane,
+		    request->queue->n_granted, request->pool->per_lane);
+	else if (v.obstacle == OBSTACLE_MAX_PERMITS)
+		say(ret, v.obstacle, NULL, "%s holds %u of its %u permits", group->node->path,
+		    group->n_granted, group->rules.max_permits);
+	else if (v.obstacle == OBSTACLE_MAX_RESERVED)
+		say(ret, v.obstacle, NULL, "%s has reserved %s of its %s, and this needs %s",
+		    group->node->path, SIZE(group->reserved_bytes),
+		    SIZE(group->rules.max_reserved_bytes), SIZE(bytes));
+	else
+		explain_turn(request, ret);
+}
+
+uint32_t request_position(const Request *request)
+{
+	uint32_t count = 0;
+
+	LIST_FOREACH(Lane, lane, &request->queue->share->lanes, in_share)
+		LIST_FOREACH(Request, other, &lane->waiters, in_queue) {
+			if (other->order >= request->order)
+				break;
+			count++;
+		}
+	return count;
+}
+
+void size_explain(const Governor *g, const Node *node, uint64_t bytes, Explanation *ret)
+{
+	Limit *limit;
+
+	size_is_too_large(g, node, bytes, &limit);
+	if (limit)
+		say(ret, OBSTACLE_ROOM, limit, "%s can never fit in %s, whose gate closes at %s",
+		    SIZE(bytes), limit_name(limit).text, SIZE(limit->throttle_bytes));
+	else
+		say(ret, OBSTACLE_MAX_RESERVED, NULL, "%s is more than the %s that %s may reserve",
+		    SIZE(bytes), SIZE(node->group->rules.max_reserved_bytes),
+		    node->group->node->path);
+}
