@@ -27,3 +27,5 @@ $(B)/obj/governor/daemon/introspection.o: build/gen/interfaces.inc
 
 $(B)/memgovd: $(call objects,governor/daemon) $(call layers,policy host wire core base)
 	$(LINK) $(call libs,libsystemd libbpf jansson inih libmicrohttpd)
+
+all: $(B)/memgovd

@@ -95,3 +95,14 @@ int dir_open_at(int dir_fd, const char *name, DIR **ret)
 	*ret = dir;
 	return 0;
 }
+
+int dir_sweep(int dir_fd, bool (*keep)(const char *name, void *userdata), void *userdata)
+{
+	_cleanup_(closedirp) DIR *dir = NULL;
+	int r = dir_open_at(dir_fd, ".", &dir);
+
+	for (const struct dirent *entry; r >= 0 && (entry = readdir(dir));)
+		if (entry->d_type != DT_DIR && !keep(entry->d_name, userdata))
+			unlinkat(dir_fd, entry->d_name, 0);
+	return r;
+}

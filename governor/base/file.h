@@ -46,6 +46,9 @@ int file_read_at(int dir_fd, const char *name, size_t max_size, char **ret, size
  */
 int file_replace_at(int dir_fd, const char *name, const void *data, size_t size, mode_t mode);
 
+/* Removes each file of the directory that keep() does not claim. */
+int dir_sweep(int dir_fd, bool (*keep)(const char *name, void *userdata), void *userdata);
+
 /* Makes the directory if it is missing, gives it exactly this mode, and returns it open. */
 int dir_ensure_at(int dir_fd, const char *name, mode_t mode);
 

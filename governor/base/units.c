@@ -199,6 +199,14 @@ static Formatted format_scaled(uint64_t value, uint64_t unit, unsigned decimals,
 	return out;
 }
 
+Formatted format_u64(uint64_t number)
+{
+	Formatted decimal;
+
+	snprintf(decimal.text, sizeof(decimal.text), "%ju", (uintmax_t)number);
+	return decimal;
+}
+
 Formatted format_size(uint64_t bytes)
 {
 	const Unit *unit = size_units;

@@ -35,6 +35,7 @@ typedef struct Formatted {
 	char text[32];
 } Formatted;
 
+Formatted format_u64(uint64_t number);
 /* For people, and so rounded: "1.5G", "2min 5s", "94.99%". */
 Formatted format_size(uint64_t bytes);
 Formatted format_duration(usec_t usec);

@@ -36,6 +36,11 @@ void barrier_void(Group *group, const char *why)
 		group->voided = why;
 }
 
+bool group_drain_is_hopeless(const Group *group)
+{
+	return !group->barrier || group->voided || group->n_lost > 0 || group->n_failed > 0;
+}
+
 const char *group_undrained_reason(const Group *group)
 {
 	if (!group->barrier)

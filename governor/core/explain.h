@@ -39,5 +39,7 @@ uint32_t request_position(const Request *request);
 /* Why governor_request() or EVENT_REFUSED gave -EFBIG for this size. */
 void size_explain(const Governor *g, const Node *node, uint64_t bytes, Explanation *ret);
 
+/* Whether the barrier cannot be reached without another drain or a resume. */
+bool group_drain_is_hopeless(const Group *group);
 /* NULL if the group is drained, else the reason that it is not. */
 const char *group_undrained_reason(const Group *group);

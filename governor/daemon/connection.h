@@ -27,7 +27,8 @@ struct Connection {
 	/* What it holds between calls */
 	struct Ticket *ticket;
 	Limit *heap;
-	bool watching;
+	bool watching, trim_is_news;
+	List in_news;
 
 	Stream stream;
 	sd_event_source *source;
@@ -96,6 +97,9 @@ static inline json_int_t json_count(uint64_t value)
 {
 	return (json_int_t)min_u64(value, INT64_MAX);
 }
+
+/* The fields that both interfaces give for a limit. */
+json_t *limit_to_json(const Limit *limit);
 
 static inline const char *gate_word(bool closed)
 {

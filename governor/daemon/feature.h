@@ -17,6 +17,7 @@ typedef struct Occurrence {
 	const char *kind;     /* a constant from a small set, such as "pause" or "oom-kill" */
 	const Cgroup *cgroup; /* or NULL */
 	const char *detail;   /* one printable sentence, or NULL */
+	bool alarming;        /* an operator should look */
 	bool observed;        /* under Observe=, it only would have happened */
 } Occurrence;
 
@@ -47,6 +48,9 @@ typedef struct Feature {
 	/* About once a second. */
 	void (*tick)(Manager *m, void *state);
 	void (*occurrence)(Manager *m, void *state, const Occurrence *occurrence);
+
+	/* The workloads of this very cgroup are to be asked to free memory. */
+	void (*trim)(Manager *m, void *state, Cgroup *cgroup);
 
 	/* May correct a reading before the core sees it. cgroup->settings is what is on disk. */
 	void (*adjust_sample)(Manager *m, void *state, Cgroup *cgroup, Sample *sample);

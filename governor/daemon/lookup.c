@@ -10,6 +10,13 @@ Cgroup *tree_find_id(const Manager *m, uint64_t id)
 	return node ? cgroup_of(node) : NULL;
 }
 
+Cgroup *tree_find_record_name(const Manager *m, const char *name)
+{
+	uint64_t id;
+
+	return parse_u64(name, &id) < 0 ? NULL : tree_find_id(m, id);
+}
+
 static bool has_suffix(const char *name, const char *suffix)
 {
 	const char *dot = strrchr(name, '.');

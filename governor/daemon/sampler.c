@@ -179,7 +179,7 @@ static void announce_oom_kills(Cgroup *cgroup, uint64_t count)
 	snprintf(detail, sizeof(detail), "The kernel's OOM killer ended %ju %s.", (uintmax_t)count,
 		 count == 1 ? "process" : "processes");
 	manager_announce(cgroup->manager,
-			 &(Occurrence){ .kind = "oom-kill", .cgroup = cgroup, .detail = detail });
+			 &(Occurrence){ .kind = "oom-kill", .cgroup = cgroup, .detail = detail, .alarming = true });
 }
 
 void cgroup_sample(Cgroup *cgroup, usec_t now)

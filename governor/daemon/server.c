@@ -17,6 +17,11 @@
 
 #define BACKLOG 4096
 
+uint64_t server_group_cap(const Manager *m)
+{
+	return min_u64(GROUP_CONNECTIONS_MAX, m->descriptors_max / 16);
+}
+
 void report_hoarding(const Cgroup *cgroup, const char *reason)
 {
 	static LogLimit limit;
@@ -25,7 +30,7 @@ void report_hoarding(const Cgroup *cgroup, const char *reason)
 		manager_announce(cgroup->manager,
 				 &(Occurrence){ .kind = "hoarding",
 						.cgroup = cgroup_of(cgroup->node->group->node),
-						.detail = reason });
+						.detail = reason, .alarming = true });
 }
 
 static bool admit_operator(Connection *connection)
@@ -43,7 +48,7 @@ static bool admit_operator(Connection *connection)
 static bool admit_workload(Connection *connection)
 {
 	Manager *m = connection->manager;
-	uint64_t cap = min_u64(GROUP_CONNECTIONS_MAX, m->descriptors_max / 16);
+	uint64_t cap = server_group_cap(m);
 	char path[PATH_MAX], reason[64];
 	Cgroup *cgroup, *group;
 	int r = -EMFILE;

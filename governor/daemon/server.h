@@ -24,6 +24,9 @@ typedef struct BoundMethod {
 	void *state;
 } BoundMethod;
 
+/* How many connections a group may have, and how many permits and requests. */
+uint64_t server_group_cap(const Manager *m);
+
 int server_new(Manager *m, Server **ret);
 void server_free(Server *server);
 int server_add_methods(Server *server, const Method *methods, void *state);

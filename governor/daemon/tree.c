@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "core/explain.h"
 #include "daemon/log.h"
 #include "daemon/sampler.h"
 #include "host/cgroup.h"
@@ -451,4 +452,14 @@ void tree_free(Tree *tree)
 	map_clear(&tree->by_path);
 	map_clear(&tree->by_watch);
 	free(tree);
+}
+
+const char *cgroup_undrained_reason(Cgroup *cgroup)
+{
+	/* inotify tells of a first process only some milliseconds later. */
+	if (cgroup->node->group->drained)
+		cgroup_refresh_populated(cgroup);
+	if (cgroup->node->group->drained && cgroup->depth > 0 && cgroup_is_populated(cgroup->fd) < 0)
+		return "the cgroup cannot be read";
+	return group_undrained_reason(cgroup->node->group);
 }

@@ -40,6 +40,10 @@ struct Cgroup {
 	bool keeps_probe, active, events_changed;
 	sd_event_source *timer;
 
+	/* trim.c */
+	usec_t trimmed_at, trim_unit_at;
+	List in_trim;
+
 	/* server.c */
 	List connections;
 	uint32_t n_group_connections;
@@ -64,8 +68,12 @@ void tree_report(const Tree *tree, json_t *notes, json_t *degraded);
 void tree_refresh(Tree *tree);
 /* Reads again whether the cgroup has processes. */
 void cgroup_refresh_populated(Cgroup *cgroup);
+/* Why the group at this cgroup is not drained, or NULL. Looks again before saying that it is. */
+const char *cgroup_undrained_reason(Cgroup *cgroup);
 
 Cgroup *tree_find_id(const Manager *m, uint64_t id);
+/* The cgroup whose id a record has for its name, or NULL. */
+Cgroup *tree_find_record_name(const Manager *m, const char *name);
 /* The cgroup at this kernel path, or else its nearest ancestor that is followed. Refreshes. */
 Cgroup *tree_find_nearest(Tree *tree, const char *path);
 /* What an operator means by a path or a unit's name; NULL if none, or several. Refreshes. */

@@ -51,8 +51,8 @@ int policy_files_each(const PolicyFiles *files,
 int policy_files_add(PolicyFiles **files, const char *path, const char *text, size_t size);
 
 typedef struct Override {
-	char *key; /* SECTION.KEY, as policy_key_normalize() spells it */
-	char *value;
+	const char *key; /* SECTION.KEY, as policy_key_normalize() spells it */
+	const char *value;
 } Override;
 
 /* "governor.throttleat" becomes "Governor.ThrottleAt". -EINVAL comes with problems. */

@@ -1,0 +1,125 @@
+/* GetStatus: limits, groups, pools and permits. */
+#include "base/clock.h"
+#include "core/explain.h"
+#include "daemon/features.h"
+#include "daemon/sampler.h"
+#include "daemon/workloads/ticket.h"
+
+static json_t *rate_of(const Node *node)
+{
+	const Cgroup *cgroup = cgroup_of(node);
+
+	return cgroup->wire ? json_integer(json_count(cgroup->allocation_rate)) : json_null();
+}
+
+static json_t *describe_limit(const Limit *limit)
+{
+	_cleanup_json_ json_t *entry = limit_to_json(limit);
+	bool heap = limit->kind == LIMIT_HEAP;
+
+	if (json_object_update_new(
+		    entry, json_pack("{s:I s:I s:I s:o s:I s:b}", "id", json_count(limit->id),
+				     "reserved_bytes", json_count(limit->node->below.unused_bytes),
+				     "stall_ppm", json_count(limit->stall_ppm),
+				     "allocation_bytes_per_second", heap ? json_null() : rate_of(limit->node),
+				     "oom_kills", json_count(heap ? 0 : limit->node->sample.oom_kills),
+				     "stuck", limit->gate.stuck)) < 0)
+		return NULL;
+	return TAKE_PTR(entry);
+}
+
+static json_t *describe_group(const Governor *g, const Group *group)
+{
+	const Node *node = group->node;
+	const char *undrained = cgroup_undrained_reason(cgroup_of(node));
+	Explanation why;
+
+	node_explain(g, node, &why);
+	return json_pack("{s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:s?}", "cgroup",
+			 node->path, "id", json_count(node->id), "section", group->rules.name, "gate",
+			 gate_word(node->held), "reason", node->held ? why.text : NULL, "weight",
+			 json_count(group->rules.weight), "observe", group->rules.gate.observe,
+			 "granted", json_count(group->n_granted), "waiting",
+			 json_count(group->n_waiting), "reserved_bytes",
+			 json_count(group->reserved_bytes), "allocation_bytes_per_second",
+			 rate_of(node), "participants", json_count(group->n_participants), "cordoned",
+			 group->cordoned, "drained", !undrained, "drained_reason", undrained);
+}
+
+static json_t *describe_pool(const Pool *pool)
+{
+	return json_pack("{s:s s:o s:I s:I}", "name", pool->name, "max",
+			 pool->max == COUNT_UNLIMITED ? json_null() : json_integer(pool->max), "granted",
+			 json_count(pool->n_granted), "waiting", json_count(pool->n_waiting));
+}
+
+static json_t *describe_permit(const Governor *g, const Request *r, usec_t now)
+{
+	Explanation why;
+
+	if (!r->granted)
+		request_explain(g, r, &why);
+	return json_pack("{s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s?}", "id",
+			 json_count(r->id), "cgroup", r->node->path, "pid", request_pid(r), "pool",
+			 r->pool->name, "lane", r->lane, "name", r->name, "reserved_bytes",
+			 json_count(r->bytes), "used_bytes", json_count(r->used_bytes), "granted",
+			 r->granted, "borrowed", r->borrowed, "age_usec",
+			 json_count(sub_sat(now, r->granted ? r->granted_at : r->arrived_at)), "reason",
+			 r->granted ? NULL : why.text);
+}
+
+static int fill(const Governor *g, const Node *focus, json_t *status)
+{
+	json_t *limits = json_object_get(status, "limits"), *groups = json_object_get(status, "groups");
+	usec_t now = clock_now();
+	int r = 0;
+
+	NODE_FOREACH(node, g->root) {
+		bool inside = node_is_within(node, focus);
+
+		if (node->limit && (inside || node_is_within(focus, node)))
+			r |= json_array_append_new(limits, describe_limit(node->limit));
+		if (node_is_group(node) && (inside || node == focus->group->node))
+			r |= json_array_append_new(groups, describe_group(g, node->group));
+		LIST_FOREACH(Limit, heap, &node->heaps, in_node)
+			if (inside && !heap->stale)
+				r |= json_array_append_new(limits, describe_limit(heap));
+	}
+	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
+		r |= json_array_append_new(json_object_get(status, "pools"), describe_pool(pool));
+	LIST_FOREACH(Request, request, &g->requests, in_governor)
+		if (node_is_within(request->node, focus))
+			r |= json_array_append_new(json_object_get(status, "permits"),
+						   describe_permit(g, request, now));
+	return r < 0 ? -ENOMEM : 0;
+}
+
+static int method_get_status(Connection *connection, void *state, json_t *parameters)
+{
+	_cleanup_json_ json_t *status = NULL, *notes = NULL, *degraded = NULL;
+	Manager *m = connection->manager;
+	const char *name = "/";
+	const Cgroup *focus;
+	int r;
+
+	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(STRING, "cgroup", &name)))
+		return 0;
+	focus = connection_resolve_cgroup(connection, name);
+	if (!focus)
+		return 0;
+	sampler_refresh(m->sampler);
+	manager_settle(m);
+	r = manager_report(m, &notes, &degraded);
+	if (r < 0)
+		return r;
+	status = json_pack("{s:s s:s s:O s:O s:b s:[] s:[] s:[] s:[]}", "version", MEMGOV_VERSION,
+			   "sensing", sampler_sensing(m->sampler), "notes", notes, "degraded", degraded,
+			   "bypass", m->governor->bypass, "limits", "groups", "pools", "permits");
+	r = fill(m->governor, focus->node, status);
+	return r < 0 ? r : connection_reply(connection, TAKE_PTR(status));
+}
+
+const Feature feature_status = {
+	.name = "status",
+	.methods = (const Method[]){ { "io.memgov.Admin.GetStatus", method_get_status }, { 0 } },
+};

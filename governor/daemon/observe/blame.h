@@ -1,0 +1,16 @@
+/* Who holds the memory under a limit. */
+#pragma once
+
+#include "daemon/tree.h"
+
+#define BLAME_MAX 3
+
+typedef struct Blame {
+	const Node *nodes[BLAME_MAX]; /* largest first */
+	size_t count;
+} Blame;
+
+/* Reads cgroups, so never from an event hook. Names workloads rather than the slices around them. */
+Blame blame_find(const Limit *limit);
+/* "/a.slice/x.service (300M), /a.slice/y.service (12M)" */
+void blame_format(const Blame *blame, char *text, size_t size);
