@@ -1,20 +1,35 @@
 /* The one clock. The core never reads it: callers pass the time in. */
 #pragma once
 
+#include <poll.h>
 #include <time.h>
 
+#include "base/macro.h"
 #include "base/units.h"
+
+static inline usec_t usec_from_timespec(struct timespec time)
+{
+	return (usec_t)time.tv_sec * USEC_PER_SEC + (usec_t)time.tv_nsec / 1000;
+}
 
 static inline usec_t clock_now(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (usec_t)now.tv_sec * USEC_PER_SEC + (usec_t)now.tv_nsec / 1000;
+	return usec_from_timespec(now);
 }
 
 static inline struct timespec timespec_from_usec(usec_t usec)
 {
 	return (struct timespec){ (time_t)(usec / USEC_PER_SEC),
 				  (long)(usec % USEC_PER_SEC * 1000) };
+}
+
+/* poll(), up to a point in time or USEC_INFINITY. */
+static inline int poll_until(struct pollfd *fds, nfds_t count, usec_t deadline)
+{
+	struct timespec left = timespec_from_usec(sub_sat(deadline, clock_now()));
+
+	return ppoll(fds, count, deadline == USEC_INFINITY ? NULL : &left, NULL);
 }

@@ -67,8 +67,7 @@ int admin_send(Admin *admin, const char *method, json_t *parameters, bool more)
 static int wait_for_socket(Stream *stream, usec_t deadline)
 {
 	struct pollfd watch = { stream->fd, stream_backlog(stream) ? POLLIN | POLLOUT : POLLIN, 0 };
-	struct timespec left = timespec_from_usec(sub_sat(deadline, clock_now()));
-	int n = ppoll(&watch, 1, deadline == USEC_INFINITY ? NULL : &left, NULL);
+	int n = poll_until(&watch, 1, deadline);
 
 	if (n <= 0)
 		return n < 0 ? negative_errno() : -ETIMEDOUT;
@@ -207,4 +206,14 @@ int admin_report(const Admin *admin, int error)
 		cli_error("%s", json_string_value(json_array_get(problems, i)) ?: "");
 	admin_describe(admin, error, text, sizeof(text));
 	return cli_error("%s", text);
+}
+
+json_t *admin_names(char *const words[])
+{
+	_cleanup_json_ json_t *names = json_array();
+
+	for (; *words; words++)
+		if (json_array_append_new(names, admin_name(*words)) < 0)
+			return NULL;
+	return TAKE_PTR(names);
 }

@@ -79,3 +79,10 @@ static inline bool reply_has(const json_t *object, const char *field)
 
 /* A name from the command line, escaped as the daemon escapes paths, so that JSON can carry it. */
 json_t *admin_name(const char *text);
+/* The same for each of these words, as an array. */
+json_t *admin_names(char *const words[]);
+
+/* Declares item. array may be NULL. */
+#define REPLY_FOREACH(item, array)                                                                 \
+	for (size_t item##_index = 0; item##_index != SIZE_MAX; item##_index = SIZE_MAX)           \
+		for (const json_t *item; ((item) = json_array_get(array, item##_index)); item##_index++)

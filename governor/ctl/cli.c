@@ -135,6 +135,39 @@ int cli_next_leading_option(int argc, char *argv[], const struct option *options
 	return next_option(argc, argv, "+:h", options);
 }
 
+int cli_help_or_usage(int option, const char *help)
+{
+	if (option != CLI_OPTION_HELP)
+		return EXIT_USAGE;
+	fputs(help, stdout);
+	return EXIT_SUCCESS;
+}
+
+int cli_check_arguments(int argc, char *argv[], int least, int most)
+{
+	if (argc - optind < least)
+		return cli_usage_error(argv[0], "an argument is missing");
+	if (argc - optind > most)
+		return cli_usage_error(argv[0], "unexpected argument '%s'", argv[optind + most]);
+	return CLI_GO_ON;
+}
+
+int cli_parse_simple(int argc, char *argv[], const char *help, int least, int most, bool *ret_json)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+
+	for (int option; (option = cli_next_option(argc, argv, options + !ret_json)) >= 0;) {
+		if (option != 'j' || !ret_json)
+			return cli_help_or_usage(option, help);
+		*ret_json = true;
+	}
+	return cli_check_arguments(argc, argv, least, most);
+}
+
 static int check_parsed(int r, const char *option, const char *text, const char *expected)
 {
 	if (r == -ERANGE)

@@ -43,6 +43,17 @@ int cli_next_option(int argc, char *argv[], const struct option *options);
 /* The same for "run CMD...": options end at the first other argument. */
 int cli_next_leading_option(int argc, char *argv[], const struct option *options);
 
+/*
+ * For a command whose only options are --help and, unless ret_json is NULL, --json, and that takes
+ * between least and most other arguments. Returns CLI_GO_ON, or else the status to exit with.
+ */
+#define CLI_GO_ON (-1)
+int cli_parse_simple(int argc, char *argv[], const char *help, int least, int most, bool *ret_json);
+/* Just the counting. */
+int cli_check_arguments(int argc, char *argv[], int least, int most);
+/* What to exit with after CLI_OPTION_HELP, which prints help, or a bad option. */
+int cli_help_or_usage(int option, const char *help);
+
 /* These parse the value of an option such as "--memory", or say what is wrong and fail. */
 int cli_parse_size(const char *option, const char *text, uint64_t *ret_bytes);
 /* Also takes "infinity". */

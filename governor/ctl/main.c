@@ -3,9 +3,8 @@
 
 #include "base/macro.h"
 #include "base/text.h"
+#include "ctl/cli.h"
 #include "ctl/command.h"
-
-#define EXIT_USAGE 2
 
 static const struct {
 	const char *title;

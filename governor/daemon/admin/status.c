@@ -35,7 +35,7 @@ static json_t *describe_group(const Governor *g, const Group *group)
 	Explanation why;
 
 	node_explain(g, node, &why);
-	return json_pack("{s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:s?}", "cgroup",
+	return json_pack("{s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:b s:s?}", "cgroup",
 			 node->path, "id", json_count(node->id), "section", group->rules.name, "gate",
 			 gate_word(node->held), "reason", node->held ? why.text : NULL, "weight",
 			 json_count(group->rules.weight), "observe", group->rules.gate.observe,
@@ -43,7 +43,7 @@ static json_t *describe_group(const Governor *g, const Group *group)
 			 json_count(group->n_waiting), "reserved_bytes",
 			 json_count(group->reserved_bytes), "allocation_bytes_per_second",
 			 rate_of(node), "participants", json_count(group->n_participants), "cordoned",
-			 group->cordoned, "drained", !undrained, "drained_reason", undrained);
+			 group->cordoned, "draining", group->barrier != 0, "drained", !undrained, "drained_reason", undrained);
 }
 
 static json_t *describe_pool(const Pool *pool)

@@ -1,0 +1,123 @@
+/* Tells a person on standard error, and systemd through sd_notify(), why work has not started. */
+#include "ctl/work/waiting.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/clock.h"
+
+#define CONNECT_TIMEOUT_USEC (30 * USEC_PER_SEC)
+#define FIRST_SLICE_USEC (100 * USEC_PER_MSEC)
+#define NOTICEABLE_USEC (2 * USEC_PER_SEC)
+#define REPEAT_USEC (60 * USEC_PER_SEC)
+/* Once it is let through, a unit has systemd's default time to start. */
+#define EXTENSION "EXTEND_TIMEOUT_USEC=90000000"
+
+int patience_parse_option(Patience *patience, int option)
+{
+	if (option == 'w')
+		return cli_parse_duration("--max-wait", optarg, &patience->max_wait);
+	patience->best_effort |= option == 'b';
+	patience->quiet |= option == 'q';
+	return option == 'b' || option == 'q' ? 0 : -EINVAL;
+}
+
+int patience_connect(const Patience *patience, memgov **ret)
+{
+	int r = memgov_new(NULL, ret);
+
+	if (r < 0)
+		cli_error_errno(r, "cannot use the runtime directory");
+	else
+		memgov_set_connect_timeout(*ret, min_u64(patience->max_wait, CONNECT_TIMEOUT_USEC));
+	return r;
+}
+
+/* Loaded on demand: linking libsystemd would nearly double the cost of a run that never waits. */
+static void notify(const char *status_prefix, const char *status)
+{
+	void *library = getenv("NOTIFY_SOCKET") ? dlopen("libsystemd.so.0", RTLD_LAZY) : NULL;
+	__typeof__(sd_notifyf) *send = library ? dlsym(library, "sd_notifyf") : NULL;
+
+	if (send)
+		send(false, "STATUS=%s%s\n" EXTENSION "%s", status_prefix, status,
+		     getenv("WATCHDOG_USEC") ? "\nWATCHDOG=1" : "");
+}
+
+Wait wait_begin(const Patience *patience)
+{
+	usec_t now = clock_now();
+
+	return (Wait){ patience, now, add_sat(now, patience->max_wait), .said = "" };
+}
+
+usec_t wait_slice(const Wait *wait)
+{
+	const char *text = getenv("WATCHDOG_USEC");
+	usec_t slice = wait->notified_at ? USEC_PER_SEC : FIRST_SLICE_USEC, watchdog;
+
+	if (text && parse_u64(text, &watchdog) >= 0)
+		slice = min_u64(slice, max_u64(watchdog / 2, USEC_PER_MSEC));
+	return min_u64(slice, sub_sat(wait->deadline, clock_now()));
+}
+
+void wait_explain(Wait *wait, const char *reason)
+{
+	usec_t now = clock_now();
+
+	if (!*reason)
+		reason = "memgovd has not answered yet";
+	wait->notified_at = now;
+	notify("Waiting for memgov: ", reason);
+	if (wait->patience->quiet || now - wait->started_at < NOTICEABLE_USEC ||
+	    (wait->said_at && (now - wait->said_at < REPEAT_USEC || streq(wait->said, reason))))
+		return;
+	cli_notice("waiting: %s", reason);
+	snprintf(wait->said, sizeof(wait->said), "%s", reason);
+	wait->said_at = now;
+}
+
+int wait_end(Wait *wait, int result, const char *reason)
+{
+	Formatted waited = format_duration(clock_now() - wait->started_at);
+
+	if (wait->notified_at)
+		notify("", "");
+	if (result >= 0) {
+		if (wait->said_at)
+			cli_notice("going ahead after %s", waited.text);
+		return EXIT_SUCCESS;
+	}
+	if (result == -ETIMEDOUT) {
+		cli_error("gave up after %s: %s", waited.text, reason);
+		return EXIT_TIMED_OUT;
+	}
+	if (result == -ENOTCONN && wait->patience->best_effort) {
+		cli_notice("going ahead ungoverned: %s", reason);
+		return EXIT_SUCCESS;
+	}
+	cli_error("%s", *reason ? reason : strerror(-result));
+	return EXIT_OWN_FAILURE;
+}
+
+int wait_for_permit(memgov_permit *permit, const char *pool, const Patience *patience)
+{
+	Wait wait = wait_begin(patience);
+	int r = 0;
+
+	for (usec_t slice; r == 0 && (slice = wait_slice(&wait)) > 0;) {
+		r = memgov_permit_poll(permit, slice, NULL);
+		if (r == 0)
+			wait_explain(&wait, memgov_permit_get_reason(permit));
+	}
+	/* One last question, which also tells a daemon that says no from one that is away. */
+	if (r == 0) {
+		memgov_permit_release(permit);
+		r = memgov_permit_acquire(permit, 0, NULL);
+	}
+	if (r != -ENOENT)
+		return wait_end(&wait, r, memgov_permit_get_reason(permit));
+	cli_error("there is no pool '%s'; memgovctl status lists them", pool);
+	return EXIT_OWN_FAILURE;
+}
