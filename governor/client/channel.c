@@ -176,7 +176,8 @@ static int send_message(Channel *channel, const json_t *message)
 		return r == -EMFILE || r == -ENFILE || r == -ENOMEM ? r : -ENOTCONN;
 	}
 	r = send_on_stream(channel, message);
-	/* A daemon that turns a connection away says why before it closes, so go on to read that. */
+	/* A daemon that turns a connection away says why before it closes, so go on to read that.
+	 */
 	return r == -ECONNRESET ? 0 : r;
 }
 

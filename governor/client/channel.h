@@ -15,7 +15,7 @@
 typedef struct Channel {
 	memgov *client;
 	Stream stream;
-	pid_t pid; /* who connected */
+	pid_t pid;       /* who connected */
 	unsigned losses; /* counts the connections given up */
 
 	json_t *call;        /* NULL when none is outstanding */
@@ -55,7 +55,8 @@ void channel_end(Channel *channel);
 /* Closes the connection, and so ends whatever the daemon tied to it. */
 void channel_disconnect(Channel *channel);
 
-/* Sends a message once, connecting if need be. -ENOTCONN, or -EAGAIN if the daemon is not reading. */
+/* Sends a message once, connecting if need be. -ENOTCONN, or -EAGAIN if the daemon is not reading.
+ */
 int channel_post(Channel *channel, const json_t *message);
 /* Like channel_step(), for the reply to a posted message. -ENOTCONN if it will never come. */
 int channel_receive(Channel *channel, json_t **ret);

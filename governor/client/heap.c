@@ -1,4 +1,5 @@
-/* Reported heaps. The heap lasts as long as its connection, so a slow answer must not close that. */
+/* Reported heaps. The heap lasts as long as its connection, so a slow answer must not close that.
+ */
 #include "client/cancel.h"
 #include "client/client.h"
 

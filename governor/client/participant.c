@@ -102,7 +102,8 @@ static int call_as_member(memgov_participant *p, const char *method, uint64_t ti
 
 		if (r < 0)
 			return r;
-		r = call_once(p, method, json_pack("{s:s}", "participant", p->id), deadline, cancel);
+		r = call_once(p, method, json_pack("{s:s}", "participant", p->id), deadline,
+			      cancel);
 		if (r != -ESTALE)
 			return r;
 		channel_retry(&p->channel, json_incref(p->join));

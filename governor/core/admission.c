@@ -107,10 +107,12 @@ Node *request_stale_node(const Governor *g, const Request *request)
 		return NULL;
 	/* The caller's own first: a limit's sample must not be older than what is taken from it. */
 	for (Node *node = request->node; node; node = node->parent) {
-		bool matters = node->limit || (node == request->node && request->bytes > 0) ||
-			       (node == request->node->group->node && node->sample.protected_bytes > 0);
+		bool matters =
+			node->limit || (node == request->node && request->bytes > 0) ||
+			(node == request->node->group->node && node->sample.protected_bytes > 0);
 
-		if (matters && (!node->sampled_at || sub_sat(g->now, node->sampled_at) > FRESH_USEC))
+		if (matters &&
+		    (!node->sampled_at || sub_sat(g->now, node->sampled_at) > FRESH_USEC))
 			return node;
 	}
 	return NULL;

@@ -155,8 +155,9 @@ int governor_acknowledge(Governor *g, Participant *participant, uint64_t number,
 	if (participant->state != FLUSH_ASKED || participant->flush != number)
 		return -ESTALE;
 	g->now = now;
-	/* What a permit that is still held produces comes after this flush, so it is asked again. */
-	set_state(participant, failed		     ? FLUSH_FAILED
+	/* What a permit that is still held produces comes after this flush, so it is asked again.
+	 */
+	set_state(participant, failed                 ? FLUSH_FAILED
 			       : group->n_working > 0 ? FLUSH_UNASKED
 						      : FLUSH_ACKNOWLEDGED);
 	EMIT(g, .kind = EVENT_ACKNOWLEDGED, .participant = participant, .number = number);

@@ -57,7 +57,8 @@ struct Event {
 	Request *request;
 	Participant *participant;
 	const Outcome *outcome; /* EVENT_REQUEST_ENDED, or NULL */
-	const Sample *report; /* EVENT_HEAP_REPORTED: its usage and limit, or NULL if it has ended */
+	const Sample
+		*report; /* EVENT_HEAP_REPORTED: its usage and limit, or NULL if it has ended */
 	uint64_t number; /* EVENT_FLUSH, EVENT_ACKNOWLEDGED */
 	int error;       /* EVENT_REFUSED: as from governor_request() */
 };

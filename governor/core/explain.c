@@ -95,8 +95,9 @@ void request_explain(const Governor *g, const Request *request, Explanation *ret
 	else if (v.obstacle == OBSTACLE_ROOM)
 		say(ret, v.obstacle, v.limit,
 		    "%s has no room for %s%s: of %s, %s is in use and %s more is reserved",
-		    limit_name(v.limit).text, request_size_is_guess(g, request) ? "a guess of " : "",
-		    SIZE(bytes), SIZE(v.limit->limit_bytes), SIZE(v.limit->usage_bytes),
+		    limit_name(v.limit).text,
+		    request_size_is_guess(g, request) ? "a guess of " : "", SIZE(bytes),
+		    SIZE(v.limit->limit_bytes), SIZE(v.limit->usage_bytes),
 		    SIZE(v.limit->node->below.unused_bytes));
 	else if (v.obstacle == OBSTACLE_QUEUE)
 		say(ret, v.obstacle, v.limit, "%s is keeping room for an older, larger request",

@@ -21,8 +21,8 @@ void gate_note_stall(Limit *limit, usec_t total, usec_t now)
 	if (limit->stall_at && elapsed < STALL_STEP_MIN_USEC)
 		return;
 	if (limit->stall_at) {
-		uint64_t ppm = min_u64(mul_div(sub_sat(total, limit->stall_total), PPM_WHOLE, elapsed),
-				       PPM_WHOLE);
+		uint64_t ppm = min_u64(
+			mul_div(sub_sat(total, limit->stall_total), PPM_WHOLE, elapsed), PPM_WHOLE);
 		usec_t horizon = ppm > limit->stall_ppm ? STALL_RISE_USEC : STALL_FALL_USEC;
 		usec_t weight = min_u64(elapsed, horizon);
 
@@ -46,8 +46,9 @@ static void set_thresholds(Limit *limit, const GateRules *rules)
 	limit->throttle_bytes = throttle.kind == THRESHOLD_FREE
 					? sub_sat(bytes, throttle.value)
 					: share_rounded_up(bytes, throttle.value);
-	limit->resume_bytes = resume.kind == THRESHOLD_FREE ? sub_sat(bytes, resume.value)
-							    : mul_div(bytes, resume.value, PPM_WHOLE);
+	limit->resume_bytes = resume.kind == THRESHOLD_FREE
+				      ? sub_sat(bytes, resume.value)
+				      : mul_div(bytes, resume.value, PPM_WHOLE);
 	if (limit->resume_bytes == 0 || limit->resume_bytes >= limit->throttle_bytes) {
 		limit->throttle_bytes = share_rounded_up(bytes, FALLBACK_THROTTLE_PPM);
 		limit->resume_bytes = mul_div(bytes, FALLBACK_RESUME_PPM, PPM_WHOLE);

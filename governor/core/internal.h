@@ -14,7 +14,7 @@ typedef struct Share {
 	Group *group;
 	Pool *pool;
 	int64_t credit_usec;
-	uint64_t place;
+	uint64_t place, round; /* round: how many it has had credit for */
 	uint32_t weight, n_granted, n_waiting;
 	List lanes; /* in the order of their turns */
 	Map lanes_by_name;

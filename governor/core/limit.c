@@ -113,9 +113,10 @@ void limit_sync(Governor *g, Node *node)
 	}
 	if (node->sampled_at && !node->sample_failed)
 		gate_note_stall(node->limit, sample->stall_usec, node->sampled_at);
-	limit_update(g, node->limit, sample->limit_bytes,
-		     sub_sat(sample->usage_bytes, rules->gate.count_swap ? sample->swappable_bytes : 0),
-		     added);
+	limit_update(
+		g, node->limit, sample->limit_bytes,
+		sub_sat(sample->usage_bytes, rules->gate.count_swap ? sample->swappable_bytes : 0),
+		added);
 }
 
 int governor_report_heap(Governor *g, Node *node, uint64_t id, uint64_t used_bytes,

@@ -97,8 +97,8 @@ struct Group {
 	uint64_t barrier_order; /* requests up to this one came before the barrier */
 	uint32_t n_earlier;     /* and this many of them still wait */
 	uint32_t n_acknowledged, n_failed, n_unasked;
-	const char *voided;     /* why the barrier no longer counts, or NULL */
-	bool took_part;         /* it has had a participant or a permit */
+	const char *voided; /* why the barrier no longer counts, or NULL */
+	bool took_part;     /* it has had a participant or a permit */
 };
 
 /* Totals over permits. */
@@ -135,7 +135,7 @@ struct Node {
 	Group *next_group; /* during a change of rules */
 	bool would_hold;
 	uint64_t silent_bytes, ceiling_bytes; /* reserved by holders here that do not; see room.c */
-	uint64_t silent_unused_bytes, unused_passed_up;
+	uint64_t silent_usage_bytes, silent_unused_bytes, unused_passed_up;
 	List in_silent;
 };
 
@@ -150,7 +150,7 @@ struct Pool {
 	bool retired;        /* the rules no longer name it */
 	uint32_t n_requests; /* of every kind */
 	List line, ready;    /* of Share, in order: all, and those with a grantable request */
-	uint64_t n_ready, ready_weight, ready_granted;
+	uint64_t n_ready, ready_weight, ready_granted, round;
 	List in_turn;
 };
 
@@ -257,7 +257,8 @@ bool node_is_within(const Node *node, const Node *top);
 Limit *limit_next_above(const Node *node, const Limit *previous);
 
 #define LIMIT_FOREACH_ABOVE(item, node)                                                            \
-	for (Limit *item = limit_next_above(node, NULL); item; (item) = limit_next_above(node, item))
+	for (Limit *item = limit_next_above(node, NULL); item;                                     \
+	     (item) = limit_next_above(node, item))
 
 static inline bool node_is_group(const Node *node)
 {

@@ -150,7 +150,8 @@ usec_t node_sample_interval(const Node *node)
 		return fast;
 	if (node->silent_bytes > 0 || protects)
 		LIMIT_FOREACH_ABOVE(limit, node)
-			if (limit->wanted_until > node->sampled_at || (protects && limit->gate.closed))
+			if (limit->wanted_until > node->sampled_at ||
+			    (protects && limit->gate.closed))
 				return fast;
 	if (own && own->gate.closed)
 		return own->gate.stuck || !node->populated ? slow : fast;

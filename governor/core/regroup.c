@@ -114,16 +114,18 @@ static int prepare(Governor *g, const Rules *rules)
 	NODE_FOREACH(node, g->root) {
 		GroupRules matched;
 
-		node->next_group = group_for(rules, node, node->parent ? node->parent->next_group : NULL,
-					     root_builtin, &matched);
+		node->next_group =
+			group_for(rules, node, node->parent ? node->parent->next_group : NULL,
+				  root_builtin, &matched);
 		if (!node->parent)
 			root_builtin = matched.builtin;
 	}
 	LIST_FOREACH(Request, request, &g->requests, in_governor) {
 		Node *node = request->node;
-		int r = node->next_group == node->group ? 0
-							: lane_ensure(g, node->next_group, request->pool,
-								      request->lane, false, &lane);
+		int r = node->next_group == node->group
+				? 0
+				: lane_ensure(g, node->next_group, request->pool, request->lane,
+					      false, &lane);
 
 		if (r < 0)
 			return r;

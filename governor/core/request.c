@@ -62,7 +62,8 @@ static size_t label_size(const char *label)
 
 static int request_new(Governor *g, const RequestSpec *spec, Pool *pool, bool capped, Request **ret)
 {
-	Request *request = calloc(1, sizeof(Request) + label_size(spec->lane) + label_size(spec->name));
+	Request *request =
+		calloc(1, sizeof(Request) + label_size(spec->lane) + label_size(spec->name));
 	char *storage;
 	int r = -ENOMEM;
 
@@ -155,7 +156,8 @@ static void lend(Governor *g, Request *request)
 
 	request->borrowed = true;
 	outer->borrower = request;
-	if (request->sizing == SIZING_STATED && is_counted(outer) && request->bytes > outer->bytes) {
+	if (request->sizing == SIZING_STATED && is_counted(outer) &&
+	    request->bytes > outer->bytes) {
 		outer->asked_bytes = request->bytes;
 		room_update(g, outer, request->bytes, outer->used_bytes);
 	}
@@ -213,9 +215,11 @@ void request_grant_express(Governor *g, Request *request)
 	} else if (!g->bypass) {
 		if (!request->node->group->rules.gate.observe || request_is_cordoned(g, request))
 			return;
-		/* Uncounted, or a group that is only observed could fill the pool for the others. */
-		request->observed = pool->n_granted >= pool->max ||
-				    request_judge(g, request, request->bytes).obstacle != OBSTACLE_NONE;
+		/* Uncounted, or a group that is only observed could fill the pool for the others.
+		 */
+		request->observed =
+			pool->n_granted >= pool->max ||
+			request_judge(g, request, request->bytes).obstacle != OBSTACLE_NONE;
 		if (request->observed)
 			EMIT(g, .kind = EVENT_WOULD_HOLD, .request = request);
 	}

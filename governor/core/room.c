@@ -13,12 +13,6 @@ uint64_t limit_committed_bytes(const Limit *limit)
 	return add_sat(limit->usage_bytes, limit->unseen_bytes + limit->node->below.unused_bytes);
 }
 
-/* Growth that reporting holders account for must not use up the silent ones' ceiling. */
-static uint64_t silent_usage(const Node *node)
-{
-	return sub_sat(node->sample.usage_bytes, node->below.used_bytes);
-}
-
 /* Differences are added modulo 2^64, so a decrease is a very large number. */
 static void add_up(Node *node, Holdings delta)
 {
@@ -39,7 +33,7 @@ static void add_up(Node *node, Holdings delta)
 static void update_silent(Governor *g, Node *node)
 {
 	uint64_t unused =
-		min_u64(sub_sat(node->ceiling_bytes, silent_usage(node)), node->silent_bytes);
+		min_u64(sub_sat(node->ceiling_bytes, node->silent_usage_bytes), node->silent_bytes);
 
 	add_up(node, (Holdings){ .unused_bytes = unused - node->silent_unused_bytes });
 	node->silent_unused_bytes = unused;
@@ -66,7 +60,7 @@ static void account(Governor *g, const Request *request, bool add)
 	if (request->reports)
 		return;
 	node->silent_bytes += sign * bytes;
-	node->ceiling_bytes = add ? max_u64(node->ceiling_bytes, silent_usage(node)) + bytes
+	node->ceiling_bytes = add ? max_u64(node->ceiling_bytes, node->silent_usage_bytes) + bytes
 				  : sub_sat(node->ceiling_bytes, bytes);
 	update_silent(g, node);
 }
@@ -100,6 +94,9 @@ void room_update(Governor *g, Request *request, uint64_t bytes, uint64_t used_by
 {
 	uint64_t grown = sub_sat(min_u64(used_bytes, request->bytes), request->used_bytes);
 
+	/* What it has used so far may already have been taken for the silent ones' growth. */
+	if (!request->reports)
+		request->node->ceiling_bytes += grown;
 	account(g, request, false);
 	request->reports = true;
 	request->bytes = bytes;
@@ -112,6 +109,8 @@ void room_note_sample(Governor *g, Node *node)
 {
 	uint64_t before = node->silent_unused_bytes;
 
+	/* Growth that reporting holders account for must not use up the silent ones' ceiling. */
+	node->silent_usage_bytes = sub_sat(node->sample.usage_bytes, node->below.used_bytes);
 	if (node->below.count > 0) {
 		update_silent(g, node);
 		note_growth(node, sub_sat(before, node->silent_unused_bytes));

@@ -9,6 +9,7 @@
 #include "core/internal.h"
 
 #define GRANT_COST_USEC ((int64_t)USEC_PER_SEC)
+#define SAVED_ROUNDS_MAX 64
 
 static int64_t quantum(const Share *share)
 {
@@ -47,6 +48,7 @@ void share_set_ready(Governor *g, Share *share, bool ready)
 			insert_ready(pool, share);
 		else
 			list_remove(&share->in_ready);
+		share->round = pool->round;
 		pool->n_ready += sign;
 		pool->ready_weight += sign * share->weight;
 		pool->ready_granted += sign * share->n_granted;
@@ -164,9 +166,30 @@ static bool is_candidate(const Share *share)
 	return share->n_granted * pool->ready_weight < (pool->ready_granted + 1) * share->weight;
 }
 
+static void top_up(Share *share, uint64_t rounds)
+{
+	share->credit_usec += (int64_t)rounds * quantum(share);
+	share->round += rounds;
+	share->pool->round = max_u64(share->pool->round, share->round);
+}
+
+/*
+ * Rounds go by while a share holds too many permits to be a candidate. Without their credit, the
+ * permit that is left over after an even split would mostly go to whoever holds it longest.
+ */
+static void catch_up(Share *share)
+{
+	uint64_t missed = sub_sat(share->pool->round, share->round + 1);
+	int64_t room = SAVED_ROUNDS_MAX - share->credit_usec / quantum(share);
+
+	share->credit_usec +=
+		(int64_t)min_u64(missed, room > 0 ? (uint64_t)room : 0) * quantum(share);
+	share->round += missed;
+}
+
 static void send_to_back(Governor *g, Share *share)
 {
-	share->credit_usec += quantum(share);
+	top_up(share, 1);
 	share->place = ++g->counter;
 	list_append(&share->pool->line, &share->in_line);
 	if (list_is_linked(&share->in_ready))
@@ -184,7 +207,7 @@ static void skip_rounds(Pool *pool)
 	if (rounds > 0)
 		LIST_FOREACH(Share, share, &pool->ready, in_ready)
 			if (is_candidate(share))
-				share->credit_usec += rounds * quantum(share);
+				top_up(share, (uint64_t)rounds);
 }
 
 static Share *first_candidate(const Pool *pool)
@@ -210,6 +233,7 @@ Request *pool_select(Governor *g, Pool *pool)
 
 		if (!request)
 			continue;
+		catch_up(share);
 		if (share->credit_usec > 0 || is_granted_on_arrival(g, request))
 			return request;
 		send_to_back(g, share);

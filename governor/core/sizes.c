@@ -96,8 +96,9 @@ static uint64_t guess(const Governor *g, const Request *request)
 	LIMIT_FOREACH_ABOVE(limit, request->node) {
 		uint64_t others = sub_sat(limit->usage_bytes, limit->node->below.used_bytes);
 		/* Holders that never end must not keep unknown jobs out for good. */
-		uint64_t halvings = sub_sat(g->now, max_u64(limit->turnover_at, request->arrived_at)) /
-				    limit->node->group->rules.gate.stuck_after;
+		uint64_t halvings =
+			sub_sat(g->now, max_u64(limit->turnover_at, request->arrived_at)) /
+			limit->node->group->rules.gate.stuck_after;
 
 		bytes = min_u64(bytes, mul_div(sub_sat(limit->resume_bytes, others), 4, 9) >>
 					       min_u64(halvings, 63));
@@ -158,8 +159,9 @@ uint64_t job_note_use(Governor *g, Request *request, uint64_t used_bytes)
 	fitted = max_u64(request->peak_bytes + request->peak_bytes / 4, least_size(request));
 	if (request->guessed && quiet >= max_u64(rise, SETTLE_MIN_USEC)) {
 		request->guessed = false;
-		return min_u64(request->bytes,
-			       job->n_runs > 0 ? max_u64(fitted, with_margin(job_peak(job))) : fitted);
+		return min_u64(request->bytes, job->n_runs > 0
+						       ? max_u64(fitted, with_margin(job_peak(job)))
+						       : fitted);
 	}
 	return used_bytes > request->bytes ? min_u64(fitted, BYTES_MAX) : request->bytes;
 }

@@ -37,7 +37,8 @@ static usec_t override_until(const json_t *override)
 	return until ? (usec_t)json_integer_value(until) : USEC_INFINITY;
 }
 
-static void publish(Config *config, const PolicyFiles *files, json_t *overrides, const Policy *policy)
+static void publish(Config *config, const PolicyFiles *files, json_t *overrides,
+		    const Policy *policy)
 {
 	config->manager->policy_files = files;
 	config->manager->overrides = overrides;
@@ -48,8 +49,9 @@ static void store(Config *config)
 {
 	json_t *files = config->observing ? json_null() : policy_files_to_json(config->files);
 	int r = record_write(config->records_fd, RECORD,
-			     json_pack("{s:o s:O s:I}", "files", files, "overrides", config->overrides,
-				       "bypass_until", json_count(config->bypass_until)));
+			     json_pack("{s:o s:O s:I}", "files", files, "overrides",
+				       config->overrides, "bypass_until",
+				       json_count(config->bypass_until)));
 
 	if (r < 0 && !config->unstored)
 		log_warning_errno(r, "Cannot store the policy, and will try again");
@@ -117,7 +119,8 @@ void config_set_bypass(Config *config, usec_t until)
 	Governor *g = config->manager->governor;
 
 	if (g->bypass != (until != 0))
-		log_notice(until ? "Bypass is on: nothing is held, paused or clamped" : "Bypass is off");
+		log_notice(until ? "Bypass is on: nothing is held, paused or clamped"
+				 : "Bypass is off");
 	config->bypass_until = until;
 	governor_set_bypass(g, until != 0, clock_now());
 	store(config);
@@ -306,7 +309,8 @@ void config_report(const Config *config, json_t *notes, json_t *degraded)
 {
 	if (config->problems.count > 0)
 		report_add(degraded, "The policy on disk is invalid, so %s: %s",
-			   config->observing ? "memgov only observes" : "an earlier one is in force",
+			   config->observing ? "memgov only observes"
+					     : "an earlier one is in force",
 			   config->problems.lines[0]);
 	if (config->unstored)
 		report_add(degraded, "Overrides cannot be stored, and would be lost in a restart.");

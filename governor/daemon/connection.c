@@ -117,8 +117,9 @@ int connection_refuse(Connection *connection, const char *name, const char *form
 
 int connection_fail(Connection *connection, int error)
 {
-	return connection_error(connection, "Failed",
-				json_pack("{s:s s:i}", "reason", strerror(-error), "errno", -error));
+	return connection_error(
+		connection, "Failed",
+		json_pack("{s:s s:i}", "reason", strerror(-error), "errno", -error));
 }
 
 void connection_defer(Connection *connection, CancelHandler cancel, void *userdata)
@@ -138,8 +139,9 @@ static void expel(Connection *connection, const char *reason)
 
 void connection_check_stall(Connection *connection, usec_t now)
 {
-	if (connection->closing || sub_sat(now, connection->stalled_at) <
-					   (connection->admin ? ADMIN_STALL_USEC : PUBLIC_STALL_USEC))
+	if (connection->closing ||
+	    sub_sat(now, connection->stalled_at) <
+		    (connection->admin ? ADMIN_STALL_USEC : PUBLIC_STALL_USEC))
 		return;
 	if (stream_backlog(&connection->stream) > 0)
 		connection_close(connection);

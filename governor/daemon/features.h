@@ -3,9 +3,9 @@
 
 #include "daemon/feature.h"
 
-extern const Feature feature_slots, feature_permits, feature_watch, feature_heaps, feature_drain, feature_participants,
-	feature_trim, feature_sizes, feature_config, feature_status, feature_journal,
-	feature_introspection;
+extern const Feature feature_slots, feature_permits, feature_watch, feature_heaps, feature_drain,
+	feature_participants, feature_trim, feature_sizes, feature_config, feature_status,
+	feature_journal, feature_introspection;
 extern const Feature __attribute__((weak)) feature_enforce, feature_monitor, feature_metrics,
 	feature_recorder;
 

@@ -37,17 +37,18 @@ static int method_get_description(Connection *connection, void *state, json_t *p
 		return 0;
 	FOREACH_ARRAY(interface, interfaces, ELEMENTSOF(interfaces))
 		if (streq(interface->name, name) && is_served(connection, name))
-			return connection_reply(
-				connection, json_pack("{s:s}", "description", interface->description));
+			return connection_reply(connection, json_pack("{s:s}", "description",
+								      interface->description));
 	return connection_error(connection, "InterfaceNotFound",
 				json_pack("{s:s}", "interface", name));
 }
 
 const Feature feature_introspection = {
 	.name = "introspection",
-	.methods = (const Method[]){
-		{ "org.varlink.service.GetInfo", method_get_info },
-		{ "org.varlink.service.GetInterfaceDescription", method_get_description },
-		{ 0 },
-	},
+	.methods =
+		(const Method[]){
+			{ "org.varlink.service.GetInfo", method_get_info },
+			{ "org.varlink.service.GetInterfaceDescription", method_get_description },
+			{ 0 },
+		},
 };

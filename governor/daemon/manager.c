@@ -81,7 +81,8 @@ void manager_settle(Manager *m)
 	sd_event_source_set_enabled(m->settle_source, SD_EVENT_OFF);
 
 	/* A timer that is left early costs one idle wake-up; moving it costs a call every time. */
-	deadline = m->unsettled ? clock_now() + TIMER_ACCURACY_USEC : governor_deadline(m->governor);
+	deadline =
+		m->unsettled ? clock_now() + TIMER_ACCURACY_USEC : governor_deadline(m->governor);
 	m->unsettled = false;
 	if (deadline < m->deadline &&
 	    manager_set_timer(m, &m->deadline_source, deadline, on_deadline, m) >= 0)

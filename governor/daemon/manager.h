@@ -38,7 +38,7 @@ struct Manager {
 	/* The policy in force and what it was built from. They change at EVENT_RULES_SET. */
 	const Policy *policy;
 	const PolicyFiles *policy_files; /* or NULL */
-	json_t *overrides; /* see config.h */
+	json_t *overrides;               /* see config.h */
 	unsigned n_cpus;
 
 	Config *config;
@@ -96,7 +96,8 @@ int manager_report(Manager *m, json_t **ret_notes, json_t **ret_degraded);
 bool manager_can_spare(const Manager *m, int fd);
 
 /* The destination, path and interface for a call to PID 1. */
-#define SYSTEMD_MANAGER "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
+#define SYSTEMD_MANAGER                                                                            \
+	"org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
 
 /* The system bus, on the event loop: make only asynchronous calls. -ENOENT without systemd. */
 int manager_bus(Manager *m, sd_bus **ret);

@@ -91,11 +91,13 @@ static void schedule(Cgroup *cgroup)
 
 static int limit_swappable(const Cgroup *cgroup, Sample *sample)
 {
-	uint64_t bytes = min_u64(sample->swappable_bytes, cgroup->manager->sampler->swap_free_bytes);
+	uint64_t bytes =
+		min_u64(sample->swappable_bytes, cgroup->manager->sampler->swap_free_bytes);
 
 	for (const Node *node = cgroup->node; bytes > 0 && node->parent; node = node->parent) {
 		uint64_t room;
-		int r = memory_read_swap_room(cgroup_of(node)->fd, &cgroup_of(node)->settings, &room);
+		int r = memory_read_swap_room(cgroup_of(node)->fd, &cgroup_of(node)->settings,
+					      &room);
 
 		if (r < 0)
 			return r;
@@ -169,7 +171,8 @@ static void adapt_floor(Cgroup *cgroup, uint64_t charged_bytes, uint64_t grown_b
 	cgroup->budget_floor_bytes =
 		grown_bytes >= charged_bytes / 4
 			? 0
-			: min_u64(2 * max_u64(cgroup->budget_floor_bytes, BUDGET_FLOOR_BYTES), most);
+			: min_u64(2 * max_u64(cgroup->budget_floor_bytes, BUDGET_FLOOR_BYTES),
+				  most);
 }
 
 static void announce_oom_kills(Cgroup *cgroup, uint64_t count)
@@ -178,8 +181,10 @@ static void announce_oom_kills(Cgroup *cgroup, uint64_t count)
 
 	snprintf(detail, sizeof(detail), "The kernel's OOM killer ended %ju %s.", (uintmax_t)count,
 		 count == 1 ? "process" : "processes");
-	manager_announce(cgroup->manager,
-			 &(Occurrence){ .kind = "oom-kill", .cgroup = cgroup, .detail = detail, .alarming = true });
+	manager_announce(cgroup->manager, &(Occurrence){ .kind = "oom-kill",
+							 .cgroup = cgroup,
+							 .detail = detail,
+							 .alarming = true });
 }
 
 void cgroup_sample(Cgroup *cgroup, usec_t now)
@@ -441,7 +446,9 @@ void sampler_free(Sampler *sampler)
 
 const char *sampler_sensing(const Sampler *sampler)
 {
-	return sampler->tripwire ? "bpf" : sampler->manager->has_memory_controller ? "poll" : "host";
+	return sampler->tripwire                         ? "bpf"
+	       : sampler->manager->has_memory_controller ? "poll"
+							 : "host";
 }
 
 void sampler_report(const Sampler *sampler, json_t *notes, json_t *degraded)

@@ -30,7 +30,8 @@ void report_hoarding(const Cgroup *cgroup, const char *reason)
 		manager_announce(cgroup->manager,
 				 &(Occurrence){ .kind = "hoarding",
 						.cgroup = cgroup_of(cgroup->node->group->node),
-						.detail = reason, .alarming = true });
+						.detail = reason,
+						.alarming = true });
 }
 
 static bool admit_operator(Connection *connection)
@@ -63,7 +64,8 @@ static bool admit_workload(Connection *connection)
 	cgroup = tree_find_nearest(m->tree, path);
 	group = cgroup_of(cgroup->node->group->node);
 	if (group->n_group_connections >= cap) {
-		snprintf(reason, sizeof(reason), "A group may have %ju connections.", (uintmax_t)cap);
+		snprintf(reason, sizeof(reason), "A group may have %ju connections.",
+			 (uintmax_t)cap);
 		report_hoarding(cgroup, reason);
 		connection_refuse(connection, "LimitExceeded", "%s", reason);
 		return false;
@@ -144,7 +146,8 @@ static int start_listener(Server *server, bool admin)
 	if (fd == -ENOENT)
 		fd = make_socket(m, name, admin ? 0600 : 0666);
 	r = fd < 0 ? fd
-		   : sd_event_add_io(m->event, &listener->source, fd, EPOLLIN, on_listener, listener);
+		   : sd_event_add_io(m->event, &listener->source, fd, EPOLLIN, on_listener,
+				     listener);
 	if (r < 0)
 		return log_error_errno(r, "Cannot listen on %s/%s", m->options.runtime_dir, name);
 	fd = -1;

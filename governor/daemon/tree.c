@@ -250,7 +250,8 @@ void cgroup_refresh_populated(Cgroup *cgroup)
 	if (r < 0)
 		rescan_later(cgroup->manager->tree, cgroup);
 	if ((r != 0) != cgroup->node->populated)
-		governor_set_populated(cgroup->manager->governor, cgroup->node, r != 0, clock_now());
+		governor_set_populated(cgroup->manager->governor, cgroup->node, r != 0,
+				       clock_now());
 }
 
 static void file_changed(Tree *tree, Cgroup *cgroup, const char *file)
@@ -372,7 +373,8 @@ Cgroup *tree_find_nearest(Tree *tree, const char *path)
 			break;
 		*(char *)mempcpy(name, path, length) = '\0';
 		/* ".." is how a cgroup outside our namespace is shown. */
-		child = streq(name, ".") || streq(name, "..") ? NULL : reconcile(tree, cgroup, name);
+		child = streq(name, ".") || streq(name, "..") ? NULL
+							      : reconcile(tree, cgroup, name);
 		if (!child)
 			break;
 		cgroup = child;
@@ -459,7 +461,8 @@ const char *cgroup_undrained_reason(Cgroup *cgroup)
 	/* inotify tells of a first process only some milliseconds later. */
 	if (cgroup->node->group->drained)
 		cgroup_refresh_populated(cgroup);
-	if (cgroup->node->group->drained && cgroup->depth > 0 && cgroup_is_populated(cgroup->fd) < 0)
+	if (cgroup->node->group->drained && cgroup->depth > 0 &&
+	    cgroup_is_populated(cgroup->fd) < 0)
 		return "the cgroup cannot be read";
 	return group_undrained_reason(cgroup->node->group);
 }

@@ -23,7 +23,8 @@ int policy_files_from_json(const json_t *array, PolicyFiles **ret)
 		const char *path, *text;
 		int r;
 
-		if (json_unpack(json_array_get(array, i), "{s:s s:s}", "path", &path, "text", &text) < 0)
+		if (json_unpack(json_array_get(array, i), "{s:s s:s}", "path", &path, "text",
+				&text) < 0)
 			return -EBADMSG;
 		r = policy_files_add(&files, path, text, strlen(text));
 		if (r < 0)

@@ -68,7 +68,8 @@ int memgov_gate_wait(memgov *client, uint64_t timeout_usec, memgov_cancel *cance
 /* A number that changes whenever the caller is asked to free memory. Costs no system call. */
 uint32_t memgov_gate_get_trims(memgov *client);
 
-/* A watch: the gate and requests to free memory, as events. It reconnects for as long as it lives. */
+/* A watch: the gate and requests to free memory, as events. It reconnects for as long as it lives.
+ */
 
 #define MEMGOV_EVENT_GATE 1        /* the gate has changed, or is known for the first time */
 #define MEMGOV_EVENT_TRIM 2        /* free what memory you can */

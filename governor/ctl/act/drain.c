@@ -17,10 +17,11 @@ static const char drain_help[] =
 	"Example:\n"
 	"  memgovctl drain ingest.service --max-wait 5min && systemctl stop ingest\n";
 
-static const char resume_help[] = "Usage: memgovctl resume CGROUP\n\n"
-				  "Lifts a group's cordon and barrier, and forgets its lost participants.\n\n"
-				  "Example:\n"
-				  "  memgovctl resume ingest.service\n";
+static const char resume_help[] =
+	"Usage: memgovctl resume CGROUP\n\n"
+	"Lifts a group's cordon and barrier, and forgets its lost participants.\n\n"
+	"Example:\n"
+	"  memgovctl resume ingest.service\n";
 
 static int follow(Admin *admin, usec_t max_wait, bool json)
 {
@@ -48,7 +49,8 @@ static int follow(Admin *admin, usec_t max_wait, bool json)
 	else if (reply_bool(last, "drained"))
 		cli_printf("%s is drained\n", reply_string(last, "cgroup"));
 	else
-		cli_error("%s is not drained: %s", reply_string(last, "cgroup"), reply_string(last, "reason"));
+		cli_error("%s is not drained: %s", reply_string(last, "cgroup"),
+			  reply_string(last, "reason"));
 	return reply_bool(last, "drained") ? EXIT_SUCCESS : r < 0 ? EXIT_TIMED_OUT : EXIT_FAILURE;
 }
 
@@ -78,7 +80,8 @@ static int drain(int argc, char *argv[])
 	if (r != CLI_GO_ON)
 		return r;
 	r = admin_send(&admin, "Drain",
-		       json_pack("{s:o s:b}", "cgroup", admin_name(argv[optind]), "cordon", cordon), true);
+		       json_pack("{s:o s:b}", "cgroup", admin_name(argv[optind]), "cordon", cordon),
+		       true);
 	return r < 0 ? admin_report(&admin, r) : follow(&admin, max_wait, json);
 }
 
@@ -88,8 +91,10 @@ static int resume(int argc, char *argv[])
 
 	if (r != CLI_GO_ON)
 		return r;
-	return admin_call("Resume", json_pack("{s:o}", "cgroup", admin_name(argv[optind])), NULL) < 0;
+	return admin_call("Resume", json_pack("{s:o}", "cgroup", admin_name(argv[optind])), NULL) <
+	       0;
 }
 
-const Command command_drain = { "drain", "hold a group's new work, and wait until none is left", drain };
+const Command command_drain = { "drain", "hold a group's new work, and wait until none is left",
+				drain };
 const Command command_resume = { "resume", "let a drained group work again", resume };

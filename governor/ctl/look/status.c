@@ -16,7 +16,8 @@ static const char help[] =
 
 static void add_size(Table *table, const json_t *entry, const char *field)
 {
-	table_add(table, "%s", reply_u64(entry, field) ? format_size(reply_u64(entry, field)).text : "");
+	table_add(table, "%s",
+		  reply_u64(entry, field) ? format_size(reply_u64(entry, field)).text : "");
 }
 
 static int print_section(const Table *table)
@@ -28,17 +29,21 @@ static int print_section(const Table *table)
 
 static int print_limits(const json_t *limits)
 {
-	_cleanup_table_ Table table = TABLE_INIT("LIMIT", "GATE", ">USED", ">OF", ">SHARE", ">RESERVED",
-						 ">STALL", ">ALLOC/S", ">OOM KILLS");
+	_cleanup_table_ Table table = TABLE_INIT("LIMIT", "GATE", ">USED", ">OF", ">SHARE",
+						 ">RESERVED", ">STALL", ">ALLOC/S", ">OOM KILLS");
 
 	REPLY_FOREACH(limit, limits) {
-		uint64_t usage = reply_u64(limit, "usage_bytes"), size = reply_u64(limit, "limit_bytes");
-		uint64_t stall = reply_u64(limit, "stall_ppm"), kills = reply_u64(limit, "oom_kills");
+		uint64_t usage = reply_u64(limit, "usage_bytes"),
+			 size = reply_u64(limit, "limit_bytes");
+		uint64_t stall = reply_u64(limit, "stall_ppm"),
+			 kills = reply_u64(limit, "oom_kills");
 		const char *kind = reply_string(limit, "kind");
 
-		table_add(&table, "%s%s", streq(kind, "host") ? "(host)" : reply_string(limit, "cgroup"),
+		table_add(&table, "%s%s",
+			  streq(kind, "host") ? "(host)" : reply_string(limit, "cgroup"),
 			  streq(kind, "heap") ? " (heap)" : "");
-		table_add(&table, "%s", reply_bool(limit, "stuck") ? "stuck" : reply_string(limit, "gate"));
+		table_add(&table, "%s",
+			  reply_bool(limit, "stuck") ? "stuck" : reply_string(limit, "gate"));
 		table_add(&table, "%s", format_size(usage).text);
 		table_add(&table, "%s", format_size(size).text);
 		table_add(&table, "%ju%%", (uintmax_t)mul_div(usage, 100, max_u64(size, 1)));
@@ -94,7 +99,8 @@ static int print_pools(const json_t *pools)
 
 	REPLY_FOREACH(pool, pools) {
 		table_add(&table, "%s", reply_string(pool, "name"));
-		table_add(&table, "%s", reply_has(pool, "max") ? format_u64(reply_u64(pool, "max")).text : "-");
+		table_add(&table, "%s",
+			  reply_has(pool, "max") ? format_u64(reply_u64(pool, "max")).text : "-");
 		table_add(&table, "%ju", (uintmax_t)reply_u64(pool, "granted"));
 		table_add(&table, "%ju", (uintmax_t)reply_u64(pool, "waiting"));
 	}
@@ -143,7 +149,8 @@ static int print_restraints(const json_t *restraints)
 	REPLY_FOREACH(restraint, restraints) {
 		table_add(&table, "%s", reply_string(restraint, "cgroup"));
 		table_add(&table, "%s%s%s", reply_bool(restraint, "observed") ? "would be " : "",
-			  reply_string(restraint, "kind"), reply_bool(restraint, "stuck") ? ", stuck" : "");
+			  reply_string(restraint, "kind"),
+			  reply_bool(restraint, "stuck") ? ", stuck" : "");
 		table_add(&table, "%s", format_duration(reply_u64(restraint, "age_usec")).text);
 		table_add(&table, "%s", reply_string(restraint, "reason"));
 	}
@@ -159,7 +166,8 @@ static int run(int argc, char *argv[])
 
 	if (r != CLI_GO_ON)
 		return r;
-	if (admin_call("GetStatus", json_pack("{s:o*}", "cgroup", cgroup ? admin_name(cgroup) : NULL),
+	if (admin_call("GetStatus",
+		       json_pack("{s:o*}", "cgroup", cgroup ? admin_name(cgroup) : NULL),
 		       &status) < 0)
 		return EXIT_FAILURE;
 	if (json)

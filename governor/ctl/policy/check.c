@@ -44,7 +44,8 @@ static int add_match(const char *name, void *userdata)
 
 	if (!node_is_group(walk->node))
 		return 0;
-	return json_array_append_new(json_object_get(walk->matches, name), json_string(walk->node->path));
+	return json_array_append_new(json_object_get(walk->matches, name),
+				     json_string(walk->node->path));
 }
 
 static int visit(const char *name, uint64_t id, void *userdata)
@@ -58,7 +59,8 @@ static int visit(const char *name, uint64_t id, void *userdata)
 	if (above->node && (fd < 0 || ++walk.depth > DEPTH_MAX))
 		return 0;
 	if (above->node)
-		snprintf(raw, sizeof(raw), "%s/%s", above->node->parent ? above->node->path : "", name);
+		snprintf(raw, sizeof(raw), "%s/%s", above->node->parent ? above->node->path : "",
+			 name);
 	text_escape_into(path, sizeof(path), raw);
 	walk.fd = fd;
 	r = governor_add_node(walk.governor, above->node, id, path, 1, &walk.node);
@@ -99,7 +101,8 @@ static void print_matches(json_t *matches)
 		if (count == 0)
 			cli_printf("[Group %s] matches no cgroup just now\n", name);
 		else
-			cli_printf("[Group %s] matches %zu cgroup%s\n", name, count, count == 1 ? "" : "s");
+			cli_printf("[Group %s] matches %zu cgroup%s\n", name, count,
+				   count == 1 ? "" : "s");
 		if (!builtin)
 			REPLY_FOREACH(cgroup, cgroups)
 				cli_printf("  %s\n", json_string_value(cgroup));
@@ -113,8 +116,9 @@ static int add_path(const char *path, const char *text, size_t size, void *userd
 
 static int print_json(const PolicyFiles *files, const Problems *problems, json_t *matches)
 {
-	_cleanup_json_ json_t *report = json_pack("{s:b s:[] s:[] s:O}", "valid", problems->count == 0,
-						  "files", "problems", "matches", matches);
+	_cleanup_json_ json_t *report =
+		json_pack("{s:b s:[] s:[] s:O}", "valid", problems->count == 0, "files", "problems",
+			  "matches", matches);
 	int r = policy_files_each(files, add_path, json_object_get(report, "files"));
 
 	FOREACH_ARRAY(line, problems->lines, problems->count)
@@ -139,7 +143,8 @@ static int run(int argc, char *argv[])
 	if (r < 0 && r != -EINVAL)
 		return EXIT_FAILURE;
 	if (r >= 0)
-		r = policy_build(files, NULL, 0, (unsigned)sysconf(_SC_NPROCESSORS_ONLN), &problems, &policy);
+		r = policy_build(files, NULL, 0, (unsigned)sysconf(_SC_NPROCESSORS_ONLN), &problems,
+				 &policy);
 	if (r >= 0)
 		r = find_matches(policy, matches);
 	if (r < 0 && problems.count == 0)

@@ -24,7 +24,8 @@ static int run(int argc, char *argv[])
 	if (json)
 		return cli_print_json(reply);
 	REPLY_FOREACH(setting, json_object_get(reply, "settings")) {
-		const char *key = reply_string(setting, "key"), *value = reply_string(setting, "value");
+		const char *key = reply_string(setting, "key"),
+			   *value = reply_string(setting, "value");
 		bool lapses = reply_has(setting, "expires_in_usec");
 
 		if (!streq(section, reply_string(setting, "section"))) {
@@ -35,9 +36,11 @@ static int run(int argc, char *argv[])
 		}
 		cli_printf("%s=%-*s  # %s%s%s\n", key, (int)sub_sat(32, strlen(key)), value,
 			   reply_string(setting, "origin"), lapses ? ", lapses in " : "",
-			   lapses ? format_duration(reply_u64(setting, "expires_in_usec")).text : "");
+			   lapses ? format_duration(reply_u64(setting, "expires_in_usec")).text
+				  : "");
 	}
 	return EXIT_SUCCESS;
 }
 
-const Command command_config = { "config", "show the policy in force, with each value's origin", run };
+const Command command_config = { "config", "show the policy in force, with each value's origin",
+				 run };

@@ -13,10 +13,11 @@ static const char set_help[] =
 	"  memgovctl set Governor.ThrottleAt=85% Governor.ResumeAt=80%\n"
 	"  memgovctl set --for 1h Pool.parser.Max=2 Group.ingest.Weight=4\n";
 
-static const char unset_help[] = "Usage: memgovctl unset SECTION.KEY...\n\n"
-				 "Removes overrides. Each key falls back to the files, then to its default.\n\n"
-				 "Example:\n"
-				 "  memgovctl unset Governor.ThrottleAt Governor.ResumeAt\n";
+static const char unset_help[] =
+	"Usage: memgovctl unset SECTION.KEY...\n\n"
+	"Removes overrides. Each key falls back to the files, then to its default.\n\n"
+	"Example:\n"
+	"  memgovctl unset Governor.ThrottleAt Governor.ResumeAt\n";
 
 static const char bypass_help[] =
 	"Usage: memgovctl bypass on|off [--for TIME]\n\n"
@@ -57,8 +58,8 @@ static int set(int argc, char *argv[])
 		if (!strchr(argv[i], '='))
 			return cli_usage_error(argv[0], "'%s' is not SECTION.KEY=VALUE", argv[i]);
 	return admin_call("Set",
-			  json_pack("{s:o s:O*}", "assignments", admin_names(argv + optind), "for_usec",
-				    duration),
+			  json_pack("{s:o s:O*}", "assignments", admin_names(argv + optind),
+				    "for_usec", duration),
 			  NULL) < 0;
 }
 
@@ -68,7 +69,8 @@ static int unset(int argc, char *argv[])
 
 	if (r != CLI_GO_ON)
 		return r;
-	return admin_call("Unset", json_pack("{s:o}", "keys", admin_names(argv + optind)), NULL) < 0;
+	return admin_call("Unset", json_pack("{s:o}", "keys", admin_names(argv + optind)), NULL) <
+	       0;
 }
 
 static int bypass(int argc, char *argv[])
@@ -82,9 +84,11 @@ static int bypass(int argc, char *argv[])
 	on = streq(argv[optind], "on");
 	if (!on && (duration || !streq(argv[optind], "off")))
 		return cli_usage_error(argv[0], "say on, on --for TIME, or off");
-	return admin_call("Bypass", json_pack("{s:b s:O*}", "enable", on, "for_usec", duration), NULL) < 0;
+	return admin_call("Bypass", json_pack("{s:b s:O*}", "enable", on, "for_usec", duration),
+			  NULL) < 0;
 }
 
 const Command command_set = { "set", "override keys of the policy", set };
 const Command command_unset = { "unset", "remove overrides", unset };
-const Command command_bypass = { "bypass", "the off switch: grant, open and thaw everything", bypass };
+const Command command_bypass = { "bypass", "the off switch: grant, open and thaw everything",
+				 bypass };

@@ -73,15 +73,18 @@ static bool sets_jobs(const char *word)
 void build_tool_warn(char *const argv[], bool fifo)
 {
 	const char *command = argv[0];
-	unsigned long version = is_ninja(command) || (is_make(command) && fifo) ? version_of(command) : 0;
+	unsigned long version =
+		is_ninja(command) || (is_make(command) && fifo) ? version_of(command) : 0;
 
 	if (is_make(command) || is_ninja(command) || streq(basename(command), "cmake"))
 		for (char *const *word = argv + 1; *word; word++)
 			if (sets_jobs(*word))
-				cli_notice("warning: with %s, %s ignores the jobserver; leave it out",
-					   *word, command);
+				cli_notice(
+					"warning: with %s, %s ignores the jobserver; leave it out",
+					*word, command);
 	if (is_ninja(command) && version > 0 && version < VERSION(1, 13))
-		cli_notice("warning: this ninja ignores the jobserver; 1.13 is the first to use it");
+		cli_notice(
+			"warning: this ninja ignores the jobserver; 1.13 is the first to use it");
 	else if (is_ninja(command) && !fifo)
 		cli_notice("warning: ninja ignores a jobserver unless it has --style fifo");
 	else if (is_make(command) && version > 0 && version < VERSION(4, 4))

@@ -34,7 +34,8 @@ bool meter_update(Meter *meter, pid_t root, bool count_root)
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
 	cost = usec_from_timespec(after) - usec_from_timespec(before);
 
-	steady = max_u64(now.bytes, meter->latest.bytes) - min_u64(now.bytes, meter->latest.bytes) < MIB;
+	steady = max_u64(now.bytes, meter->latest.bytes) - min_u64(now.bytes, meter->latest.bytes) <
+		 MIB;
 	meter->interval = steady ? min_u64(2 * meter->interval, METER_MAX_USEC) : METER_MIN_USEC;
 	meter->due_at = clock_now() + max_u64(meter->interval, METER_DUTY * cost);
 	meter->latest = now;

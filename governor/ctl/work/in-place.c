@@ -15,8 +15,8 @@ bool in_place_is_needed(void)
 	const char *text = getenv("SYSTEMD_EXEC_PID");
 	uint64_t pid;
 
-	return (getenv("NOTIFY_SOCKET") || getenv("LISTEN_FDS")) && text && parse_u64(text, &pid) >= 0 &&
-	       pid == (uint64_t)getpid();
+	return (getenv("NOTIFY_SOCKET") || getenv("LISTEN_FDS")) && text &&
+	       parse_u64(text, &pid) >= 0 && pid == (uint64_t)getpid();
 }
 
 /* Over a connection of its own, since the library leaves a permit to the process that took it. */
@@ -25,11 +25,12 @@ static void release(memgov *client, const char *id, const Meter *meter, bool mea
 	Channel channel;
 
 	channel_init(&channel, client);
-	channel_call(&channel,
-		     call_new("Release", json_pack("{s:s s:o*}", "permit", id, "peak_bytes",
-						   measured ? json_integer((json_int_t)meter->peak.bytes)
-							    : NULL)),
-		     deadline_after(RELEASE_TIMEOUT_USEC), NULL, NULL);
+	channel_call(
+		&channel,
+		call_new("Release",
+			 json_pack("{s:s s:o*}", "permit", id, "peak_bytes",
+				   measured ? json_integer((json_int_t)meter->peak.bytes) : NULL)),
+		deadline_after(RELEASE_TIMEOUT_USEC), NULL, NULL);
 }
 
 static _Noreturn void follow(pid_t pid, int pidfd, memgov *client, memgov_permit *permit,

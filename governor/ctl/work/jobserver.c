@@ -30,8 +30,8 @@ static const char help[] =
 	"  --memory SIZE    what one job needs; without this, that is learned\n"
 	"  --name KEY       what to learn the size under (default: the command's name)\n"
 	"  --pool POOL      the pool to take permits from (default: build)\n"
-	"  --style STYLE    pipe or fifo (default: whichever the command understands)\n" PATIENCE_HELP
-	"\nThe exit status is as for memgovctl run.\n\n"
+	"  --style STYLE    pipe or fifo (default: whichever the command "
+	"understands)\n" PATIENCE_HELP "\nThe exit status is as for memgovctl run.\n\n"
 	"Examples:\n"
 	"  memgovctl jobserver -- make\n"
 	"  memgovctl jobserver --memory 1G -- cargo build --release\n";
@@ -68,7 +68,8 @@ static int prepare_permit(Build *build, size_t index)
 	if (build->permits[index])
 		return 0;
 	/* One of a build's jobs is not the size of the whole under run. */
-	snprintf(name, sizeof(name), "jobserver:%s", build->name ? build->name : basename(build->argv[0]));
+	snprintf(name, sizeof(name), "jobserver:%s",
+		 build->name ? build->name : basename(build->argv[0]));
 	r = memgov_permit_new(build->client, build->pool, &permit);
 	if (r >= 0)
 		r = memgov_permit_set_name(permit, name);
@@ -125,9 +126,10 @@ static int ask_and_offer(Build *build, usec_t now)
 		}
 		build->n_held++;
 		if (!build->withdraw_at || !is_fifo(build))
-			build->withdraw_at = now + (!is_fifo(build) && now - build->asked_at > LOOK_USEC
-							    ? CONTENDED_OFFER_USEC
-							    : OFFER_USEC);
+			build->withdraw_at =
+				now + (!is_fifo(build) && now - build->asked_at > LOOK_USEC
+					       ? CONTENDED_OFFER_USEC
+					       : OFFER_USEC);
 		build->asked_at = 0;
 		if (!token_pipe_offer(&build->tokens))
 			give_back(build, 1, false);
@@ -158,8 +160,9 @@ static void report_use(Build *build)
 
 	memgov_permit_report_use(build->permits[0], n_busy > 1 ? use->largest_bytes : use->bytes);
 	for (size_t i = 1; i < build->n_held; i++)
-		memgov_permit_report_use(build->permits[i],
-					 i < n_busy ? (use->bytes - use->largest_bytes) / (n_busy - 1) : 0);
+		memgov_permit_report_use(
+			build->permits[i],
+			i < n_busy ? (use->bytes - use->largest_bytes) / (n_busy - 1) : 0);
 }
 
 static void serve(Build *build, Child *child, int news_fd)
@@ -182,20 +185,23 @@ static void serve(Build *build, Child *child, int news_fd)
 			report_use(build);
 	}
 	if (child->status == 0)
-		memgov_permit_set_outcome(build->permits[0], build->meter.peak.largest_bytes, false);
+		memgov_permit_set_outcome(build->permits[0], build->meter.peak.largest_bytes,
+					  false);
 }
 
 static int run_build(Build *build, Child *child)
 {
-	bool fifo = build->style ? streq(build->style, "fifo") : build_tool_wants_fifo(build->argv[0]);
+	bool fifo =
+		build->style ? streq(build->style, "fifo") : build_tool_wants_fifo(build->argv[0]);
 	/* Edge-triggered, since a FIFO with an offer in it is readable all the time. */
 	struct epoll_event written = { .events = EPOLLIN | EPOLLET };
 	_cleanup_close_ int news_fd = epoll_create1(EPOLL_CLOEXEC);
 	int r = token_pipe_open(&build->tokens, fifo);
 
 	build_tool_warn(build->argv, fifo);
-	if (r >= 0 && epoll_ctl(news_fd, EPOLL_CTL_ADD,
-				fifo ? build->tokens.offer_fd : build->tokens.return_fd, &written) < 0)
+	if (r >= 0 &&
+	    epoll_ctl(news_fd, EPOLL_CTL_ADD,
+		      fifo ? build->tokens.offer_fd : build->tokens.return_fd, &written) < 0)
 		r = negative_errno();
 	if (r >= 0)
 		r = build_tool_set_environment(build->tokens.auth);
@@ -235,7 +241,8 @@ static int run(int argc, char *argv[])
 		PATIENCE_OPTIONS,
 		{ 0 },
 	};
-	_cleanup_(build_done) Build build = { .pool = "build", .patience = PATIENCE_DEFAULT, .n_held = 1 };
+	_cleanup_(build_done)
+		Build build = { .pool = "build", .patience = PATIENCE_DEFAULT, .n_held = 1 };
 	Child child = { .pid = -1 };
 	int r;
 
@@ -260,4 +267,5 @@ static int run(int argc, char *argv[])
 	return child_exit_status(&child);
 }
 
-const Command command_jobserver = { "jobserver", "run a build with as many jobs as memory allows", run };
+const Command command_jobserver = { "jobserver", "run a build with as many jobs as memory allows",
+				    run };

@@ -109,7 +109,8 @@ static int run_once(Job *job, memgov_permit *permit, Child *child)
 	child_done(child);
 
 	/* The kernel's high-water mark catches a spike between two measurements. */
-	peak = max_u64(meter.peak.bytes, sub_sat(child->max_resident_bytes, meter.peak.mapped_bytes));
+	peak = max_u64(meter.peak.bytes,
+		       sub_sat(child->max_resident_bytes, meter.peak.mapped_bytes));
 	oom_killed = was_oom_killed(child, &meter, kills_before);
 	/* A job that failed early says nothing of its size. */
 	if (measure && (child->status == 0 || oom_killed))

@@ -6,8 +6,8 @@
 #include <stddef.h>
 
 typedef struct TokenPipe {
-	int offer_fd;    /* tokens are written here, and read back if nobody takes them */
-	int return_fd;   /* used tokens come back here; -1 with a FIFO, where they mix with offers */
+	int offer_fd;  /* tokens are written here, and read back if nobody takes them */
+	int return_fd; /* used tokens come back here; -1 with a FIFO, where they mix with offers */
 	int inherited_fds[2];
 	char folder[PATH_MAX], auth[PATH_MAX + 16]; /* auth: for --jobserver-auth= */
 } TokenPipe;

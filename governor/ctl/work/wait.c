@@ -31,7 +31,8 @@ static int wait_for_gate(memgov *client, memgov_watch *watch, Wait *wait)
 	for (;;) {
 		usec_t slice = wait_slice(wait);
 		/* However short --max-wait is, the daemon gets to answer once. */
-		int events = memgov_watch_poll(watch, slice || known ? slice : FIRST_ANSWER_USEC, NULL);
+		int events =
+			memgov_watch_poll(watch, slice || known ? slice : FIRST_ANSWER_USEC, NULL);
 
 		if (events < 0)
 			return events;
@@ -58,7 +59,8 @@ static int run(int argc, char *argv[])
 	for (int option; (option = cli_next_option(argc, argv, options)) >= 0;)
 		if (patience_parse_option(&patience, option) < 0)
 			return cli_help_or_usage(option, help) ? EXIT_OWN_FAILURE : EXIT_SUCCESS;
-	if (cli_check_arguments(argc, argv, 0, 0) != CLI_GO_ON || patience_connect(&patience, &client) < 0)
+	if (cli_check_arguments(argc, argv, 0, 0) != CLI_GO_ON ||
+	    patience_connect(&patience, &client) < 0)
 		return EXIT_OWN_FAILURE;
 	wait = wait_begin(&patience);
 	r = memgov_watch_new(client, &watch);

@@ -26,7 +26,10 @@ typedef struct Patience {
 
 #define PATIENCE_OPTIONS                                                                           \
 	{ "max-wait", required_argument, NULL, 'w' }, { "best-effort", no_argument, NULL, 'b' },   \
-		{ "quiet", no_argument, NULL, 'q' }, { "help", no_argument, NULL, 'h' }
+		{ "quiet", no_argument, NULL, 'q' },                                               \
+	{                                                                                          \
+		"help", no_argument, NULL, 'h'                                                     \
+	}
 
 #define PATIENCE_HELP                                                                              \
 	"  --max-wait TIME  give up with status 124 after waiting this long\n"                     \

@@ -46,7 +46,8 @@ static void settle(Manager *m, void *state)
 	LIST_FOREACH(Follower, follower, &((Drains *)state)->followers, in_drains) {
 		const char *reason = cgroup_undrained_reason(cgroup_of(follower->group->node));
 
-		if (!reason || group_drain_is_hopeless(follower->group) || !follower->connection->more) {
+		if (!reason || group_drain_is_hopeless(follower->group) ||
+		    !follower->connection->more) {
 			finish(follower, reason);
 		} else if (reason != follower->told) {
 			follower->told = reason;
@@ -141,9 +142,10 @@ const Feature feature_drain = {
 	.stop = stop,
 	.event = on_event,
 	.settle = settle,
-	.methods = (const Method[]){
-		{ "io.memgov.Admin.Drain", method_drain },
-		{ "io.memgov.Admin.Resume", method_resume },
-		{ 0 },
-	},
+	.methods =
+		(const Method[]){
+			{ "io.memgov.Admin.Drain", method_drain },
+			{ "io.memgov.Admin.Resume", method_resume },
+			{ 0 },
+		},
 };

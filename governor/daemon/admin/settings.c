@@ -15,9 +15,10 @@ typedef struct Listing {
 static int list_setting(const Setting *setting, void *userdata)
 {
 	const Listing *listing = userdata;
-	const json_t *override = setting->override_key ? json_object_get(listing->manager->overrides,
-									 setting->override_key)
-						       : NULL;
+	const json_t *override =
+		setting->override_key
+			? json_object_get(listing->manager->overrides, setting->override_key)
+			: NULL;
 	const json_t *until = json_object_get(override, "until");
 
 	return json_array_append_new(
@@ -69,16 +70,16 @@ static int method_reload(Connection *connection, void *state, json_t *parameters
 static int add_override(json_t *overrides, const char *assignment, usec_t until, Problems *problems)
 {
 	const char *equals = strchrnul(assignment, '=');
-	_cleanup_free_ char *typed = strndup(assignment, (size_t)(equals - assignment)), *key = NULL;
+	_cleanup_free_ char *typed = strndup(assignment, (size_t)(equals - assignment)),
+			    *key = NULL;
 	int r = typed ? policy_key_normalize(typed, problems, &key) : -ENOMEM;
 
 	if (r < 0)
 		return r;
 	if (json_object_set_new(overrides, key,
-				until == USEC_INFINITY
-					? json_pack("{s:s}", "value", equals + 1)
-					: json_pack("{s:s s:I}", "value", equals + 1, "until",
-						    json_count(until))) < 0)
+				until == USEC_INFINITY ? json_pack("{s:s}", "value", equals + 1)
+						       : json_pack("{s:s s:I}", "value", equals + 1,
+								   "until", json_count(until))) < 0)
 		return -ENOMEM;
 	return 0;
 }
@@ -92,7 +93,8 @@ static int method_set(Connection *connection, void *state, json_t *parameters)
 	json_t *assignments = NULL;
 	int r = overrides ? 0 : -ENOMEM;
 
-	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRINGS, "assignments", &assignments),
+	if (!CONNECTION_PARSE(connection, parameters,
+			      REQUIRED(STRINGS, "assignments", &assignments),
 			      OPTIONAL(NUMBER, "for_usec", &duration)))
 		return 0;
 	until = add_sat(clock_now(), duration);
@@ -128,7 +130,8 @@ static int method_unset(Connection *connection, void *state, json_t *parameters)
 	for (size_t i = 0; r >= 0 && i < json_array_size(keys); i++) {
 		_cleanup_free_ char *key = NULL;
 
-		r = policy_key_normalize(json_string_value(json_array_get(keys, i)), &problems, &key);
+		r = policy_key_normalize(json_string_value(json_array_get(keys, i)), &problems,
+					 &key);
 		if (r >= 0)
 			json_object_del(overrides, key);
 	}
@@ -173,12 +176,13 @@ const Feature feature_config = {
 	.restore = restore,
 	.tick = tick,
 	.report = report,
-	.methods = (const Method[]){
-		{ "io.memgov.Admin.GetConfig", method_get_config },
-		{ "io.memgov.Admin.Reload", method_reload },
-		{ "io.memgov.Admin.Set", method_set },
-		{ "io.memgov.Admin.Unset", method_unset },
-		{ "io.memgov.Admin.Bypass", method_bypass },
-		{ 0 },
-	},
+	.methods =
+		(const Method[]){
+			{ "io.memgov.Admin.GetConfig", method_get_config },
+			{ "io.memgov.Admin.Reload", method_reload },
+			{ "io.memgov.Admin.Set", method_set },
+			{ "io.memgov.Admin.Unset", method_unset },
+			{ "io.memgov.Admin.Bypass", method_bypass },
+			{ 0 },
+		},
 };

@@ -21,9 +21,10 @@ static json_t *describe_limit(const Limit *limit)
 		    entry, json_pack("{s:I s:I s:I s:o s:I s:b}", "id", json_count(limit->id),
 				     "reserved_bytes", json_count(limit->node->below.unused_bytes),
 				     "stall_ppm", json_count(limit->stall_ppm),
-				     "allocation_bytes_per_second", heap ? json_null() : rate_of(limit->node),
-				     "oom_kills", json_count(heap ? 0 : limit->node->sample.oom_kills),
-				     "stuck", limit->gate.stuck)) < 0)
+				     "allocation_bytes_per_second",
+				     heap ? json_null() : rate_of(limit->node), "oom_kills",
+				     json_count(heap ? 0 : limit->node->sample.oom_kills), "stuck",
+				     limit->gate.stuck)) < 0)
 		return NULL;
 	return TAKE_PTR(entry);
 }
@@ -35,22 +36,24 @@ static json_t *describe_group(const Governor *g, const Group *group)
 	Explanation why;
 
 	node_explain(g, node, &why);
-	return json_pack("{s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:b s:s?}", "cgroup",
-			 node->path, "id", json_count(node->id), "section", group->rules.name, "gate",
-			 gate_word(node->held), "reason", node->held ? why.text : NULL, "weight",
-			 json_count(group->rules.weight), "observe", group->rules.gate.observe,
-			 "granted", json_count(group->n_granted), "waiting",
-			 json_count(group->n_waiting), "reserved_bytes",
-			 json_count(group->reserved_bytes), "allocation_bytes_per_second",
-			 rate_of(node), "participants", json_count(group->n_participants), "cordoned",
-			 group->cordoned, "draining", group->barrier != 0, "drained", !undrained, "drained_reason", undrained);
+	return json_pack("{s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:b s:s?}",
+			 "cgroup", node->path, "id", json_count(node->id), "section",
+			 group->rules.name, "gate", gate_word(node->held), "reason",
+			 node->held ? why.text : NULL, "weight", json_count(group->rules.weight),
+			 "observe", group->rules.gate.observe, "granted",
+			 json_count(group->n_granted), "waiting", json_count(group->n_waiting),
+			 "reserved_bytes", json_count(group->reserved_bytes),
+			 "allocation_bytes_per_second", rate_of(node), "participants",
+			 json_count(group->n_participants), "cordoned", group->cordoned, "draining",
+			 group->barrier != 0, "drained", !undrained, "drained_reason", undrained);
 }
 
 static json_t *describe_pool(const Pool *pool)
 {
 	return json_pack("{s:s s:o s:I s:I}", "name", pool->name, "max",
-			 pool->max == COUNT_UNLIMITED ? json_null() : json_integer(pool->max), "granted",
-			 json_count(pool->n_granted), "waiting", json_count(pool->n_waiting));
+			 pool->max == COUNT_UNLIMITED ? json_null() : json_integer(pool->max),
+			 "granted", json_count(pool->n_granted), "waiting",
+			 json_count(pool->n_waiting));
 }
 
 static json_t *describe_permit(const Governor *g, const Request *r, usec_t now)
@@ -64,13 +67,14 @@ static json_t *describe_permit(const Governor *g, const Request *r, usec_t now)
 			 r->pool->name, "lane", r->lane, "name", r->name, "reserved_bytes",
 			 json_count(r->bytes), "used_bytes", json_count(r->used_bytes), "granted",
 			 r->granted, "borrowed", r->borrowed, "age_usec",
-			 json_count(sub_sat(now, r->granted ? r->granted_at : r->arrived_at)), "reason",
-			 r->granted ? NULL : why.text);
+			 json_count(sub_sat(now, r->granted ? r->granted_at : r->arrived_at)),
+			 "reason", r->granted ? NULL : why.text);
 }
 
 static int fill(const Governor *g, const Node *focus, json_t *status)
 {
-	json_t *limits = json_object_get(status, "limits"), *groups = json_object_get(status, "groups");
+	json_t *limits = json_object_get(status, "limits"),
+	       *groups = json_object_get(status, "groups");
 	usec_t now = clock_now();
 	int r = 0;
 
@@ -113,8 +117,9 @@ static int method_get_status(Connection *connection, void *state, json_t *parame
 	if (r < 0)
 		return r;
 	status = json_pack("{s:s s:s s:O s:O s:b s:[] s:[] s:[] s:[]}", "version", MEMGOV_VERSION,
-			   "sensing", sampler_sensing(m->sampler), "notes", notes, "degraded", degraded,
-			   "bypass", m->governor->bypass, "limits", "groups", "pools", "permits");
+			   "sensing", sampler_sensing(m->sampler), "notes", notes, "degraded",
+			   degraded, "bypass", m->governor->bypass, "limits", "groups", "pools",
+			   "permits");
 	r = fill(m->governor, focus->node, status);
 	return r < 0 ? r : connection_reply(connection, TAKE_PTR(status));
 }

@@ -58,6 +58,7 @@ void blame_format(const Blame *blame, char *text, size_t size)
 
 	text[0] = '\0';
 	for (size_t i = 0; i < blame->count && length < size; i++)
-		length += (size_t)snprintf(text + length, size - length, "%s%s (%s)", i > 0 ? ", " : "",
-					   blame->nodes[i]->path, format_size(usage(blame->nodes[i])).text);
+		length += (size_t)snprintf(text + length, size - length, "%s%s (%s)",
+					   i > 0 ? ", " : "", blame->nodes[i]->path,
+					   format_size(usage(blame->nodes[i])).text);
 }

@@ -10,7 +10,8 @@ typedef struct Blame {
 	size_t count;
 } Blame;
 
-/* Reads cgroups, so never from an event hook. Names workloads rather than the slices around them. */
+/* Reads cgroups, so never from an event hook. Names workloads rather than the slices around them.
+ */
 Blame blame_find(const Limit *limit);
 /* "/a.slice/x.service (300M), /a.slice/y.service (12M)" */
 void blame_format(const Blame *blame, char *text, size_t size);

@@ -51,7 +51,8 @@ static void log_stuck(const Limit *limit, const Blame *blame)
 	blame_format(blame, users, sizeof(users));
 	snprintf(message, sizeof(message), "The gate of %s is stuck at %s of %s%s%s",
 		 limit_name(limit).text, format_size(limit->usage_bytes).text,
-		 format_size(limit->limit_bytes).text, *users ? "; the memory is held by " : "", users);
+		 format_size(limit->limit_bytes).text, *users ? "; the memory is held by " : "",
+		 users);
 	log_gate(limit, LOG_WARNING, "stuck", message);
 }
 
@@ -60,7 +61,8 @@ static void on_event(Manager *m, void *state, const Event *event)
 	const Limit *limit = event->limit;
 	Journal *journal = state;
 
-	if (event->kind != EVENT_GATE_CHANGED && !(event->kind == EVENT_GATE_STUCK && limit->gate.stuck))
+	if (event->kind != EVENT_GATE_CHANGED &&
+	    !(event->kind == EVENT_GATE_STUCK && limit->gate.stuck))
 		return;
 	/* A workload can move its own heap's gate as often as it likes. */
 	if (limit->kind == LIMIT_HEAP && !log_limit_allows(&journal->heap_limit))
@@ -115,7 +117,8 @@ static void tick(Manager *m, void *state)
 		n_granted += pool->n_granted;
 		n_waiting += pool->n_waiting;
 	}
-	snprintf(status, sizeof(status), "STATUS=%s%zu of %zu gates closed, %zu granted, %zu waiting; sensing: %s",
+	snprintf(status, sizeof(status),
+		 "STATUS=%s%zu of %zu gates closed, %zu granted, %zu waiting; sensing: %s",
 		 g->bypass ? "Bypassed. " : "", n_closed, n_limits, n_granted, n_waiting,
 		 sampler_sensing(m->sampler));
 	/* Only on a change, since a busy PID 1 makes this block. */
@@ -129,8 +132,8 @@ static int restore(Manager *m, void *state)
 	_cleanup_json_ json_t *notes = NULL, *degraded = NULL;
 	int r = manager_report(m, &notes, &degraded);
 
-	log_info("memgovd " MEMGOV_VERSION " follows %zu cgroups; sensing: %s", m->governor->nodes.count,
-		 sampler_sensing(m->sampler));
+	log_info("memgovd " MEMGOV_VERSION " follows %zu cgroups; sensing: %s",
+		 m->governor->nodes.count, sampler_sensing(m->sampler));
 	for (size_t i = 0; i < json_array_size(notes); i++)
 		log_notice("%s", json_string_value(json_array_get(notes, i)));
 	tick(m, state);
@@ -143,7 +146,8 @@ static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
 		report_add(notes, "There is no systemd here, so TrimUnit= does nothing and nothing "
 				  "restarts the daemon unless its supervisor does.");
 	if (geteuid() != 0)
-		report_add(notes, "Running without root, so only this user's cgroups can be acted on.");
+		report_add(notes,
+			   "Running without root, so only this user's cgroups can be acted on.");
 }
 
 const Feature feature_journal = {

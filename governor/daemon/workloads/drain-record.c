@@ -48,8 +48,8 @@ static int restore_one(const char *name, json_t *record, void *userdata)
 	}
 	group = cgroup->node->group;
 	/* A record that cannot be read may have named participants. */
-	if (json_unpack(record, "{s:b s:i s:i}", "cordoned", &cordoned, "participants", &count, "lost",
-			&lost) < 0 ||
+	if (json_unpack(record, "{s:b s:i s:i}", "cordoned", &cordoned, "participants", &count,
+			"lost", &lost) < 0 ||
 	    count < 0 || lost < 0) {
 		count = 0;
 		lost = 1;

@@ -60,8 +60,8 @@ static int join(Member *member, const char *name)
 	if (r >= 0)
 		r = map_put_string(&members->by_token, member->token.text, member);
 	if (r >= 0)
-		r = governor_join(member->connection->manager->governor, node, ++members->last_id, name,
-				  clock_now(), &member->participant);
+		r = governor_join(member->connection->manager->governor, node, ++members->last_id,
+				  name, clock_now(), &member->participant);
 	if (r < 0)
 		return r;
 	member->participant->userdata = member;
@@ -114,7 +114,8 @@ static int method_acknowledge(Connection *connection, void *state, json_t *param
 	uint64_t flush = 0;
 
 	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "participant", &token),
-			      REQUIRED(NUMBER, "flush", &flush), OPTIONAL(STRING, "failure", &failure)))
+			      REQUIRED(NUMBER, "flush", &flush),
+			      OPTIONAL(STRING, "failure", &failure)))
 		return 0;
 	member = find(connection, state, token);
 	if (!member)
@@ -144,7 +145,8 @@ static int method_begin_work(Connection *connection, void *state, json_t *parame
 
 	if (!member)
 		return 0;
-	if (governor_begin_work(connection->manager->governor, member->participant, clock_now()) < 0)
+	if (governor_begin_work(connection->manager->governor, member->participant, clock_now()) <
+	    0)
 		return connection_error(connection, "Cordoned", json_object());
 	return connection_reply(connection, json_object());
 }
@@ -217,11 +219,12 @@ const Feature feature_participants = {
 	.stop = stop,
 	.event = on_event,
 	.settle = settle,
-	.methods = (const Method[]){
-		{ "io.memgov.Join", method_join },
-		{ "io.memgov.Acknowledge", method_acknowledge },
-		{ "io.memgov.BeginWork", method_begin_work },
-		{ "io.memgov.Leave", method_leave },
-		{ 0 },
-	},
+	.methods =
+		(const Method[]){
+			{ "io.memgov.Join", method_join },
+			{ "io.memgov.Acknowledge", method_acknowledge },
+			{ "io.memgov.BeginWork", method_begin_work },
+			{ "io.memgov.Leave", method_leave },
+			{ 0 },
+		},
 };

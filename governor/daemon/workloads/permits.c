@@ -17,7 +17,8 @@ static int refuse(Connection *connection, int error, const char *pool, uint64_t 
 	Explanation why;
 
 	if (error == -ENOENT)
-		return connection_error(connection, "UnknownPool", json_pack("{s:s}", "pool", pool));
+		return connection_error(connection, "UnknownPool",
+					json_pack("{s:s}", "pool", pool));
 	if (error == -EFBIG) {
 		size_explain(connection->manager->governor, connection->cgroup->node, bytes, &why);
 		return connection_refuse(connection, "TooLarge", "%s", why.text);
@@ -73,13 +74,16 @@ static int method_acquire(Connection *connection, void *state, json_t *parameter
 
 	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(LABEL, "pool", pool),
 			      OPTIONAL(LABEL, "lane", lane), OPTIONAL(LABEL, "name", name),
-			      OPTIONAL(NUMBER, "bytes", &spec.bytes), OPTIONAL(BOOL, "learn", &learn),
+			      OPTIONAL(NUMBER, "bytes", &spec.bytes),
+			      OPTIONAL(BOOL, "learn", &learn),
 			      OPTIONAL(BOOL, "catch_up", &spec.catch_up),
 			      OPTIONAL(STRING, "outer", &outer), OPTIONAL(BOOL, "wait", &may_wait)))
 		return 0;
 	if (connection->ticket && connection->ticket->request)
 		return connection_error(connection, "AlreadyHolding", json_object());
-	spec.sizing = learn ? SIZING_LEARNED : spec.bytes == UINT64_MAX ? SIZING_POOL : SIZING_STATED;
+	spec.sizing = learn                      ? SIZING_LEARNED
+		      : spec.bytes == UINT64_MAX ? SIZING_POOL
+						 : SIZING_STATED;
 	if (spec.bytes == UINT64_MAX)
 		spec.bytes = 0;
 	lender = map_get_string(&permits->by_permit, outer);
@@ -267,10 +271,11 @@ const Feature feature_permits = {
 	.settle = settle,
 	.tick = tick,
 	.disconnected = disconnected,
-	.methods = (const Method[]){
-		{ "io.memgov.Acquire", method_acquire },
-		{ "io.memgov.ReportUse", method_report_use },
-		{ "io.memgov.Release", method_release },
-		{ 0 },
-	},
+	.methods =
+		(const Method[]){
+			{ "io.memgov.Acquire", method_acquire },
+			{ "io.memgov.ReportUse", method_report_use },
+			{ "io.memgov.Release", method_release },
+			{ 0 },
+		},
 };

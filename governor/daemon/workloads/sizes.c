@@ -34,11 +34,12 @@ typedef struct Store {
 
 static int print_size(const LearnedSize *size, void *userdata)
 {
-	_cleanup_json_ json_t *line =
-		json_pack("{s:s s:s s:I s:I}", "group", size->group, "name", size->name, "peak_bytes",
-			  json_count(size->peak_bytes), "runs", json_count(size->n_runs));
+	_cleanup_json_ json_t *line = json_pack(
+		"{s:s s:s s:I s:I}", "group", size->group, "name", size->name, "peak_bytes",
+		json_count(size->peak_bytes), "runs", json_count(size->n_runs));
 
-	return json_dumpf(line, userdata, JSON_COMPACT) < 0 || fputc('\n', userdata) < 0 ? -ENOMEM : 0;
+	return json_dumpf(line, userdata, JSON_COMPACT) < 0 || fputc('\n', userdata) < 0 ? -ENOMEM
+											 : 0;
 }
 
 static void *write_store(void *userdata)
@@ -133,7 +134,8 @@ static int load(Manager *m, const Store *store)
 			r = 0;
 	}
 	if (n_damaged > 0)
-		log_warning("Skipped %zu damaged lines of %s/" STORE, n_damaged, m->options.state_dir);
+		log_warning("Skipped %zu damaged lines of %s/" STORE, n_damaged,
+			    m->options.state_dir);
 	return r == -EPROTONOSUPPORT ? r : 0;
 }
 
@@ -167,7 +169,8 @@ static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
 
 	if (error < 0)
 		report_add(notes, "Learned sizes are not kept in %s: %s.", m->options.state_dir,
-			   error == -EPROTONOSUPPORT ? "a later release wrote them" : strerror(-error));
+			   error == -EPROTONOSUPPORT ? "a later release wrote them"
+						     : strerror(-error));
 }
 
 const Feature feature_sizes = {

@@ -42,8 +42,8 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
 	Slot *slot = touched;
 
 	if ((uintptr_t)info->si_addr - (uintptr_t)slot >= sizeof(Slot) ||
-	    mmap(slot, sizeof(Slot), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
-		 -1, 0) == MAP_FAILED)
+	    mmap(slot, sizeof(Slot), PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
 		signal(SIGBUS, SIG_DFL);
 }
 
@@ -210,7 +210,8 @@ static int start(Manager *m, void *state)
 	slots->manager = m;
 	slots->dir_fd = dir_ensure_at(m->public_fd, SLOTS_DIR, 0711);
 	slots->records_fd = records_open(m->runtime_fd, "slots");
-	sigaction(SIGBUS, &(struct sigaction){ .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO },
+	sigaction(SIGBUS,
+		  &(struct sigaction){ .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO },
 		  NULL);
 	return slots->dir_fd < 0 ? slots->dir_fd : slots->records_fd;
 }

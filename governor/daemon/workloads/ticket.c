@@ -119,11 +119,12 @@ static json_t *describe(const Ticket *ticket)
 	const Ticket *outer = r->outer ? r->outer->userdata : NULL;
 
 	return json_pack("{s:s s:I s:o s:i s:s s:s* s:s* s:b s:I s:b s:s* s:b s:I}", "permit",
-			 ticket->permit.text, "id", json_count(r->id), "cgroups", cgroup_ids(r->node),
-			 "pid", ticket->pid, "pool", r->pool->name, "lane", r->lane, "name", r->name,
-			 "learn", r->sizing == SIZING_LEARNED, "bytes", json_count(r->bytes),
-			 "catch_up", r->catch_up, "outer", outer ? outer->permit.text : NULL,
-			 "borrowed", r->borrowed, "granted_at", json_count(r->granted_at));
+			 ticket->permit.text, "id", json_count(r->id), "cgroups",
+			 cgroup_ids(r->node), "pid", ticket->pid, "pool", r->pool->name, "lane",
+			 r->lane, "name", r->name, "learn", r->sizing == SIZING_LEARNED, "bytes",
+			 json_count(r->bytes), "catch_up", r->catch_up, "outer",
+			 outer ? outer->permit.text : NULL, "borrowed", r->borrowed, "granted_at",
+			 json_count(r->granted_at));
 }
 
 int ticket_issue(Ticket *ticket)
@@ -172,7 +173,8 @@ void ticket_follow_fifo(Ticket *ticket)
 static Cgroup *nearest_cgroup(const Manager *m, const json_t *ids)
 {
 	for (size_t i = 0; i < json_array_size(ids); i++) {
-		Cgroup *cgroup = tree_find_id(m, (uint64_t)json_integer_value(json_array_get(ids, i)));
+		Cgroup *cgroup =
+			tree_find_id(m, (uint64_t)json_integer_value(json_array_get(ids, i)));
 
 		if (cgroup)
 			return cgroup;
@@ -193,10 +195,10 @@ static int restore_permit(Ticket *ticket, json_t *record)
 	Token token;
 
 	if (json_unpack(record, "{s:s s:I s:o s:i s:s s?s s?s s:b s:I s:b s?s s:b s:I}", "permit",
-			&permit, "id", &id, "cgroups", &ids, "pid", &ticket->pid, "pool", &spec.pool,
-			"lane", &spec.lane, "name", &spec.name, "learn", &learn, "bytes", &bytes,
-			"catch_up", &catch_up, "outer", &outer, "borrowed", &borrowed, "granted_at",
-			&granted_at) < 0 ||
+			&permit, "id", &id, "cgroups", &ids, "pid", &ticket->pid, "pool",
+			&spec.pool, "lane", &spec.lane, "name", &spec.name, "learn", &learn,
+			"bytes", &bytes, "catch_up", &catch_up, "outer", &outer, "borrowed",
+			&borrowed, "granted_at", &granted_at) < 0 ||
 	    !token_parse(permit, &token) || map_get_string(&permits->by_permit, permit))
 		return -EBADMSG;
 	r = open_fifo(ticket);

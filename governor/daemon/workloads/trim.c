@@ -29,9 +29,10 @@ typedef struct Trims {
 static void write_pressure_fifo(const Trims *trims, const Cgroup *cgroup)
 {
 	const char *unit = cgroup->depth > 0 ? cgroup_system_unit(cgroup) : NULL;
-	_cleanup_close_ int fd = unit ? openat(trims->pressure_fd, unit,
-					       O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)
-				      : -1;
+	_cleanup_close_ int fd =
+		unit ? openat(trims->pressure_fd, unit,
+			      O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)
+		     : -1;
 	struct stat st;
 
 	if (fd >= 0 && fstat(fd, &st) == 0 && S_ISFIFO(st.st_mode) && write(fd, "", 1) < 0 &&
@@ -49,7 +50,8 @@ static int signal_process(pid_t pid, void *userdata)
 	Signalling *s = userdata;
 
 	if (pid != 1 && pid != getpid())
-		process_signal_if_ready(pid, s->cgroup->path, s->cgroup->node->group->rules.trim_signal);
+		process_signal_if_ready(pid, s->cgroup->path,
+					s->cgroup->node->group->rules.trim_signal);
 	return ++s->count < SIGNALS_PER_CGROUP_MAX ? 0 : -E2BIG;
 }
 
@@ -68,8 +70,8 @@ static void start_unit(Manager *m, const char *unit)
 	int r = manager_bus(m, &bus);
 
 	if (r >= 0)
-		r = sd_bus_call_method_async(bus, NULL, SYSTEMD_MANAGER, "StartUnit", on_unit_started,
-					     NULL, "ss", unit, "fail");
+		r = sd_bus_call_method_async(bus, NULL, SYSTEMD_MANAGER, "StartUnit",
+					     on_unit_started, NULL, "ss", unit, "fail");
 	if (r < 0)
 		log_limited(r, "Cannot ask systemd to start %s", unit);
 }
@@ -100,8 +102,8 @@ static void settle(Manager *m, void *state)
 		list_remove(&cgroup->in_trim);
 		ask(m, trims, cgroup);
 		if (group->rules.trim_unit &&
-		    (!owner->trim_unit_at ||
-		     sub_sat(cgroup->trimmed_at, owner->trim_unit_at) >= group->rules.gate.trim_interval)) {
+		    (!owner->trim_unit_at || sub_sat(cgroup->trimmed_at, owner->trim_unit_at) >=
+						     group->rules.gate.trim_interval)) {
 			owner->trim_unit_at = cgroup->trimmed_at;
 			start_unit(m, group->rules.trim_unit);
 		}

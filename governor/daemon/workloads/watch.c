@@ -26,10 +26,10 @@ static int method_get_state(Connection *connection, void *state, json_t *paramet
 		if (json_array_append_new(limits, limit_to_json(limit)) < 0)
 			return -ENOMEM;
 	node_explain(connection->manager->governor, node, &why);
-	return connection_reply(connection,
-				json_pack("{s:s s:s s:s s:s* s:O}", "cgroup", node->path, "group",
-					  node->group->node->path, "gate", gate_word(node->held), "reason",
-					  node->held ? why.text : NULL, "limits", limits));
+	return connection_reply(
+		connection, json_pack("{s:s s:s s:s s:s* s:O}", "cgroup", node->path, "group",
+				      node->group->node->path, "gate", gate_word(node->held),
+				      "reason", node->held ? why.text : NULL, "limits", limits));
 }
 
 static void tell(Connection *connection)
@@ -46,7 +46,8 @@ static void tell(Connection *connection)
 
 static int method_watch(Connection *connection, void *state, json_t *parameters)
 {
-	if (!connection_parse(connection, parameters, NULL, 0) || !connection_require_more(connection))
+	if (!connection_parse(connection, parameters, NULL, 0) ||
+	    !connection_require_more(connection))
 		return 0;
 	connection->watching = true;
 	tell(connection);
@@ -96,9 +97,10 @@ const Feature feature_watch = {
 	.trim = trim,
 	.settle = settle,
 	.disconnected = disconnected,
-	.methods = (const Method[]){
-		{ "io.memgov.GetState", method_get_state },
-		{ "io.memgov.Watch", method_watch },
-		{ 0 },
-	},
+	.methods =
+		(const Method[]){
+			{ "io.memgov.GetState", method_get_state },
+			{ "io.memgov.Watch", method_watch },
+			{ 0 },
+		},
 };

@@ -1,0 +1,1 @@
+"""The benchmarks and the demonstration, which run in the guest."""

@@ -1,0 +1,95 @@
+"""The suites, in the order in which they run."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from runner import lint
+from runner.results import Results
+
+REPORTS = Path("build/reports")
+RELEASES = {"debian12": "12", "debian13": "13"}
+SUITE_SECONDS = 3600
+
+
+def make(flavour: str, *targets: str) -> None:
+    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", f"FLAVOUR={flavour}", *targets], check=True)
+
+
+def unit(results: Results) -> None:
+    make("asan", "unit-programs")
+    for source in sorted([*Path("tests/unit").glob("test-*.c"), *Path("tests/sim").glob("test-*.c")]):
+        report = REPORTS / f"{source.stem}.xml"
+        env = dict(os.environ, CMOCKA_MESSAGE_OUTPUT="xml", CMOCKA_XML_FILE=str(report))
+        program = Path("build/asan", source.with_suffix(""))
+        status = subprocess.run([program], env=env, timeout=SUITE_SECONDS).returncode
+        if status != 0 and report.exists():
+            print(report.read_text(errors="replace"))
+        results.add_report(str(source), report, status)
+
+
+def daemon(results: Results) -> None:
+    make("asan", "all", "test-programs")
+    report = REPORTS / "daemon.xml"
+    command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={report}", "tests/daemon"]
+    results.add_report("daemon", report, subprocess.run(command, timeout=SUITE_SECONDS).returncode)
+
+
+def guest(name: str, results: Results) -> None:
+    make("release", "guest-payload")
+    command = ["tests/vm/run", "--no-make", f"--release={RELEASES[name]}"]
+    command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q"]
+    status = subprocess.run(command).returncode
+    results.add_report(name, REPORTS / name / "junit.xml", status, may_skip=False)
+
+
+SUITES: dict[str, Callable[[Results], None]] = {
+    "lint": lint.run,
+    "unit": unit,
+    "daemon": daemon,
+    **{name: partial(guest, name) for name in RELEASES},
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="make test")
+    parser.add_argument("--lint", action="store_true")
+    parser.add_argument("suites", nargs="*", help=" ".join(SUITES))
+    options = parser.parse_args()
+    names = options.suites or [name for name in SUITES if name != "lint" or options.lint]
+    if not set(names) <= set(SUITES):
+        parser.error(f"the suites are: {' '.join(SUITES)}")
+    for variable in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL"):
+        os.environ.pop(variable, None)
+    shutil.rmtree(REPORTS, ignore_errors=True)
+    REPORTS.mkdir(parents=True)
+
+    # Mostly downloading and unpacking, so it goes on beside the first suites.
+    images = [
+        subprocess.Popen(["tests/vm/run", f"--release={RELEASES[name]}", "image"])
+        for name in names
+        if name in RELEASES
+    ]
+    results = Results()
+    for name in names:
+        started = time.monotonic()
+        print(f"== {name}", flush=True)
+        try:
+            SUITES[name](results)
+        except (OSError, subprocess.SubprocessError) as error:
+            results.failed.append(f"{name}: {error}")
+        print(f"== {name} took {time.monotonic() - started:.0f} s", flush=True)
+    for image in images:
+        image.wait()
+    print(results.summary())
+    return 1 if results.failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
