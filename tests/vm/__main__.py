@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vm import ROOT, GuestError, profile
+from vm import ROOT, GuestError, emulator, profile
 from vm.image import Image
 from vm.job import GUEST_RESULTS, GUEST_ROOT, Job
 from vm.tools import say
@@ -74,6 +74,7 @@ def main() -> int:
         chosen = profile.load(options.profile, options.release)
         if options.action == "image":
             Image(chosen).build()
+            emulator.command()
             return 0
         make = ["make", "-s", "-C", str(ROOT), "FLAVOUR=release", "guest-payload"]
         if not options.no_make and subprocess.run(make).returncode != 0:

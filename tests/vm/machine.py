@@ -14,11 +14,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from vm import GuestError
+from vm import GuestError, emulator
 from vm.image import Image
 from vm.tools import run, say
 
-QEMU = "qemu-system-x86_64"
 BOOT_SECONDS = 600
 KERNEL_ARGUMENTS = [
     "console=ttyS0 loglevel=4 panic=-1 systemd.unit=agent.service systemd.show_status=error",
@@ -38,7 +37,8 @@ def has_kvm() -> bool:
 def _hardware(image: Image) -> list[str]:
     cpu = "-accel kvm -cpu host" if has_kvm() else "-accel tcg,thread=multi -cpu qemu64,+rdrand"
     return [
-        *f"{QEMU} -nodefaults -no-user-config -display none -nic none -no-reboot".split(),
+        *emulator.command(),
+        *"-nodefaults -no-user-config -display none -nic none -no-reboot".split(),
         *f"-machine q35,sata=off,smm=off {cpu} -smp 2 -m {image.profile.memory_mib}".split(),
         *["-kernel", str(image.kernel), "-initrd", str(image.initrd)],
         *["-append", " ".join(KERNEL_ARGUMENTS)],
@@ -154,7 +154,7 @@ def run_job(
 ) -> int:
     """Returns the job's exit status. The caller must hold the machine's turn."""
     image.adopt_new_disk()
-    state = image.state(shlex.join([run(QEMU, "--version"), *_hardware(image)]))
+    state = image.state(shlex.join([run(*emulator.command(), "--version"), *_hardware(image)]))
     if not state.exists():
         _boot_and_save(image, job_disk, state, console)
     drives = [*_drive(image.disk, snapshot=True), *_drive(job_disk)]

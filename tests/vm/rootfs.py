@@ -45,11 +45,17 @@ class RootFs:
         self.path = folder / "root"
 
     def bootstrap(self, release: int) -> None:
+        self._mmdebstrap(release, "--variant=apt", "--skip=cleanup/apt/lists")
+
+    def extract(self, release: int, package: str) -> None:
+        """Just the files of a package and of those that it depends on."""
+        self._mmdebstrap(release, "--variant=extract", f"--include={package}")
+
+    def _mmdebstrap(self, release: int, *options: str) -> None:
         run(
             "mmdebstrap",
             "--mode=root",
-            "--variant=apt",
-            "--skip=cleanup/apt/lists",
+            *options,
             *(f"--aptopt={option}" for option in _network_options()),
             *(f"--dpkgopt={option}" for option in DPKG_OPTIONS),
             SUITES[release],
