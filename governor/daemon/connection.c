@@ -50,7 +50,8 @@ static void update_events(Connection *connection)
 		events = EPOLLOUT;
 	else
 		events = calling && connection->input_ahead ? 0 : EPOLLIN;
-	track_stall(connection, writing || (!calling && stream_has_partial_input(stream)));
+	track_stall(connection,
+		    events == EPOLLOUT || (!calling && stream_has_partial_input(stream)));
 	if (sd_event_source_set_io_events(connection->source, events) < 0)
 		connection_close(connection);
 }
@@ -143,7 +144,7 @@ void connection_check_stall(Connection *connection, usec_t now)
 	    sub_sat(now, connection->stalled_at) <
 		    (connection->admin ? ADMIN_STALL_USEC : PUBLIC_STALL_USEC))
 		return;
-	if (stream_backlog(&connection->stream) > 0)
+	if (stream_backlog(&connection->stream) > 0 || stream_has_input(&connection->stream))
 		connection_close(connection);
 	else
 		expel(connection, "A message was left unfinished.");

@@ -1,25 +1,20 @@
-import signal
+from pathlib import Path
 
 import pytest
 
 from support.guest import Guest, inside_guest
 from support.systemd import run
 
-# Only a hang reaches this, even under emulation on a busy machine.
-TEST_SECONDS = 280
+
+def pytest_collection_modifyitems(items):
+    """A test marked debian(N) is for that release alone: it needs what only N has, or is slow."""
+    release = int(Path("/etc/debian_version").read_text().split(".")[0])
+    items[:] = [item for item in items if all(release in m.args for m in item.iter_markers("debian"))]
 
 
 def pytest_runtest_setup():
     if not inside_guest():
         pytest.exit("These tests change cgroups and units. Run them with: tests/vm/run test", 4)
-
-
-@pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_call():
-    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"timed out after {TEST_SECONDS} s"))
-    signal.alarm(TEST_SECONDS)
-    yield
-    signal.alarm(0)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -35,14 +35,15 @@ def unit(results: Results) -> None:
 
 
 def daemon(results: Results) -> None:
-    make("asan", "all", "test-programs")
+    make("asan", "all", "test-programs", "java")
+    make("tsan", "build/tsan/tests/programs/threads")
     report = REPORTS / "daemon.xml"
     command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={report}", "tests/daemon"]
     results.add_report("daemon", report, subprocess.run(command, timeout=SUITE_SECONDS).returncode)
 
 
 def guest(name: str, results: Results) -> None:
-    make("release", "guest-payload")
+    make("release", "guest-payload", "java")
     command = ["tests/vm/run", "--no-make", f"--release={RELEASES[name]}"]
     command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q"]
     status = subprocess.run(command).returncode

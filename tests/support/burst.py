@@ -25,6 +25,11 @@ def at_once(commands, prefix=""):
     return " & ".join(f"{prefix}{command}" for command in commands) + " & wait"
 
 
+def in_order(commands, prefix):
+    """Each is queued a moment after the one before."""
+    return " & sleep .1; ".join(f"{prefix}{command}" for command in commands) + " & wait"
+
+
 def with_sizes(sizes=SIZES, hold=HOLD):
     """A job needs a little more than it touches: its page tables, its stack and its wrapper."""
     jobs = zip(sizes, hogs(sizes, hold))

@@ -6,15 +6,47 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
+from collections import namedtuple
+from contextlib import suppress
 from pathlib import Path
 
 from support.varlink import PATIENCE, Connection
+from support.waiting import wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("MEMGOV_BUILD", ROOT / "build/asan")).resolve()
+CTL = BUILD / "memgovctl"
+PROGRAMS = BUILD / "tests/programs"
 
 # A busy machine must not close the host's gate under a test.
 BASE_POLICY = "[Governor]\nStallThrottleAt=off\nStallResumeAt=off\n"
+
+Holder = namedtuple("Holder", "connection grant fifo")
+
+
+class FullHeap:
+    """Keeps reporting, since a report lapses."""
+
+    def __init__(self, connection):
+        self.connection = connection
+        self.closing = threading.Event()
+        self.report()
+        self.thread = threading.Thread(target=self.repeat, daemon=True)
+        self.thread.start()
+
+    def report(self):
+        self.connection.call("ReportHeap", used_bytes=99 << 30, limit_bytes=100 << 30)
+
+    def repeat(self):
+        with suppress(OSError, EOFError):
+            while not self.closing.wait(1):
+                self.report()
+
+    def close(self):
+        self.closing.set()
+        self.thread.join()
+        self.connection.close()
 
 
 class Daemon:
@@ -29,6 +61,7 @@ class Daemon:
         self.env = dict(os.environ, MEMGOV_RUNTIME_DIR=str(self.runtime))
         for name in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MEMGOV_PERMIT", "NOTIFY_SOCKET"):
             self.env.pop(name, None)
+        self.arguments = []
         self.process = None
         self.notifications = None
         self.children = []
@@ -39,9 +72,9 @@ class Daemon:
 
     def command(self):
         folders = ["--config", self.config, "--runtime-dir", self.runtime]
-        return [BUILD / "memgovd", "--no-bpf", *folders, "--state-dir", self.state]
+        return [BUILD / "memgovd", "--no-bpf", *folders, "--state-dir", self.state, *self.arguments]
 
-    def start(self, policy=None, env=None, **popen):
+    def start(self, policy=None, env=None, descriptors=None):
         """Returns once the daemon has said READY=1."""
         if policy is not None:
             self.write_policy(policy)
@@ -54,7 +87,8 @@ class Daemon:
         self.notifications.settimeout(PATIENCE)
         env = {**self.env, "NOTIFY_SOCKET": str(address), **(env or {})}
         with open(self.folder / "log", "ab") as log:
-            self.process = subprocess.Popen(self.command(), env=env, stderr=log, **popen)
+            limit = ["prlimit", f"--nofile={descriptors}"] if descriptors else []
+            self.process = subprocess.Popen([*limit, *self.command()], env=env, stderr=log)
         self.wait_for_notification("READY=1")
         if "WATCHDOG_USEC" not in env:
             self.notifications.close()
@@ -84,10 +118,9 @@ class Daemon:
     def close(self):
         try:
             for child in self.children:
-                try:
+                with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
-                except ProcessLookupError:
-                    pass
+                child.kill()
                 child.wait()
             for connection in self.connections:
                 connection.close()
@@ -120,9 +153,37 @@ class Daemon:
         pool = next(pool for pool in self.status()["pools"] if pool["name"] == name)
         return pool["granted"], pool["waiting"]
 
+    def wait_for_pool(self, name, granted, waiting):
+        wait_for(lambda: self.pool(name) == (granted, waiting), f"{name} at {granted}, {waiting}")
+
+    def close_gate(self):
+        """A full heap closes the gate of this test's own cgroup, until the result is closed."""
+        return FullHeap(self.public())
+
+    def group(self):
+        """The path of the group that this test is in."""
+        with self.public() as connection:
+            return connection.call("GetState")["group"]
+
+    def hold(self, **parameters):
+        """Takes a permit as a careful client does."""
+        connection = self.public()
+        grant = connection.call("Acquire", **parameters)
+        fifo = os.open(self.runtime / "public" / grant["fifo"], os.O_WRONLY | os.O_NONBLOCK)
+        self.connections.append(open(fifo, "wb", buffering=0))
+        return Holder(connection, grant, self.connections[-1])
+
+    def restart(self):
+        self.kill()
+        return self.start()
+
+    def spawn_ctl(self, *arguments, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return self.spawn(CTL, *arguments, **{**pipes, **options})
+
     def ctl(self, *arguments, check=True, **options):
         options = {"env": self.env, "timeout": PATIENCE, "text": True, **options}
-        result = subprocess.run([BUILD / "memgovctl", *arguments], capture_output=True, **options)
+        result = subprocess.run([CTL, *arguments], capture_output=True, **options)
         assert not check or result.returncode == 0, result
         return result
 

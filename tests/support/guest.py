@@ -153,7 +153,8 @@ class Guest:
             systemctl("stop", *names, check=False)
             systemctl("reset-failed")
         for name in names:
-            _remove(UNIT_FILES / name, Path(f"/run/systemd/system.control/{name}.d"))
+            _remove(UNIT_FILES / name, UNIT_FILES / f"{name}.d")
+            _remove(Path(f"/run/systemd/system.control/{name}.d"))
         self.units.clear()
 
     def close(self):

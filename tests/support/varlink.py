@@ -56,3 +56,12 @@ class Connection:
     def call(self, method, /, **parameters):
         self.send(method, **parameters)
         return self.receive()
+
+
+def refusal(connection, method, /, **parameters):
+    """The name of the error that a call gives, or None."""
+    try:
+        connection.call(method, **parameters)
+    except VarlinkError as error:
+        return error.name
+    return None

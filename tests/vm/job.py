@@ -20,6 +20,12 @@ GUEST_RESULTS = GUEST_ROOT / "results"
 LEFT_OUT = shutil.ignore_patterns(".git", "__pycache__", ".*_cache", "build", "obj")
 
 
+def _settings() -> dict[str, str]:
+    """The variables that the guest's tests read."""
+    names = ("MEMGOV_TEST_SECONDS", "MEMGOV_SEED")
+    return {"CI": os.environ.get("CI", ""), **{n: os.environ[n] for n in names if n in os.environ}}
+
+
 @dataclass
 class Job:
     profile: Profile
@@ -63,7 +69,8 @@ class Job:
         newlines = "onlcr" if self.interactive else "-onlcr"
         return (
             f"stty cols {size.columns} rows {size.lines} {newlines}\n"
-            f"export TERM={shlex.quote(term)} CI={shlex.quote(os.environ.get('CI', ''))}\n"
+            f"export TERM={shlex.quote(term)}\n"
+            f"export {shlex.join(f'{k}={v}' for k, v in _settings().items())}\n"
             f"exec {shlex.join(self.command)}{'' if self.interactive else ' </dev/null'}\n"
         )
 

@@ -1,0 +1,117 @@
+"""Permits on the real daemon: waiting, death and restarts."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from support.daemon import PROGRAMS, ROOT
+from support.varlink import VarlinkError, refusal
+from support.waiting import wait_for
+
+ONE = "[Pool parser]\nMax=1\n"
+
+
+def queue(daemon, **parameters):
+    connection = daemon.public()
+    connection.send("Acquire", more=True, **parameters)
+    assert connection.receive()["waiting"]
+    return connection
+
+
+def granted(connection):
+    while "waiting" in (reply := connection.receive()):
+        pass
+    return reply
+
+
+def test_a_release_goes_to_one_waiter_and_a_closed_one_is_passed_over(daemon):
+    holder = daemon.start(ONE).hold()
+    gone, second, third = queue(daemon), queue(daemon), queue(daemon)
+    gone.close()
+    daemon.wait_for_pool("parser", 1, 2)
+    holder.connection.call("Release", permit=holder.grant["permit"])
+    assert granted(second)["permit"] != holder.grant["permit"]
+    assert daemon.pool("parser") == (1, 1)
+    second.close()
+    assert granted(third)
+
+
+def test_a_permit_lasts_until_the_connection_and_every_writer_are_gone(daemon):
+    holder = daemon.start(ONE).hold()
+    holder.fifo.write(b"noise" * 1000)
+    holder.connection.close()
+    waiter = queue(daemon)
+    assert daemon.pool("parser") == (1, 1)
+    holder.fifo.close()
+    assert granted(waiter)
+    waiter.close()
+    wait_for(lambda: not os.listdir(daemon.runtime / "public/permits"))
+    assert not os.listdir(daemon.runtime / "records/permits")
+
+
+@pytest.mark.parametrize("ending", ["kill", "stop"])
+def test_a_restart_loses_no_permit_and_keeps_none_that_ended(daemon, ending):
+    daemon.start("[Pool parser]\nMax=3\n")
+    kept, died, released = daemon.hold(lane="x", bytes=1234), daemon.hold(), daemon.hold()
+    released.connection.call("Release", permit=released.grant["permit"])
+    getattr(daemon, ending)()
+    died.fifo.close()
+    (permit,) = daemon.start().status()["permits"]
+    assert (permit["lane"], permit["reserved_bytes"], permit["pid"]) == ("x", 1234, os.getpid())
+    assert refusal(daemon.public(), "Acquire", lane="x", wait=False) == "WouldWait"
+    daemon.public().call("Release", permit=kept.grant["permit"])
+    assert daemon.pool("parser") == (0, 0)
+
+
+def test_damaged_records_do_not_stop_a_start(daemon):
+    daemon.start().hold()
+    daemon.public().call("GetSlot")
+    daemon.kill()
+    for record in (daemon.runtime / "records").glob("*/*"):
+        record.write_text('{"version":1,')
+    assert daemon.start().pool("parser") == (0, 0)
+    assert not os.listdir(daemon.runtime / "public/permits")
+
+
+def test_a_grant_that_cannot_be_recorded_is_not_made(daemon):
+    daemon.start()
+    shutil.rmtree(daemon.runtime / "records/permits")
+    assert refusal(daemon.public(), "Acquire") == "Failed"
+    assert daemon.pool("parser") == (0, 0)
+
+
+def test_refusals(daemon):
+    holder = daemon.start(ONE + "[Pool extra]\nMax=1\n").hold(pool="extra")
+    assert refusal(holder.connection, "Acquire") == "AlreadyHolding"
+    assert refusal(daemon.public(), "Acquire", pool="none") == "UnknownPool"
+    assert refusal(daemon.public(), "Acquire", bytes=1 << 60) == "TooLarge"
+    waiter = queue(daemon, pool="extra")
+    daemon.write_policy(ONE)
+    daemon.ctl("reload")
+    with pytest.raises(VarlinkError, match="UnknownPool"):
+        granted(waiter)
+    assert daemon.pool("extra") == (1, 0)
+
+
+def test_a_closed_gate_holds_requests_but_not_catch_up_work(daemon):
+    heap = daemon.start("[Pool parser]\nMax=2\n").close_gate()
+    waiter = queue(daemon)
+    assert daemon.hold(catch_up=True)
+    heap.close()
+    assert granted(waiter)
+
+
+@pytest.mark.parametrize("flavour", ["asan", "tsan"])
+def test_threads_keep_to_the_limit_through_gates_and_restarts(daemon, flavour):
+    daemon.start("[Pool parser]\nMax=2\n")
+    program = PROGRAMS / "threads" if flavour == "asan" else ROOT / "build/tsan/tests/programs/threads"
+    # ThreadSanitizer cannot cope with the widest address randomization of new kernels.
+    client = daemon.spawn("setarch", "-R", program, "2", "1500", stdout=subprocess.PIPE)
+    for _ in range(3):
+        wait_for(lambda: daemon.pool("parser") != (0, 0) or client.poll() is not None)
+        daemon.close_gate().close()
+        daemon.restart()
+    assert client.communicate(timeout=120)[0] == "finished\n" and client.returncode == 0
+    daemon.wait_for_pool("parser", 0, 0)
