@@ -9,3 +9,10 @@ $(TEST_PROGRAMS): $(B)/%: $(B)/obj/%.o $(call layers,client policy host wire cor
 
 .PHONY: test-programs
 test-programs: $(TEST_PROGRAMS)
+
+# Never sanitized, and never fortified: it defines functions of libc.
+$(B)/tests/faults.so: tests/preload/faults.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) -std=gnu11 -O1 -g -fPIC -shared $(WARNINGS) -o $@ $<
+
+test-programs: $(B)/tests/faults.so

@@ -6,8 +6,5 @@
 extern const Feature feature_slots, feature_permits, feature_watch, feature_heaps, feature_drain,
 	feature_participants, feature_trim, feature_sizes, feature_config, feature_status,
 	feature_journal, feature_introspection;
-extern const Feature __attribute__((weak)) feature_enforce, feature_monitor, feature_metrics,
-	feature_recorder;
-
-/* memgovd --undo: takes back what a dead daemon left in force. Logs why it fails. */
-int enforce_undo(int runtime_fd) __attribute__((weak));
+extern const Feature feature_enforce, feature_reclaim, feature_plans;
+extern const Feature __attribute__((weak)) feature_monitor, feature_metrics, feature_recorder;

@@ -17,11 +17,14 @@ Cgroup *tree_find_record_name(const Manager *m, const char *name)
 	return parse_u64(name, &id) < 0 ? NULL : tree_find_id(m, id);
 }
 
-static bool has_suffix(const char *name, const char *suffix)
+json_t *cgroup_ids_to_json(const Node *node)
 {
-	const char *dot = strrchr(name, '.');
+	json_auto_t *ids = json_array();
 
-	return dot && streq(dot, suffix);
+	for (; node; node = node->parent)
+		if (json_array_append_new(ids, json_integer((json_int_t)node->id)) < 0)
+			return NULL;
+	return TAKE_PTR(ids);
 }
 
 const char *cgroup_system_unit(const Cgroup *cgroup)
@@ -31,7 +34,7 @@ const char *cgroup_system_unit(const Cgroup *cgroup)
 	if (!strchr(name, '.'))
 		return NULL;
 	for (const Node *above = cgroup->node->parent; above->parent; above = above->parent)
-		if (!has_suffix(above->path, ".slice"))
+		if (!endswith(above->path, ".slice"))
 			return NULL;
 	/* systemd puts an underscore before a name that could be taken for a control file. */
 	return *name == '_' ? name + 1 : name;

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "daemon/enforce/undo.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/manager.h"
@@ -22,10 +23,11 @@
 
 /* Slots come first, so that a gate closes before anything is said about it. */
 static const Feature *const features[] = {
-	&feature_slots,         &feature_permits, &feature_watch,   &feature_heaps,
-	&feature_participants,  &feature_drain,   &feature_enforce, &feature_trim,
-	&feature_sizes,         &feature_config,  &feature_status,  &feature_journal,
-	&feature_introspection, &feature_monitor, &feature_metrics, &feature_recorder,
+	&feature_slots,        &feature_permits,  &feature_watch,         &feature_heaps,
+	&feature_participants, &feature_drain,    &feature_enforce,       &feature_reclaim,
+	&feature_plans,        &feature_trim,     &feature_sizes,         &feature_config,
+	&feature_status,       &feature_journal,  &feature_introspection, &feature_monitor,
+	&feature_metrics,      &feature_recorder,
 };
 
 typedef struct Arguments {
@@ -173,7 +175,7 @@ static int run(const Arguments *a)
 	if (runtime_fd < 0)
 		return runtime_fd;
 	if (a->undo)
-		return enforce_undo ? enforce_undo(runtime_fd) : 0;
+		return undo_leftovers(runtime_fd);
 
 	lock_memory();
 	r = manager_new(&a->options, runtime_fd, features, ELEMENTSOF(features), &m);

@@ -16,6 +16,7 @@ typedef struct Options {
 } Options;
 
 typedef struct Config Config;
+typedef struct Reclaimer Reclaimer;
 typedef struct Sampler Sampler;
 typedef struct Server Server;
 typedef struct Tree Tree;
@@ -42,6 +43,7 @@ struct Manager {
 	unsigned n_cpus;
 
 	Config *config;
+	Reclaimer *reclaimer;
 	Sampler *sampler;
 	Server *server;
 	Tree *tree;

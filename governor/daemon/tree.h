@@ -40,6 +40,14 @@ struct Cgroup {
 	bool keeps_probe, active, events_changed;
 	sd_event_source *timer;
 
+	/* enforce/ */
+	struct Workload *workload;
+	struct Arena *arena;
+	bool just_started, stall_is_ours;
+	uint32_t n_clamps; /* here and below */
+	usec_t own_stall_usec;
+	List in_unplaced;
+
 	/* trim.c */
 	usec_t trimmed_at, trim_unit_at;
 	List in_trim;
@@ -78,6 +86,9 @@ Cgroup *tree_find_record_name(const Manager *m, const char *name);
 Cgroup *tree_find_nearest(Tree *tree, const char *path);
 /* What an operator means by a path or a unit's name; NULL if none, or several. Refreshes. */
 Cgroup *tree_resolve(Tree *tree, const char *name);
+
+/* The ids of the cgroups on its path, its own first. NULL when out of memory. */
+json_t *cgroup_ids_to_json(const Node *node);
 
 /* The name of the system unit that this cgroup is, or NULL. A delegated subtree names none. */
 const char *cgroup_system_unit(const Cgroup *cgroup);

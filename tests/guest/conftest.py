@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from support.cgroups import Rig
 from support.guest import Guest, inside_guest
 from support.systemd import run
 
@@ -23,6 +24,8 @@ def pytest_runtest_makereport(item):
     report = (yield).get_result()
     fixtures = getattr(item, "funcargs", {})
     guest = fixtures.get("guest") or fixtures.get("shared_guest")
+    if report.failed and "rig" in fixtures and fixtures["rig"].folder.exists():
+        report.sections.append(("log of memgovd", fixtures["rig"].log()[-3000:]))
     if report.failed and guest:
         log = run("journalctl", "-u", "memgovd", "-o", "short-monotonic", "-n", 60, check=False)
         report.sections.append(("journal of memgovd", log.stdout))
@@ -54,3 +57,11 @@ def shared_guest(module_guest):
     yield module_guest
     module_guest.remove_units()
     module_guest.reload("")
+
+
+@pytest.fixture
+def rig():
+    """Cgroups made by hand under a limit of 100 MiB. Call rig.start(policy)."""
+    instance = Rig(memory_max="100M")
+    yield instance
+    instance.close()

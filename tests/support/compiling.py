@@ -1,12 +1,13 @@
-"""A C project whose files each take the compiler about 45 MiB."""
+"""A C project whose files each take the compiler about 25 MiB."""
+
+from support.systemd import run
 
 FILES = 12
-LIMIT = {"MemoryMax": "200M", "MemorySwapMax": 0}
+LIMIT = {"MemoryMax": "150M", "MemorySwapMax": 0}
 
 SOURCE = """
-#define X4(x) x, x, x, x
-#define X64(x) X4(X4(X4(x)))
-const int table[] = { X64(X64(X4(X4(1)))) };
+#define A(x) x x x x x x x x
+const int table[] = { A(A(A(A(A(+1 +1 +1 +1 +1 +1 +1 +1))))) };
 """
 
 
@@ -14,6 +15,8 @@ def write_project(folder):
     for number in range(FILES):
         (folder / f"part{number}.c").write_text(SOURCE)
     (folder / "Makefile").write_text("CC = gcc\nall: $(patsubst %.c,%.o,$(wildcard *.c))\n")
+    # So that the compiler itself is in the page cache of some other cgroup.
+    run("gcc", "-c", folder / "part0.c", "-o", "/dev/null")
 
 
 def count_built(folder):

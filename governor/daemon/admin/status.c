@@ -1,6 +1,7 @@
 /* GetStatus: limits, groups, pools and permits. */
 #include "base/clock.h"
 #include "core/explain.h"
+#include "daemon/enforce/restraint.h"
 #include "daemon/features.h"
 #include "daemon/sampler.h"
 #include "daemon/workloads/ticket.h"
@@ -71,6 +72,19 @@ static json_t *describe_permit(const Governor *g, const Request *r, usec_t now)
 			 "reason", r->granted ? NULL : why.text);
 }
 
+static int add_restraint(json_t *restraints, const Node *node, usec_t now)
+{
+	RestraintInfo info;
+
+	if (!cgroup_of(node)->workload || !enforce_describe(cgroup_of(node), &info))
+		return 0;
+	return json_array_append_new(
+		restraints, json_pack("{s:s s:I s:s s:b s:b s:I s:s}", "cgroup", node->path, "id",
+				      json_count(node->id), "kind", info.kind, "observed",
+				      info.observed, "stuck", info.stuck, "age_usec",
+				      json_count(sub_sat(now, info.since)), "reason", info.reason));
+}
+
 static int fill(const Governor *g, const Node *focus, json_t *status)
 {
 	json_t *limits = json_object_get(status, "limits"),
@@ -85,6 +99,8 @@ static int fill(const Governor *g, const Node *focus, json_t *status)
 			r |= json_array_append_new(limits, describe_limit(node->limit));
 		if (node_is_group(node) && (inside || node == focus->group->node))
 			r |= json_array_append_new(groups, describe_group(g, node->group));
+		if (inside)
+			r |= add_restraint(json_object_get(status, "restraints"), node, now);
 		LIST_FOREACH(Limit, heap, &node->heaps, in_node)
 			if (inside && !heap->stale)
 				r |= json_array_append_new(limits, describe_limit(heap));
@@ -116,10 +132,10 @@ static int method_get_status(Connection *connection, void *state, json_t *parame
 	r = manager_report(m, &notes, &degraded);
 	if (r < 0)
 		return r;
-	status = json_pack("{s:s s:s s:O s:O s:b s:[] s:[] s:[] s:[]}", "version", MEMGOV_VERSION,
-			   "sensing", sampler_sensing(m->sampler), "notes", notes, "degraded",
-			   degraded, "bypass", m->governor->bypass, "limits", "groups", "pools",
-			   "permits");
+	status = json_pack("{s:s s:s s:O s:O s:b s:[] s:[] s:[] s:[] s:[]}", "version",
+			   MEMGOV_VERSION, "sensing", sampler_sensing(m->sampler), "notes", notes,
+			   "degraded", degraded, "bypass", m->governor->bypass, "limits", "groups",
+			   "pools", "permits", "restraints");
 	r = fill(m->governor, focus->node, status);
 	return r < 0 ? r : connection_reply(connection, TAKE_PTR(status));
 }

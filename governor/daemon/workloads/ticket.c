@@ -102,17 +102,6 @@ static int make_files(Ticket *ticket)
 	return fchmod(ticket->fifo_fd, 0622) < 0 ? negative_errno() : 0;
 }
 
-/* Every cgroup on the path, since a holder can outlive its own. */
-static json_t *cgroup_ids(const Node *node)
-{
-	_cleanup_json_ json_t *ids = json_array();
-
-	for (; node; node = node->parent)
-		if (json_array_append_new(ids, json_integer((json_int_t)node->id)) < 0)
-			return NULL;
-	return TAKE_PTR(ids);
-}
-
 static json_t *describe(const Ticket *ticket)
 {
 	const Request *r = ticket->request;
@@ -120,9 +109,9 @@ static json_t *describe(const Ticket *ticket)
 
 	return json_pack("{s:s s:I s:o s:i s:s s:s* s:s* s:b s:I s:b s:s* s:b s:I}", "permit",
 			 ticket->permit.text, "id", json_count(r->id), "cgroups",
-			 cgroup_ids(r->node), "pid", ticket->pid, "pool", r->pool->name, "lane",
-			 r->lane, "name", r->name, "learn", r->sizing == SIZING_LEARNED, "bytes",
-			 json_count(r->bytes), "catch_up", r->catch_up, "outer",
+			 cgroup_ids_to_json(r->node), "pid", ticket->pid, "pool", r->pool->name,
+			 "lane", r->lane, "name", r->name, "learn", r->sizing == SIZING_LEARNED,
+			 "bytes", json_count(r->bytes), "catch_up", r->catch_up, "outer",
 			 outer ? outer->permit.text : NULL, "borrowed", r->borrowed, "granted_at",
 			 json_count(r->granted_at));
 }

@@ -1,0 +1,26 @@
+/* Runs two plans under one MaxInFlight=: the operator's, and the one that Enforce=reclaim makes. */
+#pragma once
+
+#include "core/enforce/plan.h"
+#include "daemon/tree.h"
+
+struct Reclaimer {
+	Manager *manager;
+	int records_fd, done_fd;
+	sd_event_source *done_source;
+	List workers;
+	Plan *asked;     /* the operator's latest, kept when finished so that it can be shown */
+	Plan *automatic; /* running */
+	Plan *wishes;    /* collected for the next automatic one */
+	bool unstored;
+};
+
+/* For Enforce=reclaim. Dropped while an earlier round of such wishes is still being worked on. */
+void reclaim_for_limit(Cgroup *cgroup, uint64_t target_bytes);
+
+/* Takes over the plan if it can be stored. The last one must have finished. */
+int reclaimer_adopt(Reclaimer *reclaimer, Plan *plan);
+/* Fails, with nothing cancelled, if a restart could bring the plan back. */
+int reclaimer_cancel(Reclaimer *reclaimer);
+/* Brings each step's current_bytes up to date. */
+void reclaimer_read_progress(Reclaimer *reclaimer);

@@ -1,0 +1,150 @@
+"""The lifecycle fence: crashes at each step, other writers, and cgroups that come and go."""
+
+import json
+import signal
+
+import pytest
+
+from support.cgroups import Cgroup
+from support.systemd import MIB, run
+from support.waiting import wait_for
+
+HIGH = str(500 * MIB)
+# The record, the write, the write that undoes it and the record's removal: before and after each.
+STEPS = 8
+
+
+def policy(enforce, extra="MaxPause=1h"):
+    return f"[Group rig]\nMatch=rig\nEnforce={enforce}\nThrottleAt=55%\nResumeAt=50%\n{extra}\n"
+
+
+def grow(cgroup):
+    """Past the threshold, but not to the limit."""
+    return cgroup.spawn("hog", "--hold=forever", "--rate=100", 45)
+
+
+def is_restrained(cgroup):
+    return cgroup.frozen() or cgroup.read("memory.high") != HIGH
+
+
+@pytest.mark.parametrize("enforce", ["pause", "clamp"])
+def test_a_crash_at_any_step_leaves_nothing_behind(rig, enforce):
+    rig.cgroup("quiet").hog(35)
+    grower = rig.cgroup("grower", memory_high=HIGH)
+    windows = set()
+    for step in range(STEPS):
+        rig.start(policy(enforce, "MaxPause=200ms"), faulty=True).arm(f"crash {step}")
+        grow(grower)
+        assert rig.process.wait(60) == -signal.SIGKILL
+        rig.process = None
+        windows.add((bool(rig.records("undo")), is_restrained(grower)))
+        if step % 2:
+            rig.undo()
+        else:
+            rig.start("").stop()
+        assert not is_restrained(grower) and not rig.records("undo"), step
+        grower.empty()
+    assert windows == {(False, False), (True, False), (True, True)}
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_a_crash_beside_a_kill_leaves_nothing_frozen(rig, step):
+    rig.cgroup("quiet").hog(35)
+    grower = rig.cgroup("grower", memory_high=HIGH)
+    rig.start(policy("pause kill", "StuckAfter=500ms"), faulty=True).arm(f"crash {4 + step}")
+    grow(grower)
+    assert rig.process.wait(60) == -signal.SIGKILL
+    rig.process = None
+    rig.undo()
+    assert not grower.frozen()
+    wait_for(lambda: grower.running() == (step == 0))
+
+
+def restrained_grower(rig, enforce):
+    rig.cgroup("quiet").hog(35)
+    grower = rig.cgroup("grower", memory_high=HIGH)
+    rig.start(policy(enforce))
+    grow(grower)
+    wait_for(lambda: is_restrained(grower) and rig.restraints())
+    return grower
+
+
+def test_an_undo_leaves_alone_what_someone_else_has_set(rig):
+    grower = restrained_grower(rig, "clamp")
+    rig.kill()
+    grower.write("memory.high", "77M")
+    rig.undo()
+    assert grower.read("memory.high") == str(77 * MIB) and not rig.records("undo")
+
+
+def test_an_undo_does_not_reach_a_successor(rig):
+    grower = restrained_grower(rig, "pause")
+    rig.kill()
+    grower.remove()
+    successor = rig.cgroup("grower", cgroup_freeze=1)
+    rig.undo()
+    assert successor.frozen() and not rig.records("undo")
+
+
+def test_a_freeze_of_an_operators_is_kept(rig):
+    grower = restrained_grower(rig, "pause")
+    grower.write("cgroup.freeze", 1)
+    wait_for(lambda: not rig.records("undo"))
+    rig.stop()
+    assert grower.frozen()
+
+
+@pytest.mark.parametrize("command", [["bypass", "on"], ["set", "Group.rig.Enforce=none"], ["set", "Group.rig.Observe=yes"]])
+def test_turning_enforcement_off_thaws_at_once(rig, command):
+    grower = restrained_grower(rig, "pause")
+    rig.ctl(*command)
+    assert not grower.frozen() and not rig.records("undo")
+
+
+def test_observing_reports_and_writes_nothing(rig):
+    rig.cgroup("quiet").hog(35)
+    grower = rig.cgroup("grower", memory_high=HIGH)
+    rig.start(policy("reclaim clamp pause kill", "Observe=yes"), faulty=True).arm("crash 0")
+    assert grow(grower).stdout.readline()
+    wait_for(lambda: f"would pause {grower}" in rig.log() or f"would clamp {grower}" in rig.log())
+    assert rig.fault.exists() and rig.restraints()[grower.cgroup]["observed"]
+
+
+def test_enforced_reclaim_takes_the_growers_cache_and_not_its_neighbours(rig):
+    quiet, grower = rig.cgroup("quiet").cache(10).hog(25), rig.cgroup("grower").cache(20)
+    rig.start(policy("reclaim"))
+    grower.hog(38, "--rate=60")
+    wait_for(lambda: grower.fields("memory.stat")["file"] < 5 * MIB)
+    assert quiet.fields("memory.stat")["file"] >= 10 * MIB and f"reclaim {grower}" in rig.log()
+
+
+def bpf_entries():
+    return len(json.loads(run("bpftool", "-j", "map", "dump", "name", "wire_of_cgroup").stdout))
+
+
+def test_a_thousand_cgroups_of_one_name_get_nothing_meant_for_another(rig):
+    rig.bpf = True
+    rig.cgroup("anchor")
+    rig.start(policy("reclaim pause") + "[Governor]\nMaxInFlight=0\n", faulty=True).status()
+    admin, home = rig.admin(), open("/sys/fs/cgroup" + rig.public().call("GetState")["cgroup"] + "/cgroup.procs", "wb", 0)
+    admin.call("GetPlan")
+    before, entries = rig.footprint(), bpf_entries()
+    # Any write to any cgroup would now end the daemon.
+    rig.arm("crash 0")
+    for number in range(1000):
+        cgroup = Cgroup("/rig/phoenix", memory_max="50M")
+        if number % 20 == 0:
+            cgroup.write("cgroup.procs", 0)
+            with rig.public() as workload:
+                assert workload.call("GetSlot") and workload.call("Acquire", bytes=0, pool="job")
+            home.write(b"0")
+        (step,) = admin.call("Reclaim", glob="rig/phoenix", to_bytes=0)["plan"]["steps"]
+        assert (step["id"], step["state"]) == (cgroup.id(), "pending")
+        cgroup.path.rmdir()
+    successor = rig.cgroup("phoenix").cache(5)
+    rig.ctl("set", "Governor.MaxInFlight=1")
+    assert admin.call("GetPlan")["plan"]["counts"]["cancelled"] == 1
+    assert successor.current() >= 5 * MIB and rig.fault.exists()
+    successor.remove()
+    wait_for(lambda: rig.footprint() == before, f"{rig.footprint()} to be {before}")
+    assert bpf_entries() == entries

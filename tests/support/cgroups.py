@@ -1,0 +1,116 @@
+"""Cgroups made by hand, and a daemon started by hand: far quicker than through systemd."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from support.daemon import BUILD, Daemon
+from support.guest import inside_guest
+from support.systemd import Unit
+from support.waiting import wait_for
+
+
+class Cgroup(Unit):
+    """Cgroup("/a/b", memory_max="100M")"""
+
+    def __init__(self, cgroup, **settings):
+        assert inside_guest()
+        super().__init__(cgroup, cgroup)
+        (self.path.parent / "cgroup.subtree_control").write_text("+memory")
+        self.path.mkdir()
+        self.processes = []
+        for name, value in settings.items():
+            self.write(name.replace("_", "."), value)
+
+    def write(self, name, value):
+        (self.path / name).write_text(str(value))
+
+    def spawn(self, *command, **options):
+        enter = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', self.path]
+        options = {"stdout": subprocess.PIPE, "text": True, **options}
+        self.processes.append(subprocess.Popen([*enter, *map(str, command)], **options))
+        return self.processes[-1]
+
+    def hog(self, mib, *options):
+        """Returns once it holds that much."""
+        assert self.spawn("hog", "--hold=forever", *options, mib).stdout.readline()
+        return self
+
+    def cache(self, mib):
+        """Fills its page cache, with the holes of a file that nobody else reads."""
+        file = Path("/var/tmp", f"cache-{self.id()}")
+        script = f"truncate -s {mib}M {file} && dd if={file} of=/dev/null bs=1M status=none"
+        assert self.spawn("sh", "-c", script).wait() == 0
+        return self
+
+    def empty(self):
+        self.write("cgroup.kill", 1)
+        for process in self.processes:
+            process.wait()
+        self.processes.clear()
+        wait_for(lambda: not self.running())
+
+    def remove(self):
+        self.empty()
+        for folder, _, _ in os.walk(self.path, topdown=False):
+            os.rmdir(folder)
+
+
+class Rig(Daemon):
+    """A private daemon that may enforce, with the fault injector loaded, and cgroups under /rig."""
+
+    def __init__(self, **limits):
+        super().__init__()
+        self.top = Cgroup("/rig", memory_swap_max=0, **limits)
+        self.cgroups = [self.top]
+        self.fault = self.folder / "fault"
+        self.bpf = False
+
+    def command(self):
+        return [word for word in super().command() if word != "--no-bpf" or not self.bpf]
+
+    def faults(self):
+        return {"LD_PRELOAD": str(BUILD / "tests/faults.so"), "MEMGOV_FAULT": str(self.fault)}
+
+    def start(self, policy=None, faulty=False, **options):
+        return super().start(policy, env=self.faults() if faulty else None, **options)
+
+    def arm(self, text):
+        self.fault.with_suffix(".new").write_text(text)
+        self.fault.with_suffix(".new").rename(self.fault)
+
+    def cgroup(self, name, **settings):
+        self.cgroups.append(Cgroup(f"/rig/{name}", **settings))
+        return self.cgroups[-1]
+
+    def undo(self):
+        subprocess.run([*self.command(), "--undo"], check=True)
+
+    def records(self, kind):
+        return [name for name in os.listdir(self.runtime / "records" / kind) if name[0] != "."]
+
+    def restraints(self):
+        return {entry["cgroup"]: entry for entry in self.status()["restraints"]}
+
+    def footprint(self):
+        """What the daemon holds for cgroups and clients."""
+        fds = Path(f"/proc/{self.process.pid}/fdinfo")
+        watches = 0
+        for info in fds.iterdir():
+            with suppress(OSError):
+                watches += info.read_text().count("inotify wd:")
+        files = sum(len(names) for _, _, names in os.walk(self.runtime))
+        return {"descriptors": len(os.listdir(fds)), "watches": watches, "files": files}
+
+    def close(self):
+        try:
+            self.fault.unlink(missing_ok=True)
+            super().close()
+        finally:
+            self.top.remove()
+            for cgroup in self.cgroups:
+                for process in cgroup.processes:
+                    process.wait()
+            for file in Path("/var/tmp").glob("cache-*"):
+                file.unlink()
