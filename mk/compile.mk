@@ -29,7 +29,7 @@ $(B)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
-$(foreach name,base core policy host wire client,\
+$(foreach name,base core policy recording host wire client,\
 	$(eval $(call layers,$(name)): $(call objects,governor/$(name))))
 
 $(B)/obj/%.a:

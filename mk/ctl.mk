@@ -1,6 +1,6 @@
 # memgovctl
 
-$(B)/memgovctl: $(call objects,governor/ctl) $(call layers,client policy host wire core base)
-	$(LINK) $(call libs,jansson inih)
+$(B)/memgovctl: $(call objects,governor/ctl) $(call layers,client recording policy host wire core base)
+	$(LINK) $(call libs,jansson inih ncursesw)
 
 all: $(B)/memgovctl

@@ -25,7 +25,7 @@ generated: build/gen/tripwire.skel.h build/gen/interfaces.inc
 $(B)/obj/governor/host/tripwire.o: build/gen/tripwire.skel.h
 $(B)/obj/governor/daemon/introspection.o: build/gen/interfaces.inc
 
-$(B)/memgovd: $(call objects,governor/daemon) $(call layers,policy host wire core base)
+$(B)/memgovd: $(call objects,governor/daemon) $(call layers,recording policy host wire core base)
 	$(LINK) $(call libs,libsystemd libbpf jansson inih libmicrohttpd)
 
 all: $(B)/memgovd

@@ -7,7 +7,7 @@ UNIT_PROGRAMS := $(UNIT_MAINS:%.c=$(B)/%)
 
 $(call layers,test-helpers): $(patsubst %.c,$(B)/obj/%.o,$(filter-out $(UNIT_MAINS),$(UNIT_SOURCES)))
 
-$(UNIT_PROGRAMS): $(B)/%: $(B)/obj/%.o $(call layers,test-helpers policy host wire core base)
+$(UNIT_PROGRAMS): $(B)/%: $(B)/obj/%.o $(call layers,test-helpers recording policy host wire core base)
 	@mkdir -p $(@D)
 	$(LINK) $(call libs,cmocka jansson inih libsystemd libbpf) -lm
 

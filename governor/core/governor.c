@@ -111,10 +111,8 @@ Node *governor_dispatch(Governor *g, usec_t now)
 {
 	g->now = now;
 	if (list_is_empty(&g->turns) && list_is_empty(&g->express) && list_is_empty(&g->changed) &&
-	    governor_deadline(g) > now) {
-		g->dispatched_order = g->counter;
+	    governor_deadline(g) > now && g->dispatched_order == g->counter)
 		return NULL;
-	}
 	EMIT(g, .kind = EVENT_DISPATCHING);
 	heaps_expire(g);
 

@@ -120,6 +120,7 @@ struct Node {
 	Limit *limit; /* NULL unless it has a limit that is judged */
 	List heaps;   /* of Limit: reported from this very cgroup, and holding only it */
 	List requests;
+	uint32_t n_waiting_below;
 	Holdings below; /* here and in every descendant */
 
 	Sample sample;

@@ -93,6 +93,8 @@ static void count_waiter(const Request *request, int delta)
 	Group *group = request->node->group;
 
 	request->queue->share->n_waiting += delta;
+	for (Node *node = request->node; node; node = node->parent)
+		node->n_waiting_below += delta;
 	request->pool->n_waiting += delta;
 	group->n_waiting += delta;
 	if (request->order <= group->barrier_order)

@@ -1,4 +1,4 @@
-/* memgovctl's commands, one to a file. */
+/* memgovctl's commands. */
 #pragma once
 
 typedef struct Command {
@@ -9,10 +9,10 @@ typedef struct Command {
 	int (*run)(int argc, char *argv[]);
 } Command;
 
-#define COMMAND extern const Command __attribute__((weak))
-
-COMMAND command_run, command_wait, command_jobserver;
-COMMAND command_status, command_why, command_top, command_events, command_health, command_metrics;
-COMMAND command_check, command_config, command_reload, command_set, command_unset, command_bypass;
-COMMAND command_record, command_replay;
-COMMAND command_drain, command_resume, command_reclaim, command_plan;
+extern const Command command_run, command_wait, command_jobserver;
+extern const Command command_status, command_why, command_top, command_events, command_health,
+	command_metrics;
+extern const Command command_check, command_config, command_reload, command_set, command_unset,
+	command_bypass;
+extern const Command command_record, command_replay;
+extern const Command command_drain, command_resume, command_reclaim, command_plan;

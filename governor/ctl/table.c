@@ -125,3 +125,10 @@ int table_print(const Table *table)
 		print_row(table, (const char *const *)table->cells + i, widths);
 	return EXIT_SUCCESS;
 }
+
+int table_print_section(const Table *table)
+{
+	if (table->n_cells > 0)
+		putchar('\n');
+	return table_print(table);
+}

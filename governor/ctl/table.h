@@ -26,5 +26,7 @@ void table_add(Table *table, const char *format, ...) _printf_(2, 3);
 
 /* To standard output. A column whose cells are all empty is left out. An exit status. */
 int table_print(const Table *table);
+/* The same after a blank line, unless it has no rows. */
+int table_print_section(const Table *table);
 
 void table_clear(Table *table);

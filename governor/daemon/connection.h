@@ -98,9 +98,6 @@ static inline json_int_t json_count(uint64_t value)
 	return (json_int_t)min_u64(value, INT64_MAX);
 }
 
-/* The fields that both interfaces give for a limit. */
-json_t *limit_to_json(const Limit *limit);
-
 static inline const char *gate_word(bool closed)
 {
 	return closed ? "closed" : "open";

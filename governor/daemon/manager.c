@@ -265,8 +265,6 @@ static int start_features(Manager *m, const Feature *const *features, size_t cou
 	if (!m->features)
 		return log_error_errno(-ENOMEM, "Cannot start");
 	for (size_t i = 0; i < count; i++) {
-		if (!features[i])
-			continue;
 		r = start_feature(m, features[i]);
 		if (r < 0)
 			return log_error_errno(r, "Cannot start %s", features[i]->name);

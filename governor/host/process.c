@@ -14,6 +14,8 @@
 #define SO_PEERPIDFD 77 /* Linux 6.5, newer than Debian 12's headers */
 #endif
 
+#define FAMILY_DEPTH_MAX 16
+
 static bool has_exited(int pidfd)
 {
 	return poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) != 0;
@@ -57,6 +59,27 @@ int process_identify_peer(int socket_fd, struct ucred *ret, char *path, size_t p
 	return 0;
 }
 
+static ssize_t read_status(pid_t pid, char *text, size_t size)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "/proc/%d/status", pid);
+	return file_read_text_at(AT_FDCWD, name, text, size);
+}
+
+bool process_descends_from(pid_t descendant, pid_t pid)
+{
+	uint64_t current = (uint64_t)descendant;
+	char status[1024];
+
+	for (int depth = 0; current != (uint64_t)pid; depth++)
+		if (current <= 1 || depth == FAMILY_DEPTH_MAX ||
+		    read_status((pid_t)current, status, sizeof(status)) < 0 ||
+		    field_get(status, "PPid", &current) < 0)
+			return false;
+	return true;
+}
+
 static bool is_in_cgroup(pid_t pid, const char *cgroup_path)
 {
 	char path[PATH_MAX];
@@ -74,14 +97,13 @@ static bool mask_has(const char *status, const char *key, int signal)
 int process_signal_if_ready(pid_t pid, const char *cgroup_path, int signal)
 {
 	_cleanup_close_ int pidfd = pidfd_open(pid, 0);
-	char name[32], status[4096];
+	char status[4096];
 	uint64_t parent;
 	ssize_t length;
 
 	if (pidfd < 0)
 		return negative_errno();
-	snprintf(name, sizeof(name), "/proc/%d/status", pid);
-	length = file_read_text_at(AT_FDCWD, name, status, sizeof(status));
+	length = read_status(pid, status, sizeof(status));
 	if (length < 0)
 		return (int)length;
 	if (!is_in_cgroup(pid, cgroup_path))

@@ -11,6 +11,9 @@
  */
 int process_identify_peer(int socket_fd, struct ucred *ret, char *path, size_t path_size);
 
+/* Whether descendant is pid or below it. */
+bool process_descends_from(pid_t descendant, pid_t pid);
+
 /*
  * Signals the process if it is in the cgroup at this path and is ready for the signal, which would
  * otherwise kill it. Returns whether it was sent.

@@ -20,13 +20,6 @@ static void add_size(Table *table, const json_t *entry, const char *field)
 		  reply_u64(entry, field) ? format_size(reply_u64(entry, field)).text : "");
 }
 
-static int print_section(const Table *table)
-{
-	if (table->n_cells > 0)
-		cli_printf("\n");
-	return table_print(table);
-}
-
 static int print_limits(const json_t *limits)
 {
 	_cleanup_table_ Table table = TABLE_INIT("LIMIT", "GATE", ">USED", ">OF", ">SHARE",
@@ -52,7 +45,7 @@ static int print_limits(const json_t *limits)
 		add_size(&table, limit, "allocation_bytes_per_second");
 		table_add(&table, "%s", kills ? format_u64(kills).text : "");
 	}
-	return print_section(&table);
+	return table_print_section(&table);
 }
 
 static bool is_busy(const json_t *group)
@@ -90,7 +83,7 @@ static int print_groups(const json_t *groups, bool all)
 		else
 			table_add(&table, "%s", "");
 	}
-	return print_section(&table);
+	return table_print_section(&table);
 }
 
 static int print_pools(const json_t *pools)
@@ -104,7 +97,7 @@ static int print_pools(const json_t *pools)
 		table_add(&table, "%ju", (uintmax_t)reply_u64(pool, "granted"));
 		table_add(&table, "%ju", (uintmax_t)reply_u64(pool, "waiting"));
 	}
-	return print_section(&table);
+	return table_print_section(&table);
 }
 
 static void add_permit(Table *table, const json_t *permit)
@@ -136,7 +129,7 @@ static int print_permits(const json_t *permits)
 				add_permit(&table, permit);
 				shown++;
 			}
-	status = print_section(&table);
+	status = table_print_section(&table);
 	if (shown < json_array_size(permits))
 		cli_printf("and %zu more; --json lists all\n", json_array_size(permits) - shown);
 	return status;
@@ -154,7 +147,7 @@ static int print_restraints(const json_t *restraints)
 		table_add(&table, "%s", format_duration(reply_u64(restraint, "age_usec")).text);
 		table_add(&table, "%s", reply_string(restraint, "reason"));
 	}
-	return print_section(&table);
+	return table_print_section(&table);
 }
 
 static int run(int argc, char *argv[])

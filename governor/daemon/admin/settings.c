@@ -4,6 +4,7 @@
 #include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
+#include "daemon/observe/describe.h"
 
 #define OVERRIDES_MAX 1024
 
@@ -15,19 +16,9 @@ typedef struct Listing {
 static int list_setting(const Setting *setting, void *userdata)
 {
 	const Listing *listing = userdata;
-	const json_t *override =
-		setting->override_key
-			? json_object_get(listing->manager->overrides, setting->override_key)
-			: NULL;
-	const json_t *until = json_object_get(override, "until");
 
-	return json_array_append_new(
-		listing->settings,
-		json_pack("{s:s s:s s:s s:s s:o}", "section", setting->section, "key", setting->key,
-			  "value", setting->value, "origin", setting->origin, "expires_in_usec",
-			  until ? json_integer(json_count(
-					  sub_sat((usec_t)json_integer_value(until), clock_now())))
-				: json_null()));
+	return json_array_append_new(listing->settings,
+				     setting_describe(listing->manager, setting));
 }
 
 static int method_get_config(Connection *connection, void *state, json_t *parameters)

@@ -1,34 +1,11 @@
 /* GetStatus: limits, groups, pools and permits. */
 #include "base/clock.h"
 #include "core/explain.h"
+#include "daemon/connection.h"
 #include "daemon/enforce/restraint.h"
 #include "daemon/features.h"
+#include "daemon/observe/describe.h"
 #include "daemon/sampler.h"
-#include "daemon/workloads/ticket.h"
-
-static json_t *rate_of(const Node *node)
-{
-	const Cgroup *cgroup = cgroup_of(node);
-
-	return cgroup->wire ? json_integer(json_count(cgroup->allocation_rate)) : json_null();
-}
-
-static json_t *describe_limit(const Limit *limit)
-{
-	_cleanup_json_ json_t *entry = limit_to_json(limit);
-	bool heap = limit->kind == LIMIT_HEAP;
-
-	if (json_object_update_new(
-		    entry, json_pack("{s:I s:I s:I s:o s:I s:b}", "id", json_count(limit->id),
-				     "reserved_bytes", json_count(limit->node->below.unused_bytes),
-				     "stall_ppm", json_count(limit->stall_ppm),
-				     "allocation_bytes_per_second",
-				     heap ? json_null() : rate_of(limit->node), "oom_kills",
-				     json_count(heap ? 0 : limit->node->sample.oom_kills), "stuck",
-				     limit->gate.stuck)) < 0)
-		return NULL;
-	return TAKE_PTR(entry);
-}
 
 static json_t *describe_group(const Governor *g, const Group *group)
 {
@@ -37,16 +14,16 @@ static json_t *describe_group(const Governor *g, const Group *group)
 	Explanation why;
 
 	node_explain(g, node, &why);
-	return json_pack("{s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:b s:s?}",
-			 "cgroup", node->path, "id", json_count(node->id), "section",
-			 group->rules.name, "gate", gate_word(node->held), "reason",
-			 node->held ? why.text : NULL, "weight", json_count(group->rules.weight),
-			 "observe", group->rules.gate.observe, "granted",
-			 json_count(group->n_granted), "waiting", json_count(group->n_waiting),
-			 "reserved_bytes", json_count(group->reserved_bytes),
-			 "allocation_bytes_per_second", rate_of(node), "participants",
-			 json_count(group->n_participants), "cordoned", group->cordoned, "draining",
-			 group->barrier != 0, "drained", !undrained, "drained_reason", undrained);
+	return json_pack(
+		"{s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:b s:s?}", "cgroup",
+		node->path, "id", json_count(node->id), "section", group->rules.name, "gate",
+		gate_word(node->held), "reason", node->held ? why.text : NULL, "weight",
+		json_count(group->rules.weight), "observe", group->rules.gate.observe, "granted",
+		json_count(group->n_granted), "waiting", json_count(group->n_waiting),
+		"reserved_bytes", json_count(group->reserved_bytes), "allocation_bytes_per_second",
+		allocation_rate_describe(node), "participants", json_count(group->n_participants),
+		"cordoned", group->cordoned, "draining", group->barrier != 0, "drained", !undrained,
+		"drained_reason", undrained);
 }
 
 static json_t *describe_pool(const Pool *pool)
@@ -55,21 +32,6 @@ static json_t *describe_pool(const Pool *pool)
 			 pool->max == COUNT_UNLIMITED ? json_null() : json_integer(pool->max),
 			 "granted", json_count(pool->n_granted), "waiting",
 			 json_count(pool->n_waiting));
-}
-
-static json_t *describe_permit(const Governor *g, const Request *r, usec_t now)
-{
-	Explanation why;
-
-	if (!r->granted)
-		request_explain(g, r, &why);
-	return json_pack("{s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s?}", "id",
-			 json_count(r->id), "cgroup", r->node->path, "pid", request_pid(r), "pool",
-			 r->pool->name, "lane", r->lane, "name", r->name, "reserved_bytes",
-			 json_count(r->bytes), "used_bytes", json_count(r->used_bytes), "granted",
-			 r->granted, "borrowed", r->borrowed, "age_usec",
-			 json_count(sub_sat(now, r->granted ? r->granted_at : r->arrived_at)),
-			 "reason", r->granted ? NULL : why.text);
 }
 
 static int add_restraint(json_t *restraints, const Node *node, usec_t now)
@@ -96,21 +58,21 @@ static int fill(const Governor *g, const Node *focus, json_t *status)
 		bool inside = node_is_within(node, focus);
 
 		if (node->limit && (inside || node_is_within(focus, node)))
-			r |= json_array_append_new(limits, describe_limit(node->limit));
+			r |= json_array_append_new(limits, limit_describe(node->limit));
 		if (node_is_group(node) && (inside || node == focus->group->node))
 			r |= json_array_append_new(groups, describe_group(g, node->group));
 		if (inside)
 			r |= add_restraint(json_object_get(status, "restraints"), node, now);
 		LIST_FOREACH(Limit, heap, &node->heaps, in_node)
 			if (inside && !heap->stale)
-				r |= json_array_append_new(limits, describe_limit(heap));
+				r |= json_array_append_new(limits, limit_describe(heap));
 	}
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
 		r |= json_array_append_new(json_object_get(status, "pools"), describe_pool(pool));
 	LIST_FOREACH(Request, request, &g->requests, in_governor)
 		if (node_is_within(request->node, focus))
 			r |= json_array_append_new(json_object_get(status, "permits"),
-						   describe_permit(g, request, now));
+						   request_describe(g, request));
 	return r < 0 ? -ENOMEM : 0;
 }
 

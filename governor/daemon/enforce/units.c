@@ -11,6 +11,9 @@
 static int get_property(Manager *m, sd_bus_slot **slot, const char *unit, const char *property,
 			sd_bus_message_handler_t handler, void *userdata)
 {
+	const char *interface = endswith(unit, ".slice")   ? "org.freedesktop.systemd1.Slice"
+				: endswith(unit, ".scope") ? "org.freedesktop.systemd1.Scope"
+							   : "org.freedesktop.systemd1.Service";
 	_cleanup_free_ char *path = NULL;
 	sd_bus *bus;
 	int r = manager_bus(m, &bus);
@@ -19,10 +22,9 @@ static int get_property(Manager *m, sd_bus_slot **slot, const char *unit, const 
 		r = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &path);
 	if (r < 0)
 		return r;
-	/* No interface is named, since that differs with the type of unit. */
 	return sd_bus_call_method_async(bus, slot, "org.freedesktop.systemd1", path,
 					"org.freedesktop.DBus.Properties", "Get", handler, userdata,
-					"ss", "", property);
+					"ss", interface, property);
 }
 
 static int on_watchdog(sd_bus_message *reply, void *userdata, sd_bus_error *unused)

@@ -2,16 +2,8 @@
 #include "core/explain.h"
 #include "daemon/connection.h"
 #include "daemon/features.h"
+#include "daemon/observe/describe.h"
 #include "daemon/sampler.h"
-
-json_t *limit_to_json(const Limit *limit)
-{
-	return json_pack("{s:s s:s s:I s:I s:I s:I s:s}", "kind", limit_kind_name(limit->kind),
-			 "cgroup", limit->node->path, "limit_bytes", json_count(limit->limit_bytes),
-			 "usage_bytes", json_count(limit->usage_bytes), "throttle_bytes",
-			 json_count(limit->throttle_bytes), "resume_bytes",
-			 json_count(limit->resume_bytes), "gate", gate_word(limit->gate.closed));
-}
 
 static int method_get_state(Connection *connection, void *state, json_t *parameters)
 {
@@ -23,7 +15,7 @@ static int method_get_state(Connection *connection, void *state, json_t *paramet
 		return 0;
 	cgroup_refresh_path(connection->cgroup);
 	LIMIT_FOREACH_ABOVE(limit, node)
-		if (json_array_append_new(limits, limit_to_json(limit)) < 0)
+		if (json_array_append_new(limits, limit_describe_public(limit)) < 0)
 			return -ENOMEM;
 	node_explain(connection->manager->governor, node, &why);
 	return connection_reply(

@@ -1,0 +1,220 @@
+/* Subscribe: changes as they happen. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "core/explain.h"
+#include "daemon/connection.h"
+#include "daemon/features.h"
+#include "daemon/observe/describe.h"
+#include "daemon/tree.h"
+
+#define BEHIND_BYTES (256 * KIB)
+
+typedef struct Subscriber {
+	Connection *connection;
+	char *path; /* by name, so that it follows a unit through a restart */
+	bool permits;
+	uint64_t n_dropped;
+	List in_subscribers;
+} Subscriber;
+
+typedef struct News {
+	const char *kind;
+	char text[1024];
+	const Node *node;
+	const Limit *limit;
+	const Request *request;
+	bool observed;
+} News;
+
+static void send_news(const Subscriber *subscriber, const News *news)
+{
+	const Governor *g = subscriber->connection->manager->governor;
+	char text[sizeof(news->text)];
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	text_escape_into(text, sizeof(text), news->text);
+	connection_notify(
+		subscriber->connection,
+		json_pack("{s:I s:s s:s s:s* s:o* s:o* s:o* s:b}", "time_usec",
+			  json_count(usec_from_timespec(now)), "kind", news->kind, "text", text,
+			  "cgroup", news->node ? news->node->path : NULL, "cgroup_id",
+			  news->node ? json_integer(json_count(news->node->id)) : NULL, "limit",
+			  news->limit ? limit_describe(news->limit) : NULL, "permit",
+			  news->request ? request_describe(g, news->request) : NULL, "observed",
+			  news->observed));
+}
+
+/* False while it is too far behind. */
+static bool catch_up(Subscriber *subscriber)
+{
+	News news = { .kind = "dropped" };
+
+	if (stream_backlog(&subscriber->connection->stream) > BEHIND_BYTES)
+		return false;
+	if (subscriber->n_dropped > 0) {
+		snprintf(news.text, sizeof(news.text), "%ju events were not read in time",
+			 (uintmax_t)subscriber->n_dropped);
+		send_news(subscriber, &news);
+	}
+	subscriber->n_dropped = 0;
+	return true;
+}
+
+static bool is_at_or_below(const char *path, const char *top)
+{
+	const char *rest = startswith(path, top);
+
+	return rest && (!*rest || *rest == '/' || !top[1]);
+}
+
+static void publish(List *subscribers, const News *news)
+{
+	LIST_FOREACH(Subscriber, s, subscribers, in_subscribers) {
+		if ((news->request && !s->permits && !news->observed) ||
+		    (news->node && !is_at_or_below(news->node->path, s->path) &&
+		     !is_at_or_below(s->path, news->node->path)))
+			continue;
+		if (catch_up(s))
+			send_news(s, news);
+		else
+			s->n_dropped++;
+	}
+}
+
+static void word_limit(const Event *event, News *news)
+{
+	const Limit *limit = event->limit;
+
+	if (event->kind == EVENT_GATE_CHANGED)
+		news->kind = limit->gate.closed ? "closed" : "opened";
+	else if (event->kind == EVENT_GATE_STUCK && limit->gate.stuck)
+		news->kind = "stuck";
+	else if (event->kind == EVENT_TRIM)
+		news->kind = "trim";
+	else if (event->kind == EVENT_LIMIT_ADDED || event->kind == EVENT_LIMIT_REMOVED)
+		news->kind = event->kind == EVENT_LIMIT_ADDED ? "limit-added" : "limit-removed";
+	snprintf(news->text, sizeof(news->text), "%s is at %s of %s", limit_name(limit).text,
+		 format_size(limit->usage_bytes).text, format_size(limit->limit_bytes).text);
+}
+
+static void word_request(const Event *event, News *news)
+{
+	const Request *r = event->request;
+
+	if (event->kind == EVENT_REQUESTED || event->kind == EVENT_GRANTED)
+		news->kind = r->granted ? "granted" : "requested";
+	else if (event->kind == EVENT_REQUEST_ENDED)
+		news->kind = r->granted ? "released" : "cancelled";
+	else if (event->kind == EVENT_WOULD_HOLD)
+		news->kind = "hold";
+	snprintf(news->text, sizeof(news->text), "%s, %s in the pool %s%s%s, asked for %s ago",
+		 r->name ? r->name : "a permit", format_size(r->bytes).text, r->pool->name,
+		 r->lane ? ", lane " : "", r->lane ? r->lane : "",
+		 format_duration(event->time - r->arrived_at).text);
+}
+
+static void word_other(const Governor *g, const Event *event, News *news)
+{
+	const char *text = "";
+
+	if (event->kind == EVENT_RULES_SET) {
+		news->kind = "policy";
+		text = "the policy has changed";
+	} else if (event->kind == EVENT_BYPASS_SET) {
+		news->kind = "bypass";
+		text = g->bypass ? "on" : "off";
+	} else if (event->kind == EVENT_WOULD_HOLD) {
+		news->kind = "hold";
+		text = "its gate is closed";
+	} else if (event->kind == EVENT_DRAIN_BEGUN || event->kind == EVENT_RESUMED) {
+		news->kind = event->kind == EVENT_RESUMED ? "resumed" : "draining";
+		text = event->group->cordoned ? "it is cordoned" : "new work may start";
+	} else if (event->kind == EVENT_DRAINED_CHANGED) {
+		news->kind = event->group->drained ? "drained" : "undrained";
+		text = event->group->drained ? "no work is left"
+					     : group_undrained_reason(event->group);
+	}
+	snprintf(news->text, sizeof(news->text), "%s", text);
+}
+
+static void on_event(Manager *m, void *state, const Event *event)
+{
+	News news;
+
+	if (list_is_empty(state) || event->kind == EVENT_SAMPLED)
+		return;
+	news = (News){ .node = event->node,
+		       .limit = event->limit,
+		       .request = event->request,
+		       .observed = event->kind == EVENT_WOULD_HOLD };
+	if (event->limit)
+		word_limit(event, &news);
+	else if (event->request)
+		word_request(event, &news);
+	else
+		word_other(m->governor, event, &news);
+	if (news.kind)
+		publish(state, &news);
+}
+
+static void occurrence(Manager *m, void *state, const Occurrence *o)
+{
+	News news = { .kind = o->kind,
+		      .node = o->cgroup ? o->cgroup->node : NULL,
+		      .observed = o->observed };
+
+	snprintf(news.text, sizeof(news.text), "%s", o->detail ? o->detail : "");
+	publish(state, &news);
+}
+
+static void tick(Manager *m, void *state)
+{
+	LIST_FOREACH(Subscriber, subscriber, (List *)state, in_subscribers)
+		catch_up(subscriber);
+}
+
+static void unsubscribe(Connection *connection, void *userdata)
+{
+	Subscriber *subscriber = userdata;
+
+	list_remove(&subscriber->in_subscribers);
+	free(subscriber->path);
+	free(subscriber);
+}
+
+static int method_subscribe(Connection *connection, void *state, json_t *parameters)
+{
+	_cleanup_free_ Subscriber *subscriber = calloc(1, sizeof(Subscriber));
+	const char *name = "/";
+	const Cgroup *cgroup;
+
+	if (!subscriber)
+		return -ENOMEM;
+	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(STRING, "cgroup", &name),
+			      OPTIONAL(BOOL, "permits", &subscriber->permits)) ||
+	    !connection_require_more(connection))
+		return 0;
+	cgroup = connection_resolve_cgroup(connection, name);
+	if (!cgroup)
+		return 0;
+	subscriber->connection = connection;
+	subscriber->path = strdup(cgroup->node->path);
+	if (!subscriber->path)
+		return -ENOMEM;
+	list_append(state, &subscriber->in_subscribers);
+	send_news(
+		subscriber,
+		&(News){ .kind = "subscribed", .text = "following changes", .node = cgroup->node });
+	connection_defer(connection, unsubscribe, TAKE_PTR(subscriber));
+	return 0;
+}
+
+const Feature feature_events = {
+	.name = "events",
+	.state_size = sizeof(List),
+	.event = on_event,
+	.occurrence = occurrence,
+	.tick = tick,
+	.methods = (const Method[]){ { "io.memgov.Monitor.Subscribe", method_subscribe }, { 0 } },
+};

@@ -1,0 +1,263 @@
+/* Explain: what holds work up, who is in the way, and which line of policy says so. */
+#include <limits.h>
+
+#include "base/clock.h"
+#include "core/explain.h"
+#include "daemon/enforce/restraint.h"
+#include "daemon/features.h"
+#include "daemon/observe/blame.h"
+#include "daemon/observe/describe.h"
+#include "daemon/sampler.h"
+#include "daemon/workloads/ticket.h"
+#include "host/cgroup.h"
+#include "host/process.h"
+
+#define FINDINGS_MAX 16
+#define LISTED_MAX 5
+/* Following a family reads /proc, so it is done only among this many requests. */
+#define RELATIVES_MAX 256
+
+typedef struct Finding {
+	Explanation why;
+	const Node *node;
+	const Request *first; /* or NULL */
+	bool enforcement;
+	json_t *waiters;
+	uint64_t n_waiting;
+} Finding;
+
+typedef struct Inquiry {
+	Manager *manager;
+	const Node *node;
+	pid_t pid; /* or 0 */
+	unsigned n_followed;
+	Finding findings[FINDINGS_MAX];
+	size_t n_findings;
+	bool truncated;
+	json_t *holders;
+	uint64_t n_holding;
+} Inquiry;
+
+static const struct {
+	const char *name, *keys[3];
+} obstacles[] = {
+	[OBSTACLE_NONE] = { "enforcement", { "Enforce", "MaxPause" } },
+	[OBSTACLE_CORDON] = { "cordon" },
+	[OBSTACLE_GATE] = { "gate", { "ThrottleAt", "ResumeAt" } },
+	[OBSTACLE_ROOM] = { "room", { "ThrottleAt", "ResumeAt" } },
+	[OBSTACLE_UNMEASURED] = { "unmeasured" },
+	[OBSTACLE_POOL_MAX] = { "pool_max", { "Max" } },
+	[OBSTACLE_PER_LANE] = { "per_lane", { "PerLane" } },
+	[OBSTACLE_MAX_PERMITS] = { "max_permits", { "MaxPermits" } },
+	[OBSTACLE_MAX_RESERVED] = { "max_reserved", { "MaxReserved" } },
+	[OBSTACLE_QUEUE] = { "queue", { "Weight" } },
+};
+
+static void inquiry_done(Inquiry *inquiry)
+{
+	FOREACH_ARRAY(finding, inquiry->findings, inquiry->n_findings)
+		json_decref(finding->waiters);
+	json_decref(inquiry->holders);
+}
+
+static void list(const Governor *g, json_t *array, uint64_t *count, const Request *request)
+{
+	if ((*count)++ < LISTED_MAX)
+		json_array_append_new(array, request_describe(g, request));
+}
+
+static Finding *find_or_add(Inquiry *inquiry, const Node *node, const Explanation *why)
+{
+	FOREACH_ARRAY(finding, inquiry->findings, inquiry->n_findings)
+		if (!finding->enforcement && finding->why.obstacle == why->obstacle &&
+		    (why->limit ? finding->why.limit == why->limit
+				: streq(finding->why.text, why->text)))
+			return finding;
+	if (inquiry->n_findings == FINDINGS_MAX) {
+		inquiry->truncated = true;
+		return NULL;
+	}
+	inquiry->findings[inquiry->n_findings] = (Finding){
+		.why = *why,
+		.node = node,
+		.enforcement = why->obstacle == OBSTACLE_NONE,
+		.waiters = json_array(),
+	};
+	return &inquiry->findings[inquiry->n_findings++];
+}
+
+static bool is_about(Inquiry *inquiry, const Request *request)
+{
+	pid_t pid = request_pid(request);
+
+	if (!inquiry->pid || pid == inquiry->pid)
+		return inquiry->pid || node_is_within(request->node, inquiry->node);
+	return request->node == inquiry->node && inquiry->n_followed++ < RELATIVES_MAX &&
+	       (process_descends_from(pid, inquiry->pid) ||
+		(request->granted && process_descends_from(inquiry->pid, pid)));
+}
+
+static void look_at_requests(Inquiry *inquiry)
+{
+	const Governor *g = inquiry->manager->governor;
+
+	LIST_FOREACH(Request, request, &g->requests, in_governor) {
+		Finding *finding;
+		Explanation why;
+
+		if (!is_about(inquiry, request))
+			continue;
+		if (request->granted) {
+			list(g, inquiry->holders, &inquiry->n_holding, request);
+			continue;
+		}
+		request_explain(g, request, &why);
+		finding = find_or_add(inquiry, request->node, &why);
+		if (!finding)
+			continue;
+		finding->first = finding->first ? finding->first : request;
+		list(g, finding->waiters, &finding->n_waiting, request);
+	}
+}
+
+static void look_at_cgroup(Inquiry *inquiry, const Node *node)
+{
+	RestraintInfo info;
+	Explanation why;
+
+	if (enforce_describe(cgroup_of(node), &info) &&
+	    (info.workload == node || node == inquiry->node)) {
+		why = (Explanation){ .limit = info.limit->limit };
+		snprintf(why.text, sizeof(why.text), "it %s %s%s, for %s so far: %.400s",
+			 info.observed ? "would be" : "is", info.kind,
+			 info.stuck ? " and stuck" : "",
+			 format_duration(clock_now() - info.since).text, info.reason);
+		find_or_add(inquiry, info.workload, &why);
+	}
+	node_explain(inquiry->manager->governor, node, &why);
+	if (why.obstacle != OBSTACLE_NONE)
+		find_or_add(inquiry, node, &why);
+}
+
+static bool is_in_the_way(const Finding *finding, const Request *holder)
+{
+	const Request *waiter = finding->first;
+	Obstacle obstacle = finding->why.obstacle;
+
+	if (!holder->granted || holder->borrowed || obstacle == OBSTACLE_CORDON)
+		return false;
+	if (finding->why.limit || !waiter)
+		return finding->why.limit && node_is_within(holder->node, finding->why.limit->node);
+	if (obstacle == OBSTACLE_PER_LANE)
+		return holder->queue == waiter->queue;
+	if (obstacle == OBSTACLE_MAX_PERMITS || obstacle == OBSTACLE_MAX_RESERVED)
+		return holder->node->group == waiter->node->group;
+	return holder->pool == waiter->pool;
+}
+
+static json_t *describe_settings(const Manager *m, const Finding *finding)
+{
+	static const char *const stall_keys[] = { "StallThrottleAt", "StallResumeAt", NULL };
+	Obstacle obstacle = finding->why.obstacle;
+	const Limit *limit =
+		obstacle == OBSTACLE_GATE || obstacle == OBSTACLE_ROOM ? finding->why.limit : NULL;
+	bool stalled =
+		obstacle == OBSTACLE_GATE && limit && limit->usage_bytes <= limit->resume_bytes;
+	const char *path = (limit ? limit->node : finding->node)->group->node->path;
+	json_t *settings = json_array();
+	Setting setting;
+
+	for (const char *const *key = stalled ? stall_keys : obstacles[obstacle].keys; *key; key++)
+		if ((obstacle == OBSTACLE_POOL_MAX || obstacle == OBSTACLE_PER_LANE
+			     ? policy_pool_setting(m->policy, finding->first->pool->name, *key,
+						   &setting)
+			     : policy_group_setting(m->policy, path, *key, &setting)) >= 0)
+			json_array_append_new(settings, setting_describe(m, &setting));
+	return settings;
+}
+
+static json_t *describe_finding(const Manager *m, const Finding *finding)
+{
+	const Limit *limit = finding->why.limit;
+	json_t *holders = json_array(), *users = json_array();
+	uint64_t n_holding = 0;
+	Blame blame = limit ? blame_find(limit) : (Blame){ .count = 0 };
+
+	LIST_FOREACH(Request, request, &m->governor->requests, in_governor)
+		if (is_in_the_way(finding, request))
+			list(m->governor, holders, &n_holding, request);
+	for (size_t i = 0; i < blame.count; i++)
+		json_array_append_new(
+			users, json_pack("{s:s s:I}", "cgroup", blame.nodes[i]->path, "usage_bytes",
+					 json_count(blame.nodes[i]->sample.usage_bytes)));
+	return json_pack("{s:s s:s s:s s:o* s:o s:o s:O s:I s:I s:o s:I}", "obstacle",
+			 obstacles[finding->why.obstacle].name, "cgroup", finding->node->path,
+			 "text", finding->why.text, "limit", limit ? limit_describe(limit) : NULL,
+			 "users", users, "settings", describe_settings(m, finding), "waiters",
+			 finding->waiters, "waiting", json_count(finding->n_waiting), "ahead",
+			 json_count(finding->first ? request_position(finding->first) : 0),
+			 "holders", holders, "holding", json_count(n_holding));
+}
+
+static int answer(Connection *connection, Inquiry *inquiry)
+{
+	const Node *node = inquiry->node;
+	const Limit *tightest = inquiry->manager->governor->root->limit;
+	_cleanup_json_ json_t *findings = json_array();
+
+	look_at_requests(inquiry);
+	/* No gate holds a process that has its permit. */
+	if (!inquiry->pid || inquiry->n_holding == 0 || cgroup_of(node)->workload)
+		look_at_cgroup(inquiry, node);
+	if (!inquiry->pid)
+		NODE_FOREACH(below, (Node *)node)
+			if (below != node && below->populated)
+				look_at_cgroup(inquiry, below);
+	FOREACH_ARRAY(finding, inquiry->findings, inquiry->n_findings)
+		if (json_array_append_new(findings, describe_finding(inquiry->manager, finding)) <
+		    0)
+			return -ENOMEM;
+	LIMIT_FOREACH_ABOVE(limit, node)
+		if (sub_sat(limit->throttle_bytes, limit->usage_bytes) <
+		    sub_sat(tightest->throttle_bytes, tightest->usage_bytes))
+			tightest = limit;
+	return connection_reply(
+		connection,
+		json_pack("{s:s s:s s:s s:b s:b s:O s:b s:O s:I s:o}", "cgroup", node->path,
+			  "group", node->group->node->path, "section", node->group->rules.name,
+			  "observe", node->group->rules.gate.observe, "bypass",
+			  inquiry->manager->governor->bypass, "findings", findings, "truncated",
+			  inquiry->truncated, "holders", inquiry->holders, "holding",
+			  json_count(inquiry->n_holding), "tightest", limit_describe(tightest)));
+}
+
+static int method_explain(Connection *connection, void *state, json_t *parameters)
+{
+	Manager *m = connection->manager;
+	_cleanup_(inquiry_done) Inquiry inquiry = { .manager = m, .holders = json_array() };
+	char path[PATH_MAX] = "/";
+	const char *name = "/";
+	uint64_t pid = 0;
+	Cgroup *cgroup;
+
+	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(STRING, "cgroup", &name),
+			      OPTIONAL(NUMBER, "pid", &pid)))
+		return 0;
+	if (pid > INT_MAX || (pid && cgroup_path_of_pid((pid_t)pid, path, sizeof(path)) == -ESRCH))
+		return connection_refuse(connection, "UnknownProcess", "there is no process %ju",
+					 (uintmax_t)pid);
+	cgroup = pid ? tree_find_nearest(m->tree, path)
+		     : connection_resolve_cgroup(connection, name);
+	if (!cgroup)
+		return 0;
+	cgroup_refresh_path(cgroup);
+	manager_settle(m);
+	inquiry.node = cgroup->node;
+	inquiry.pid = (pid_t)pid;
+	return answer(connection, &inquiry);
+}
+
+const Feature feature_why = {
+	.name = "explanations",
+	.methods = (const Method[]){ { "io.memgov.Monitor.Explain", method_explain }, { 0 } },
+};

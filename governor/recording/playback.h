@@ -1,0 +1,46 @@
+/* The state of a replay, for the files of this folder. */
+#pragma once
+
+#include "core/internal.h"
+#include "recording/format.h"
+#include "recording/player.h"
+
+/* A request of the recording. Its permit is held as long in the replay as it was then. */
+typedef struct Part {
+	Fate fate;
+	char *names; /* what fate points into */
+	usec_t ended_at, release_at;
+	Outcome outcome;
+	bool has_outcome;
+	Request *request;
+	List in_playback, in_releases;
+} Part;
+
+typedef struct Playback {
+	const PolicyFiles *other;
+	const Audience *audience;
+	Problems *problems;
+	Policy *policy;
+	Governor *g;
+	bool started;
+	usec_t now, start, end;
+	Map parts, heaps; /* by id */
+	List all_parts, releases;
+	Node *wants_sample;
+	int error;
+} Playback;
+
+static inline uint64_t entry_number(const json_t *entry, const char *key)
+{
+	return (uint64_t)json_integer_value(json_object_get(entry, key));
+}
+
+static inline bool entry_flag(const json_t *entry, const char *key)
+{
+	return json_is_true(json_object_get(entry, key));
+}
+
+int part_ensure(Playback *p, uint64_t id, Part **ret);
+void playback_on_event(const Event *event, void *userdata);
+/* An entry of a kind that it does not know changes nothing. */
+int playback_apply(Playback *p, const char *kind, const json_t *entry);
