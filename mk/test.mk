@@ -4,13 +4,13 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 RUN_PYTHON = PYTHONPATH=tests $(PYTHON) -m
 
-.PHONY: deps test lint format demo shell guest-ready
+.PHONY: deps test test-kubernetes lint format demo shell guest-ready
 
 deps: ## install the packages that the build needs
 	@tools/install-packages build
 
 test: ## run every test; SUITES="unit daemon" picks some, and LINT=1 adds the linters
-	@tools/install-packages build guest test $(if $(LINT),lint)
+	@tools/install-packages build guest test deb $(if $(LINT),lint)
 	@$(RUN_PYTHON) runner $(if $(LINT),--lint) $(SUITES)
 
 lint: ## run the formatter's check and the linters
@@ -23,6 +23,9 @@ format: ## lay out the C sources
 guest-ready:
 	@tools/install-packages build guest
 	@$(MAKE) -s -j$(JOBS) FLAVOUR=release guest-payload
+
+test-kubernetes: guest-ready ## run the manifests on a real kube-apiserver and kubelet, in a guest
+	@tests/kubernetes/run
 
 demo: guest-ready ## in a disposable guest, run a burst of jobs without and with memgov
 	@tests/vm/run --no-make exec python3 -m bench.demo

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support import burst
 from support.systemd import MIB, run
 from support.waiting import wait_for
 
@@ -107,3 +108,29 @@ def test_varlinkctl_introspects_and_calls_both_interfaces(guest):
     assert json.loads(run("varlinkctl", "call", public, "io.memgov.GetState", "{}").stdout)["gate"] == "open"
     status = run("varlinkctl", "call", admin, "io.memgov.Admin.GetStatus", "{}").stdout
     assert json.loads(status)["sensing"] == "bpf"
+
+
+def test_a_cgroups_name_stays_text_and_its_series_go_with_it(guest):
+    folder = Path("/sys/fs/cgroup", os.fsdecode(b'a"b\\c\x1b[31m\xff'))
+    folder.mkdir()
+    (folder / "memory.max").write_text("64M")
+    shown = guest.ctl("status").stdout + guest.ctl("metrics").stdout
+    folder.rmdir()
+    assert "\x1b" not in shown and '/a"b\\c\\x1b[31m\\xff ' in shown
+    assert 'memgov_limit_bytes{cgroup="/a\\"b\\\\c\\\\x1b[31m\\\\xff",' in shown
+    assert "[31m" not in guest.ctl("metrics").stdout
+
+
+def test_a_recording_of_real_cgroups_replays_as_recorded(guest, tmp_path):
+    guest.reload("[Governor]\nThrottleAt=70%\nResumeAt=60%\n")
+    recorder = guest.service("recorder", "memgovctl", "record", tmp_path / "recording")
+    recorder.wait_for_output("recording to")
+    parent = guest.slice("recorded", **SMALL)
+    jobs = burst.with_sizes([30, 10, 40, 20, 30, 10], hold=0.3)
+    units = [guest.service(name, "sh", "-c", jobs, slice=parent) for name in ("one", "two")]
+    assert [unit.wait() for unit in units] == ["success"] * 2
+    guest.service("spike", "hog", "--hold=0.3", 80, slice=parent).wait()
+    recorder.stop()
+    summary = json.loads(guest.ctl("replay", "--json", tmp_path / "recording").stdout)
+    assert summary["differences"] == 0 and summary["gates"][0]["recorded"]["times"] >= 1
+    assert [row["replayed"]["granted"] for row in summary["requests"]] == [6, 6]

@@ -42,9 +42,19 @@ def daemon(results: Results) -> None:
     results.add_report("daemon", report, subprocess.run(command, timeout=SUITE_SECONDS).returncode)
 
 
+def packages(results: Results) -> None:
+    make("release", "deb")
+    changes = map(str, Path("build/deb").glob("*.changes"))
+    # The maintainer's address is a placeholder until the project has one.
+    command = ["lintian", "--fail-on=error,warning", "--suppress-tags=bogus-mail-host", *changes]
+    results.add_check("lintian", subprocess.run(command).returncode)
+
+
 def guest(name: str, results: Results) -> None:
     make("release", "guest-payload", "java")
-    command = ["tests/vm/run", "--no-make", f"--release={RELEASES[name]}"]
+    if not Path("build/deb").exists():
+        make("release", "deb")
+    command = ["tests/vm/run", "--no-make", "--add=build/deb", f"--release={RELEASES[name]}"]
     command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q"]
     status = subprocess.run(command).returncode
     results.add_report(name, REPORTS / name / "junit.xml", status, may_skip=False)
@@ -54,6 +64,7 @@ SUITES: dict[str, Callable[[Results], None]] = {
     "lint": lint.run,
     "unit": unit,
     "daemon": daemon,
+    "packages": packages,
     **{name: partial(guest, name) for name in RELEASES},
 }
 

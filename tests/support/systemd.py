@@ -109,6 +109,19 @@ class Unit:
         except OSError:
             return False
 
+    def wait(self, timeout=PATIENCE):
+        """Once it has ended, returns its Result: success, exit-code, signal, oom-kill..."""
+
+        def result():
+            if self.path.exists() and self.running():
+                return None
+            lines = systemctl("show", "--property=ActiveState,Result,Job", self.name).splitlines()
+            state = dict(line.split("=", 1) for line in lines)
+            ended = state["ActiveState"] in ("inactive", "failed") and not state.get("Job")
+            return ended and state["Result"]
+
+        return wait_for(result, f"{self} to end", timeout, 0.1)
+
 
 class Slice(Unit):
     def __init__(self, name, **settings):
@@ -150,16 +163,3 @@ class Service(Unit):
 
     def wait_for_output(self, text, timeout=PATIENCE):
         wait_for(lambda: text in self.output(), f"{text!r} from {self}", timeout, 0.05)
-
-    def wait(self, timeout=PATIENCE):
-        """Once it has ended, returns its Result: success, exit-code, signal, oom-kill..."""
-
-        def result():
-            if self.path.exists() and self.running():
-                return None
-            lines = systemctl("show", "--property=ActiveState,Result,Job", self.name).splitlines()
-            state = dict(line.split("=", 1) for line in lines)
-            ended = state["ActiveState"] in ("inactive", "failed") and not state.get("Job")
-            return ended and state["Result"]
-
-        return wait_for(result, f"{self} to end", timeout, 0.1)

@@ -46,11 +46,11 @@ void workload_ask_if_pausable(Workload *w)
 
 	if (w->call || w->pausable != PAUSABLE_UNKNOWN)
 		return;
-	/* A pod's probes go on while it is frozen. So do watchdogs, of which only PID 1's can be
-	 * seen. */
-	if (strstr(path, "kubepods") || (strstr(path, "/user@") && !endswith(path, ".scope"))) {
+	/* A pod's probes go on while it is frozen. So do watchdogs, and only PID 1 can be asked. */
+	if (strstr(path, "kubepods") ||
+	    (endswith(path, ".service") && (strstr(path, "/user@") || sd_booted() <= 0))) {
 		w->pausable = PAUSABLE_NO;
-	} else if (!unit || !endswith(unit, ".service") || sd_booted() <= 0) {
+	} else if (!unit || !endswith(unit, ".service")) {
 		w->pausable = PAUSABLE_YES;
 	} else if (w->cgroup->node->group->rules.enforce & ENFORCE_PAUSE) {
 		r = get_property(w->cgroup->manager, &w->call, unit, "WatchdogUSec", on_watchdog,

@@ -12,7 +12,8 @@ const usec_t wait_bucket_bounds[WAIT_BUCKETS] = {
 void counters_init(Counters *counters)
 {
 	/* Prometheus sees no increase in a counter that is born at 1, so these start at 0. */
-	*counters = (Counters){ .kinds = { "hold", "trim", "reclaim", "clamp", "pause", "kill" } };
+	*counters = (Counters){ .kinds = { "hold", "trim", "reclaim", "clamp", "pause", "kill",
+					   "stuck" } };
 	while (counters->kinds[counters->n_kinds])
 		counters->n_kinds++;
 }

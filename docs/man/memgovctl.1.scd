@@ -1,0 +1,122 @@
+memgovctl(1)
+
+# NAME
+
+memgovctl - run work under memgov, and see and steer what it does
+
+# SYNOPSIS
+
+*memgovctl* _COMMAND_ [_ARGUMENT_...]
+
+# DESCRIPTION
+
+Any user may use *run*, *wait*, *jobserver*, *check* and *replay*. The others
+need root, or the daemon's own user. Each takes *--help*, and each that reports
+takes *--json*. A _CGROUP_ is a path or the name of a unit. Sizes and times are
+written as in *memgov.conf*(5).
+
+# RUNNING WORK
+
+*run* [_OPTION_...] *--* _COMMAND_...
+	Starts _COMMAND_ when there is room and it is its turn. Signals, the
+	terminal and the exit status are passed on.
+
+	*--memory* _SIZE_ is its peak. Otherwise that is learned, under *--name*
+	_KEY_ or the command's name. *--no-learn* neither measures nor learns.
+	*--retry-oom* _N_ runs it again with twice the reservation if it is
+	OOM-killed; standard input is not rewound. *--pool* (default: job) and
+	*--lane* choose the queue. *--catch-up* marks work that frees memory,
+	which no gate holds.
+
+*wait*
+	Returns once the caller's gate is open.
+
+*jobserver* [_OPTION_...] *--* _COMMAND_...
+	Runs make, cargo or ninja with a jobserver whose tokens are permits.
+	*--memory* and *--name* are as for *run*, but for one of the build's
+	jobs. The pool is build. *--style* _pipe_ or _fifo_ overrides the choice
+	of protocol.
+
+All three take *--max-wait* _TIME_, *--quiet*, and *--best-effort*, which goes
+ahead if the daemon has been out of reach for 30 seconds. They exit with 124 if
+the wait was too long, 125 if memgovctl failed, 126 if the command cannot be run
+and 127 if there is none.
+
+# LOOKING
+
+*status* [_CGROUP_]
+	Limits, groups, pools, permits, pauses and clamps.
+
+*why* [_PID_|_CGROUP_]
+	What holds it up, who is in the way, and the line of policy responsible.
+
+*top* [_CGROUP_]
+	A live view. *q* quits.
+
+*events* [*--permits*] [_CGROUP_]
+	A line for each change, until interrupted.
+
+*health* [*--max-wait* _TIME_]
+	Exits with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown).
+
+*metrics*
+	Prometheus's text format.
+
+# POLICY
+
+*check* [_PATH_...]
+	Validates policy files, and lists what each section matches.
+
+*config*
+	The policy in force, with each value's origin.
+
+*reload*
+	Reads the files again. If one is invalid, the old policy stays.
+
+*set* [*--for* _TIME_] _SECTION.KEY=VALUE_...
+	Overrides keys until they are unset, the time is up, or a reboot. Keys
+	are named as Governor.ThrottleAt, Pool.parser.Max or Group.ingest.Weight.
+
+*unset* _SECTION.KEY_...
+	Removes overrides.
+
+*bypass* *on*|*off* [*--for* _TIME_]
+	The off switch: grants, opens and thaws everything.
+
+*record* [*--for* _TIME_] [*--force*] _FILE_
+	Captures samples, requests and decisions.
+
+*replay* _FILE_ [_POLICY_...] [*--svg* _PICTURE_]
+	Shows what another policy would have decided. Memory use stays as it was
+	recorded, whatever that policy would have held back.
+
+# ACTING ON CGROUPS
+
+*drain* _CGROUP_ [*--no-cordon*] [*--max-wait* _TIME_]
+	Holds the group's new work and waits until none is left. Exits with 0
+	only if it is drained, and with 124 at the deadline.
+
+*resume* _CGROUP_
+	Lifts the cordon, and forgets lost participants.
+
+*reclaim* _GLOB_ *--to* _SIZE_|_PERCENT_ [*--no-wait*]
+	Reclaims from each matching cgroup, down to _SIZE_ or to _PERCENT_ of
+	what it holds now.
+
+*plan* [*cancel*]
+	Shows or cancels that plan.
+
+# ENVIRONMENT
+
+*MEMGOV_RUNTIME_DIR*
+	Replaces _/run/memgov_.
+
+*MEMGOV_PERMIT*
+	Set for the command. A nested call borrows that permit.
+
+*NO_COLOR*
+	Turns off the colours of *top*.
+
+# SEE ALSO
+
+*memgovd*(8), *memgov.conf*(5), *libmemgov*(3)

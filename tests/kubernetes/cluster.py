@@ -1,0 +1,99 @@
+"""A one-node cluster in the guest. It has no pod network, so pods use the host's."""
+
+import hashlib
+import io
+import json
+import tarfile
+from pathlib import Path
+
+from support.daemon import ROOT
+from support.systemd import run
+from support.waiting import wait_for
+
+PROGRAMS = ROOT / "extra"
+HOME = Path("/var/tmp/cluster")
+CONFIG = HOME / "kubeconfig"
+PAUSE = "localhost/pause:1"
+PATIENCE = 600
+
+
+def kubectl(*arguments, **options):
+    return run(PROGRAMS / "kubectl", f"--kubeconfig={CONFIG}", *arguments, timeout=PATIENCE, **options)
+
+
+def until(condition, what):
+    print(f"waiting for {what}", flush=True)
+    return wait_for(condition, what, PATIENCE, 3)
+
+
+def import_image(name, root, entrypoint):
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as archive:
+        archive.add(root, ".")
+    layers = {"type": "layers", "diff_ids": ["sha256:" + hashlib.sha256(layer.getvalue()).hexdigest()]}
+    settings = {"Entrypoint": entrypoint, "Env": ["PATH=/usr/sbin:/usr/bin:/bin"]}
+    files = {
+        "layer.tar": layer.getvalue(),
+        "config.json": json.dumps({"architecture": "amd64", "os": "linux", "config": settings, "rootfs": layers}).encode(),
+        "manifest.json": json.dumps([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]).encode(),
+    }
+    with tarfile.open(HOME / "image.tar", "w") as archive:
+        for member, data in files.items():
+            info = tarfile.TarInfo(member)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    run("ctr", "--namespace=k8s.io", "images", "import", HOME / "image.tar")
+
+
+def write_configuration():
+    HOME.mkdir()
+    run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", HOME / "accounts.key")
+    (HOME / "tokens").write_text("test,admin,1,system:masters\n")
+    cluster = {"server": "https://127.0.0.1:6443", "insecure-skip-tls-verify": True}
+    kubeconfig = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "users": [{"name": "u", "user": {"token": "test"}}],
+        "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u", "namespace": "memgov"}}],
+        "current-context": "x",
+    }
+    CONFIG.write_text(json.dumps(kubeconfig))
+    kubelet = {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "address": "127.0.0.1",
+        "cgroupDriver": "systemd",
+        "syncFrequency": "10s",
+        "configMapAndSecretChangeDetectionStrategy": "Get",
+    }
+    (HOME / "kubelet.json").write_text(json.dumps(kubelet))
+    cri = 'plugins."io.containerd.grpc.v1.cri"'
+    (HOME / "containerd.toml").write_text(
+        f'version = 2\n[{cri}]\nsandbox_image = "{PAUSE}"\n'
+        f'[{cri}.containerd.runtimes.runc]\nruntime_type = "io.containerd.runc.v2"\n'
+        f"[{cri}.containerd.runtimes.runc.options]\nSystemdCgroup = true\n"
+    )
+
+
+def start(guest):
+    write_configuration()
+    key, client = HOME / "accounts.key", [f"--kubeconfig={CONFIG}", "--leader-elect=false", "--secure-port=0"]
+
+    def launch(name, *arguments):
+        guest.service(name, str(PROGRAMS / name), *arguments, Restart="on-failure")
+
+    guest.service("runtime", "containerd", f"--config={HOME}/containerd.toml", Type="notify", Delegate="yes")
+    launch("etcd", "--data-dir=/dev/shm/etcd")
+    launch(
+        "kube-apiserver",
+        *["--etcd-servers=http://127.0.0.1:2379", f"--cert-dir={HOME}", f"--token-auth-file={HOME}/tokens"],
+        *[f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"],
+        *["--service-account-issuer=test", "--service-cluster-ip-range=10.0.0.0/24", "--allow-privileged"],
+        *["--bind-address=127.0.0.1", "--advertise-address=10.0.1.1", "--endpoint-reconciler-type=none"],
+        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+    )
+    until(lambda: kubectl("get", "--raw=/readyz", check=False).returncode == 0, "kube-apiserver")
+    launch("kube-controller-manager", *client, "--controllers=daemonset")
+    launch("kube-scheduler", *client)
+    launch("kubelet", f"--kubeconfig={CONFIG}", f"--config={HOME}/kubelet.json")
