@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 RUN_PYTHON = PYTHONPATH=tests $(PYTHON) -m
 
-.PHONY: deps test test-kubernetes lint format demo shell guest-ready
+.PHONY: bench soak deps test test-kubernetes lint format demo shell guest-ready
 
 deps: ## install the packages that the build needs
 	@tools/install-packages build
@@ -26,6 +26,18 @@ guest-ready:
 
 test-kubernetes: guest-ready ## run the manifests on a real kube-apiserver and kubelet, in a guest
 	@tests/kubernetes/run
+
+BENCH ?= calls sensing fairness scale bursts mixes
+GUEST_BENCH = $(filter-out calls,$(BENCH))
+
+bench: guest-ready ## measure beside the peers, in about an hour; BENCH="calls scale" picks some
+	@$(if $(filter calls,$(BENCH)),MEMGOV_BUILD=build/release $(RUN_PYTHON) bench calls)
+	@$(if $(GUEST_BENCH),tests/vm/run --no-make --profile bench --timeout 0 --results build/bench \
+		exec python3 -m bench $(GUEST_BENCH))
+
+soak: guest-ready ## 20 minutes of seeded chaos in a guest; MEMGOV_SEED picks the seed
+	@MEMGOV_CHAOS_SECONDS=$${MEMGOV_CHAOS_SECONDS:-1200} MEMGOV_TEST_SECONDS=1800 \
+		tests/vm/run --no-make --timeout 2000 test -s tests/guest/test_chaos.py
 
 demo: guest-ready ## in a disposable guest, run a burst of jobs without and with memgov
 	@tests/vm/run --no-make exec python3 -m bench.demo

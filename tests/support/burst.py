@@ -30,10 +30,14 @@ def in_order(commands, prefix):
     return " & sleep .1; ".join(f"{prefix}{command}" for command in commands) + " & wait"
 
 
-def with_sizes(sizes=SIZES, hold=HOLD):
+def sized(commands, sizes):
     """A job needs a little more than it touches: its page tables, its stack and its wrapper."""
-    jobs = zip(sizes, hogs(sizes, hold))
+    jobs = zip(sizes, commands)
     return at_once(f"memgovctl run --quiet --memory {size + 2}M -- {job}" for size, job in jobs)
+
+
+def with_sizes(sizes=SIZES, hold=HOLD):
+    return sized(hogs(sizes, hold), sizes)
 
 
 def without_sizes(sizes=SIZES, hold=HOLD, options=""):
@@ -55,13 +59,13 @@ def watch(limit, units, timeout, progress=None):
     while any(unit.running() for unit in units) and time.monotonic() - started < timeout:
         if progress:
             progress(outcome(), limit.current())
-        time.sleep(0.1)
+        time.sleep(0.05)
     return outcome()
 
 
-def run(guest, script, timeout=200, progress=None, limit=LIMIT, **settings):
+def run(guest, script, timeout=200, progress=None, **settings):
     """Runs a shell script as one service under the limit."""
-    parent = guest.slice("burst", **{**limit, **settings})
+    parent = guest.slice("burst", **{**LIMIT, **settings})
     unit = guest.service("burst", "sh", "-c", script, slice=parent)
     outcome = watch(parent, [unit], timeout, progress)
     guest.remove_units()

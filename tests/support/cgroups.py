@@ -17,7 +17,9 @@ class Cgroup(Unit):
     def __init__(self, cgroup, **settings):
         assert inside_guest()
         super().__init__(cgroup, cgroup)
-        (self.path.parent / "cgroup.subtree_control").write_text("+memory")
+        controllers = self.path.parent / "cgroup.subtree_control"
+        if "memory" not in controllers.read_text():
+            controllers.write_text("+memory")
         self.path.mkdir()
         self.processes = []
         for name, value in settings.items():

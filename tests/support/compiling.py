@@ -1,8 +1,9 @@
-"""A C project whose files each take the compiler about 25 MiB."""
+"""A C project whose files each take the compiler up to PEAK_MIB."""
 
 from support.systemd import run
 
 FILES = 12
+PEAK_MIB = 28
 LIMIT = {"MemoryMax": "150M", "MemorySwapMax": 0}
 
 SOURCE = """

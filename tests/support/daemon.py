@@ -50,9 +50,9 @@ class FullHeap:
 
 
 class Daemon:
-    def __init__(self):
+    def __init__(self, within=None):
         # Not pytest's tmp_path: a socket's path has to fit in 107 bytes.
-        self.folder = Path(tempfile.mkdtemp(prefix="memgov-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="memgov-", dir=within))
         self.config = self.folder / "config"
         self.runtime = self.folder / "run"
         self.state = self.folder / "state"

@@ -22,8 +22,9 @@ LEFT_OUT = shutil.ignore_patterns(".git", "__pycache__", ".*_cache", "build", "o
 
 def _settings() -> dict[str, str]:
     """The variables that the guest's tests read."""
-    names = ("MEMGOV_TEST_SECONDS", "MEMGOV_SEED")
-    return {"CI": os.environ.get("CI", ""), **{n: os.environ[n] for n in names if n in os.environ}}
+    names = ("TEST_SECONDS", "SEED", "CHAOS_SECONDS", "REPEATS", "PEER_REPEATS")
+    names_set = [f"MEMGOV_{name}" for name in names if f"MEMGOV_{name}" in os.environ]
+    return {"CI": os.environ.get("CI", ""), **{name: os.environ[name] for name in names_set}}
 
 
 @dataclass

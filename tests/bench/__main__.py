@@ -1,0 +1,7 @@
+"""`make bench`. calls runs on this machine with a private daemon, and the rest in the guest."""
+
+import importlib
+import sys
+
+for name in sys.argv[1:]:
+    importlib.import_module(f"bench.{name}").main()
