@@ -2,7 +2,7 @@
 
 VERSION := 0.1.0
 
-# release, or asan (with UBSan) or tsan for the tests. Each builds in a folder of its own.
+# release, or asan (with UBSan), tsan or fuzz for the tests. Each builds in a folder of its own.
 FLAVOUR ?= release
 B := build/$(FLAVOUR)
 

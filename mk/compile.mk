@@ -10,6 +10,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wpo
 
 FLAVOUR_FLAGS_asan := -O1 -U_FORTIFY_SOURCE -fno-omit-frame-pointer \
 	-fsanitize=address,undefined -fno-sanitize-recover=all
+FLAVOUR_FLAGS_fuzz := $(FLAVOUR_FLAGS_asan) -fsanitize=fuzzer-no-link
 FLAVOUR_FLAGS_tsan := -O1 -U_FORTIFY_SOURCE -fsanitize=thread
 
 ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DMEMGOV_VERSION='"$(VERSION)"' \

@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 RUN_PYTHON = PYTHONPATH=tests $(PYTHON) -m
 
-.PHONY: bench soak deps test test-kubernetes lint format demo shell guest-ready
+.PHONY: interfaces bench soak deps test test-kubernetes lint format demo shell guest-ready
 
 deps: ## install the packages that the build needs
 	@tools/install-packages build
@@ -19,6 +19,9 @@ lint: ## run the formatter's check and the linters
 
 format: ## lay out the C sources
 	clang-format -i $$(git ls-files --cached --others --exclude-standard '*.[ch]')
+
+interfaces: all ## add new symbols, methods, options, keys and metrics to those that must not change
+	@MEMGOV_BUILD=$(B) $(RUN_PYTHON) support.interfaces
 
 guest-ready:
 	@tools/install-packages build guest

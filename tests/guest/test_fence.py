@@ -1,12 +1,12 @@
 """The lifecycle fence: crashes at each step, other writers, and cgroups that come and go."""
 
-import json
 import signal
 
 import pytest
 
-from support.cgroups import Cgroup
-from support.systemd import MIB, run
+from support.cgroups import Cgroup, bpf_entries
+from support.compat import plant
+from support.systemd import MIB
 from support.waiting import wait_for
 
 HIGH = str(500 * MIB)
@@ -86,6 +86,14 @@ def test_an_undo_does_not_reach_a_successor(rig):
     assert successor.frozen() and not rig.records("undo")
 
 
+def test_an_undo_record_of_version_1_is_carried_out(rig):
+    rig.start().stop()
+    rig.top.write("memory.high", "10M")
+    plant(rig, "undo", f"undo/{rig.top.id()}", cgroups=[rig.top.id(), 1])
+    rig.undo()
+    assert rig.top.read("memory.high") == "max"
+
+
 def test_a_freeze_of_an_operators_is_kept(rig):
     grower = restrained_grower(rig, "pause")
     grower.write("cgroup.freeze", 1)
@@ -116,10 +124,6 @@ def test_enforced_reclaim_takes_the_growers_cache_and_not_its_neighbours(rig):
     grower.hog(38, "--rate=60")
     wait_for(lambda: grower.fields("memory.stat")["file"] < 5 * MIB)
     assert quiet.fields("memory.stat")["file"] >= 10 * MIB and f"reclaim {grower}" in rig.log()
-
-
-def bpf_entries():
-    return len(json.loads(run("bpftool", "-j", "map", "dump", "name", "wire_of_cgroup").stdout))
 
 
 def test_a_thousand_cgroups_of_one_name_get_nothing_meant_for_another(rig):

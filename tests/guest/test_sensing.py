@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import burst
-from support.systemd import MIB, run
+from support.systemd import MIB, run, swap
 from support.waiting import wait_for
 
 SMALL = {"MemoryMax": "100M", "MemorySwapMax": 0}
@@ -82,16 +82,13 @@ def test_a_stuck_gate_names_what_holds_the_memory(guest):
 
 
 def test_swap_with_room_counts_as_free(guest):
-    run("sh", "-c", "dd if=/dev/zero of=/var/tmp/swap bs=1M count=64 && mkswap /var/tmp/swap && swapon /var/tmp/swap")
-    try:
+    with swap(64):
         guest.reload("[Governor]\nThrottleAt=50%\nResumeAt=45%\n")
         unit = guest.service("swappable", "hog", "--hold=forever", 70, MemoryMax="100M")
         unit.wait_for_output("holding")
         guest.wait_for_gate(unit, "open")
         unit.set(MemorySwapMax=0)
         guest.wait_for_gate(unit, "closed")
-    finally:
-        run("sh", "-c", "swapoff /var/tmp/swap; rm /var/tmp/swap")
 
 
 def test_checking_an_open_gate_makes_no_system_call(guest):

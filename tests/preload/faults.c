@@ -22,11 +22,11 @@
 
 #include "base/macro.h"
 
-#define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
-
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *pointer, size_t size);
+#define REAL(name)                                                                                 \
+	({                                                                                         \
+		static void *real;                                                                 \
+		(__typeof__(&(name)))(real ? real : (real = dlsym(RTLD_NEXT, #name)));             \
+	})
 
 static _Thread_local long n_counted;
 
@@ -117,9 +117,9 @@ RECORD_STEP(unlinkat, (int fd, const char *name, int flags), (fd, name, flags))
 	FALLIBLE(type, name, -1, REAL(name), parameters, arguments)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-FALLIBLE(void *, malloc, NULL, __libc_malloc, (size_t size), (size))
-FALLIBLE(void *, calloc, NULL, __libc_calloc, (size_t count, size_t size), (count, size))
-FALLIBLE(void *, realloc, NULL, __libc_realloc, (void *old, size_t size), (old, size))
+FALLIBLE(void *, malloc, NULL, REAL(malloc), (size_t size), (size))
+FALLIBLE(void *, calloc, NULL, REAL(calloc), (size_t count, size_t size), (count, size))
+FALLIBLE(void *, realloc, NULL, REAL(realloc), (void *old, size_t size), (old, size))
 FALLIBLE(void *, mmap, MAP_FAILED, REAL(mmap64),
 	 (void *at, size_t size, int protection, int flags, int fd, off_t offset),
 	 (at, size, protection, flags, fd, offset))

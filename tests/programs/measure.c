@@ -94,7 +94,8 @@ static double time_round_trips(void)
 	}
 	start = now();
 	for (int i = 0; i < ROUND_TRIPS; i++)
-		must(write(ends[0], &byte, 1) == 1 && read(ends[0], &byte, 1) == 1, "the round trip");
+		must(write(ends[0], &byte, 1) == 1 && read(ends[0], &byte, 1) == 1,
+		     "the round trip");
 	return (now() - start) / ROUND_TRIPS;
 }
 
@@ -129,12 +130,14 @@ static void relay(Relay *shared, const int *token_pipe)
 
 static int compare(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 static double time_hand_offs(bool through_pipe)
 {
-	Relay *shared = mmap(NULL, sizeof(Relay), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	Relay *shared = mmap(NULL, sizeof(Relay), PROT_READ | PROT_WRITE,
+			     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	int ends[2];
 	pid_t other;
 
@@ -181,7 +184,8 @@ int main(int argc, char *argv[])
 		ours = time_spawns((const char *[]){ argv[2], "run", "--", "true", NULL });
 		floor = time_spawns((const char *[]){ "flock", argv[3], "true", NULL });
 	} else {
-		errx(EXIT_FAILURE, "usage: measure gate | permit | hand-off | run MEMGOVCTL LOCK_FILE");
+		errx(EXIT_FAILURE,
+		     "usage: measure gate | permit | hand-off | run MEMGOVCTL LOCK_FILE");
 	}
 	printf("%.2f %.2f\n", ours, floor);
 	return EXIT_SUCCESS;

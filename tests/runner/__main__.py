@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -42,6 +43,19 @@ def daemon(results: Results) -> None:
     results.add_report("daemon", report, subprocess.run(command, timeout=SUITE_SECONDS).returncode)
 
 
+def fuzz(results: Results) -> None:
+    """A quick pass that is the same each time. Run a target by hand for a long one."""
+    make("fuzz", "CC=clang", "fuzzers")
+    for seeds in sorted(Path("tests/fuzz/seeds").iterdir()):
+        with tempfile.TemporaryDirectory() as corpus:
+            options = ["-seed=1", "-max_total_time=15", "-runs=20000", f"-artifact_prefix={REPORTS}/"]
+            command = [f"build/fuzz/tests/fuzz/fuzz-{seeds.name}", *options, "-timeout=30", corpus, str(seeds)]
+            result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if result.returncode != 0:
+            print(result.stderr[-4000:])
+        results.add_check(f"fuzz-{seeds.name}", result.returncode)
+
+
 def packages(results: Results) -> None:
     make("release", "deb")
     changes = map(str, Path("build/deb").glob("*.changes"))
@@ -64,6 +78,7 @@ SUITES: dict[str, Callable[[Results], None]] = {
     "lint": lint.run,
     "unit": unit,
     "daemon": daemon,
+    "fuzz": fuzz,
     "packages": packages,
     **{name: partial(guest, name) for name in RELEASES},
 }

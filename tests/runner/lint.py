@@ -1,6 +1,7 @@
 """The formatter's check and the linters."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,38 @@ from pathlib import Path
 
 from runner.results import Results
 
-FOLDERS = [".ci", "bpf", "governor", "tests", "tools", "units"]
+FOLDERS = [".ci", "bpf", "debian", "governor", "tests", "tools", "units"]
+
+# What each folder of governor/ may include, besides itself and base.
+LAYERS = {
+    "base": "",
+    "core": "",
+    "wire": "",
+    "policy": "core",
+    "host": "core",
+    "recording": "core policy",
+    "client": "wire",
+    "daemon": "core wire policy host recording",
+    "ctl": "core wire policy host recording client",
+}
+# The core does no I/O and reads no clock. Only the recording of its state may see its workings.
+FORBIDDEN_IN_CORE = re.compile(r"base/(clock|file)|(unistd|fcntl|time|jansson)\.h|(sys|systemd|linux)/")
+
+
+def _misplaced_includes(sources: list[Path]) -> int:
+    count = 0
+    for source in (path for path in sources if path.parts[0] == "governor"):
+        layer = source.parts[1]
+        for header in re.findall(r'^#include ["<](.*)[">]', source.read_text(), re.M):
+            other = header.split("/")[0]
+            if (
+                (other in LAYERS and other not in (layer, "base", *LAYERS[layer].split()))
+                or (layer == "core" and FORBIDDEN_IN_CORE.match(header))
+                or (header == "core/internal.h" and layer not in ("core", "recording"))
+            ):
+                print(f"{source}: {layer} may not include {header}")
+                count += 1
+    return count
 
 
 def _files() -> list[Path]:
@@ -53,4 +85,5 @@ def run(results: Results) -> None:
     subprocess.run(["make", "-s", "generated"], check=True)
     for name, command in commands.items():
         results.add_check(name, subprocess.run(command).returncode)
+    results.add_check("layers", _misplaced_includes(c_files))
     results.add_check("clang-tidy", _tidy([path for path in c_files if path.suffix == ".c"]))

@@ -1,14 +1,18 @@
 """Cgroups made by hand, and a daemon started by hand: far quicker than through systemd."""
 
+import json
 import os
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
-from support.daemon import BUILD, Daemon
+from support.daemon import Daemon
 from support.guest import inside_guest
-from support.systemd import Unit
+from support.systemd import Unit, run
 from support.waiting import wait_for
+
+
+def bpf_entries():
+    return len(json.loads(run("bpftool", "-j", "map", "dump", "name", "wire_of_cgroup").stdout))
 
 
 class Cgroup(Unit):
@@ -60,27 +64,16 @@ class Cgroup(Unit):
 
 
 class Rig(Daemon):
-    """A private daemon that may enforce, with the fault injector loaded, and cgroups under /rig."""
+    """A private daemon that may enforce, with cgroups under /rig."""
 
     def __init__(self, **limits):
         super().__init__()
         self.top = Cgroup("/rig", memory_swap_max=0, **limits)
         self.cgroups = [self.top]
-        self.fault = self.folder / "fault"
         self.bpf = False
 
     def command(self):
         return [word for word in super().command() if word != "--no-bpf" or not self.bpf]
-
-    def faults(self):
-        return {"LD_PRELOAD": str(BUILD / "tests/faults.so"), "MEMGOV_FAULT": str(self.fault)}
-
-    def start(self, policy=None, faulty=False, **options):
-        return super().start(policy, env=self.faults() if faulty else None, **options)
-
-    def arm(self, text):
-        self.fault.with_suffix(".new").write_text(text)
-        self.fault.with_suffix(".new").rename(self.fault)
 
     def cgroup(self, name, **settings):
         self.cgroups.append(Cgroup(f"/rig/{name}", **settings))
@@ -89,25 +82,11 @@ class Rig(Daemon):
     def undo(self):
         subprocess.run([*self.command(), "--undo"], check=True)
 
-    def records(self, kind):
-        return [name for name in os.listdir(self.runtime / "records" / kind) if name[0] != "."]
-
     def restraints(self):
         return {entry["cgroup"]: entry for entry in self.status()["restraints"]}
 
-    def footprint(self):
-        """What the daemon holds for cgroups and clients."""
-        fds = Path(f"/proc/{self.process.pid}/fdinfo")
-        watches = 0
-        for info in fds.iterdir():
-            with suppress(OSError):
-                watches += info.read_text().count("inotify wd:")
-        files = sum(len(names) for _, _, names in os.walk(self.runtime))
-        return {"descriptors": len(os.listdir(fds)), "watches": watches, "files": files}
-
     def close(self):
         try:
-            self.fault.unlink(missing_ok=True)
             super().close()
         finally:
             self.top.remove()

@@ -1,5 +1,6 @@
 """A private memgovd: no BPF, no enforcement, and folders of its own."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -61,6 +62,8 @@ class Daemon:
         self.env = dict(os.environ, MEMGOV_RUNTIME_DIR=str(self.runtime))
         for name in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MEMGOV_PERMIT", "NOTIFY_SOCKET"):
             self.env.pop(name, None)
+        self.fault = self.folder / "fault"
+        self.missed = False
         self.arguments = []
         self.process = None
         self.notifications = None
@@ -74,7 +77,7 @@ class Daemon:
         folders = ["--config", self.config, "--runtime-dir", self.runtime]
         return [BUILD / "memgovd", "--no-bpf", *folders, "--state-dir", self.state, *self.arguments]
 
-    def start(self, policy=None, env=None, descriptors=None):
+    def start(self, policy=None, env=None, descriptors=None, faulty=False):
         """Returns once the daemon has said READY=1."""
         if policy is not None:
             self.write_policy(policy)
@@ -85,7 +88,7 @@ class Daemon:
         self.notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.notifications.bind(str(address))
         self.notifications.settimeout(PATIENCE)
-        env = {**self.env, "NOTIFY_SOCKET": str(address), **(env or {})}
+        env = {**self.env, "NOTIFY_SOCKET": str(address), **(env or {}), **(self.faults() if faulty else {})}
         with open(self.folder / "log", "ab") as log:
             limit = ["prlimit", f"--nofile={descriptors}"] if descriptors else []
             self.process = subprocess.Popen([*limit, *self.command()], env=env, stderr=log)
@@ -117,6 +120,7 @@ class Daemon:
 
     def close(self):
         try:
+            self.disarm()
             for child in self.children:
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
@@ -128,6 +132,41 @@ class Daemon:
                 self.stop()
         finally:
             shutil.rmtree(self.folder)
+
+    def faults(self):
+        """The environment that loads tests/preload/faults.c."""
+        loading = {"LD_PRELOAD": str(BUILD / "tests/faults.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        return {**loading, "MEMGOV_FAULT": str(self.fault)}
+
+    def arm(self, text):
+        self.fault.with_suffix(".new").write_text(text)
+        self.fault.with_suffix(".new").rename(self.fault)
+
+    def each_failure(self):
+        """Yields once for each allocation and system call of the body, with that one set to fail."""
+        for number in itertools.count():
+            self.call("GetPlan")
+            self.arm(f"fail {number}")
+            yield number
+            if self.missed:
+                return
+
+    def disarm(self):
+        self.missed = self.fault.exists()
+        self.fault.unlink(missing_ok=True)
+
+    def records(self, kind):
+        return [name for name in os.listdir(self.runtime / "records" / kind) if name[0] != "."]
+
+    def footprint(self):
+        """What the daemon holds for cgroups and clients."""
+        fds = Path(f"/proc/{self.process.pid}/fdinfo")
+        watches = 0
+        for info in fds.iterdir():
+            with suppress(OSError):
+                watches += info.read_text().count("inotify wd:")
+        files = sum(len(names) for _, _, names in os.walk(self.runtime))
+        return {"descriptors": len(os.listdir(fds)), "watches": watches, "files": files}
 
     def log(self):
         return (self.folder / "log").read_text(errors="replace")

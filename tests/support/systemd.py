@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from support.waiting import wait_for
@@ -24,6 +25,17 @@ def run(*command, check=True, **options):
 
 def systemctl(*arguments, check=True):
     return run("systemctl", *arguments, check=check).stdout.strip()
+
+
+@contextmanager
+def swap(mib):
+    """A swap file of this size, or none for 0."""
+    if mib:
+        run("sh", "-c", f"fallocate -l {mib}M /var/tmp/swap && mkswap /var/tmp/swap && swapon /var/tmp/swap")
+    try:
+        yield
+    finally:
+        run("sh", "-c", "swapoff --all; rm -f /var/tmp/swap")
 
 
 def journal(*matches):

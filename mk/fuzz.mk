@@ -1,0 +1,12 @@
+# libFuzzer targets: make FLAVOUR=fuzz CC=clang fuzzers
+
+FUZZERS := $(patsubst %.c,$(B)/%,$(wildcard tests/fuzz/fuzz-*.c))
+
+$(call layers,daemon): $(filter-out %/main.o,$(call objects,governor/daemon)) $(B)/obj/tests/fuzz/harness.o
+
+$(FUZZERS): $(B)/%: $(B)/obj/%.o $(call layers,daemon recording policy host wire core base)
+	@mkdir -p $(@D)
+	$(LINK) -fsanitize=fuzzer $(call libs,libsystemd libbpf jansson inih libmicrohttpd)
+
+.PHONY: fuzzers
+fuzzers: $(FUZZERS)
