@@ -20,12 +20,8 @@
 struct kernfs_node {
 	__u64 id;
 };
-struct cgroup_subsys {
-	int id;
-};
 struct cgroup_subsys_state {
 	struct cgroup *cgroup;
-	struct cgroup_subsys *ss;
 	struct cgroup_subsys_state *parent;
 };
 struct cgroup {
@@ -40,6 +36,10 @@ struct mem_cgroup {
 	struct page_counter memory;
 };
 #pragma clang attribute pop
+
+enum cgroup_subsys_id {
+	memory_cgrp_id,
+};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -77,7 +77,8 @@ static struct cgroup_subsys_state *owner_of(char *counter)
 		(char *)BPF_CORE_READ(css, cgroup) + bpf_core_field_offset(struct cgroup, subsys);
 
 	bpf_probe_read_kernel(&back, sizeof(void *),
-			      subsys + BPF_CORE_READ(css, ss, id) * sizeof(void *));
+			      subsys + bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id) *
+					       sizeof(void *));
 	return back == css ? css : NULL;
 }
 

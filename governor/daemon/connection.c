@@ -75,7 +75,10 @@ static void send_message(Connection *connection, json_t *message, bool last)
 
 int connection_reply(Connection *connection, json_t *parameters)
 {
-	send_message(connection, json_pack("{s:o}", "parameters", parameters), true);
+	_cleanup_json_ json_t *owned = parameters;
+
+	send_message(connection,
+		     connection->oneway ? NULL : json_pack("{s:O}", "parameters", owned), true);
 	return 0;
 }
 

@@ -17,8 +17,8 @@
 #define TRIP_BURST 20
 #define TRIP_INTERVAL_USEC (10 * USEC_PER_MSEC)
 
-/* A poll must come before growth at this rate, or at twice the rate seen, uses up the room. */
-#define POLL_ASSUMED_RATE (512 * MIB)
+/* A poll must come before growth at this rate, or at four times the rate seen, uses up the room. */
+#define POLL_ASSUMED_RATE (4 * GIB)
 #define POLL_MIN_USEC (20 * USEC_PER_MSEC)
 
 #define FRESH_USEC (100 * USEC_PER_MSEC)
@@ -65,7 +65,7 @@ static usec_t interval(const Cgroup *cgroup)
 	if (node->limit && (cgroup->active || !cgroup->wire || !node->parent))
 		usec = min_u64(usec, node->group->rules.gate.check_interval);
 	if (!cgroup->wire && node->populated && room != BYTES_UNLIMITED) {
-		uint64_t rate = max_u64(2 * cgroup->growth_rate, POLL_ASSUMED_RATE);
+		uint64_t rate = max_u64(4 * cgroup->growth_rate, POLL_ASSUMED_RATE);
 
 		usec = min_u64(usec, max_u64(mul_div(room, USEC_PER_SEC, rate), POLL_MIN_USEC));
 	}

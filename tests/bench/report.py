@@ -23,7 +23,7 @@ def ratio_row(measure, pairs, unit, most=None, least=None, digits=1):
     """Each pair is ours and the peer's, taken one after the other."""
     ratios = [ours / theirs for ours, theirs in pairs]
     ours, theirs = (f"{statistics.median(side):.{digits}f}" for side in zip(*pairs))
-    result, median = f"{spread(ratios)}; {ours} against {theirs} {unit}", statistics.median(ratios)
+    result, median = f"{spread(ratios, 3)}; {ours} against {theirs} {unit}", statistics.median(ratios)
     if most is not None:
         row(measure, result, f"at most {most}", median <= most)
     elif least is not None:

@@ -3,6 +3,7 @@
 import os
 import select
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
@@ -84,25 +85,28 @@ def measure_overshoot(guest):
         run("systemctl", "daemon-reload")
 
 
-def seconds(command, ballast):
+def speed(command, ballast):
+    """Runs a second, at the best of three, since whatever else the machine does only slows it."""
     cgroup = Cgroup("/bench", memory_max=2 * THRESHOLD, memory_swap_max=0).hog(ballast)
-    started = time.monotonic()
-    assert cgroup.spawn("sh", "-c", f"{command} >/dev/null").wait() == 0
-    elapsed = time.monotonic() - started
+    times = []
+    for _ in range(3):
+        started = time.monotonic()
+        assert cgroup.spawn("taskset", "1", *command.split(), stdout=subprocess.DEVNULL).wait() == 0
+        times.append(time.monotonic() - started)
     cgroup.remove()
-    return elapsed
+    return 1 / min(times)
 
 
 def measure_throughput(guest):
-    run("truncate", "-s", "1G", "/var/tmp/stream")
-    loads = {"Page faults": "hog --repeat 150 4", "Streaming a file": "dd if=/var/tmp/stream bs=1M status=none"}
+    run("truncate", "-s", "600M", "/var/tmp/stream")
+    loads = {"Page faults": "hog --repeat 25 4", "Streaming a file": "dd if=/var/tmp/stream bs=1M status=none"}
     cases = [(name, ballast) for name in loads for ballast in (1, 248)]
     pairs = {case: [] for case in cases}
     for _ in range(2 * REPEATS + 1):
-        stopped = [seconds(loads[name], ballast) for name, ballast in cases]
+        stopped = [speed(loads[name], ballast) for name, ballast in cases]
         guest.start(POLICY)
-        for case, alone in zip(cases, stopped):
-            pairs[case].append((1 / seconds(loads[case[0]], case[1]), 1 / alone))
+        for (name, ballast), alone in zip(cases, stopped):
+            pairs[name, ballast].append((speed(loads[name], ballast), alone))
         guest.stop()
     for (name, ballast), results in pairs.items():
         where = "far from" if ballast == 1 else "within 8 MiB of"
