@@ -31,7 +31,7 @@ _memgovctl() {
 		status | why | top | events | drain | resume | reclaim) mapfile -t choices < <(_memgovctl_cgroups) ;;
 		set)
 			compopt -o nospace 2>/dev/null
-			mapfile -t choices < <(_memgovctl_keys =)
+			mapfile -t choices < <(_memgovctl_keys '=')
 			;;
 		unset) mapfile -t choices < <(_memgovctl_keys) ;;
 		bypass) choices=(on off) ;;

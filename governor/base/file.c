@@ -101,7 +101,7 @@ int dir_sweep(int dir_fd, bool (*keep)(const char *name, void *userdata), void *
 	_cleanup_(closedirp) DIR *dir = NULL;
 	int r = dir_open_at(dir_fd, ".", &dir);
 
-	for (const struct dirent *entry; r >= 0 && (entry = readdir(dir));)
+	for (const struct dirent *entry; dir && (entry = readdir(dir));)
 		if (entry->d_type != DT_DIR && !keep(entry->d_name, userdata))
 			unlinkat(dir_fd, entry->d_name, 0);
 	return r;

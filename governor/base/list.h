@@ -34,7 +34,7 @@ static inline void list_remove(List *link)
 static inline void list_append(List *head, List *link)
 {
 	list_remove(link);
-	if (!head->next)
+	if (!head->prev)
 		head->next = head->prev = head;
 	link->next = head;
 	link->prev = head->prev;
@@ -57,6 +57,6 @@ static inline void *list_item(const List *head, const List *link, size_t offset)
 
 /* Declares item. The body may remove or free item, but no other. */
 #define LIST_FOREACH(type, item, head, member)                                                     \
-	for (__typeof__(type) *item = LIST_FIRST_ITEM(head, type, member), *item##_next;           \
+	for (__typeof__(type) *(item) = LIST_FIRST_ITEM(head, type, member), *item##_next;         \
 	     (item) && (item##_next = LIST_NEXT_ITEM(head, item, type, member), true);             \
 	     (item) = item##_next)

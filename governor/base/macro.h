@@ -14,7 +14,8 @@
 
 #define ELEMENTSOF(array) (sizeof(array) / sizeof((array)[0]))
 #define FOREACH_ARRAY(item, array, count)                                                          \
-	for (__typeof__((array)[0]) *item = (array); (item) && (item) < (array) + (count); (item)++)
+	for (__typeof__((array)[0]) *(item) = (array); (item) && (item) < (array) + (count);       \
+	     (item)++)
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Moves ownership out of a variable that has a cleanup handler. */

@@ -34,4 +34,4 @@ void *map_next(const Map *map, size_t *position);
 /* Declares item. The order is arbitrary, and the body must not change the table. */
 #define MAP_FOREACH(type, item, map)                                                               \
 	for (size_t item##_position = 0; item##_position != SIZE_MAX; item##_position = SIZE_MAX)  \
-		for (__typeof__(type) *item; ((item) = map_next((map), &item##_position));)
+		for (__typeof__(type) *(item); ((item) = map_next((map), &item##_position));)

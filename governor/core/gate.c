@@ -2,8 +2,8 @@
 #include "core/internal.h"
 
 /* For a limit that the rules do not fit, as "2G free" does not fit 512M. */
-#define FALLBACK_THROTTLE_PPM (95 * PPM_PER_PERCENT)
-#define FALLBACK_RESUME_PPM (90 * PPM_PER_PERCENT)
+#define FALLBACK_THROTTLE_PPM (UINT64_C(95) * PPM_PER_PERCENT)
+#define FALLBACK_RESUME_PPM (UINT64_C(90) * PPM_PER_PERCENT)
 
 /* Stall must last to close a gate, since one pass over a large file also stalls for a while. */
 #define STALL_RISE_USEC (10 * USEC_PER_SEC)

@@ -51,7 +51,7 @@ int governor_add_node(Governor *g, Node *parent, uint64_t id, const char *path, 
  * Removes the subtree, leaves first, ending its waiters, participants and heaps. A permit whose
  * holder has moved elsewhere and lives on stays counted, at the parent.
  */
-void governor_remove_node(Governor *g, Node *node, usec_t now);
+void governor_remove_node(Governor *g, Node *top, usec_t now);
 void governor_set_populated(Governor *g, Node *node, bool populated, usec_t now);
 /* NULL reports a failed reading. Never allocates. */
 void governor_sample(Governor *g, Node *node, const Sample *sample, usec_t now);

@@ -252,13 +252,14 @@ Node *node_walk_next(const Node *top, const Node *node);
 bool node_is_within(const Node *node, const Node *top);
 
 /* Declares item. The body must not remove nodes. */
-#define NODE_FOREACH(item, top) for (Node *item = (top); item; (item) = node_walk_next(top, item))
+#define NODE_FOREACH(item, top)                                                                    \
+	for (Node * (item) = (top); item; (item) = node_walk_next(top, item))
 
 /* The limits that apply to a node, nearest first: its heaps, then each on its path. */
 Limit *limit_next_above(const Node *node, const Limit *previous);
 
 #define LIMIT_FOREACH_ABOVE(item, node)                                                            \
-	for (Limit *item = limit_next_above(node, NULL); item;                                     \
+	for (Limit * (item) = limit_next_above(node, NULL); item;                                  \
 	     (item) = limit_next_above(node, item))
 
 static inline bool node_is_group(const Node *node)

@@ -85,5 +85,5 @@ json_t *admin_names(char *const words[]);
 /* Declares item. array may be NULL. */
 #define REPLY_FOREACH(item, array)                                                                 \
 	for (size_t item##_index = 0; item##_index != SIZE_MAX; item##_index = SIZE_MAX)           \
-		for (const json_t *item; ((item) = json_array_get(array, item##_index));           \
+		for (const json_t *(item); ((item) = json_array_get(array, item##_index));         \
 		     item##_index++)

@@ -166,7 +166,7 @@ int key_path_parse(const char *text, const char *origin, Problems *problems, Key
 int policy_key_normalize(const char *key, Problems *problems, char **ret)
 {
 	char origin[128], *normal;
-	KeyPath path;
+	KeyPath path = { 0 };
 	int r;
 
 	snprintf(origin, sizeof(origin), "%s", key);

@@ -10,7 +10,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const char *const names[] = { "records/permits/" TOKEN, "records/slots/1",
+	static const char *const names[] = { ("records/permits/" TOKEN), "records/slots/1",
 					     "records/drains/1", "records/config/policy",
 					     "records/plans/plan" };
 	_cleanup_free_ char *text = strndup((const char *)data, size), *record = NULL;

@@ -73,7 +73,7 @@ static void step(bool is_step)
 		raise(SIGKILL);
 }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses) */
 
 ssize_t write(int fd, const void *data, size_t size)
 {
@@ -116,7 +116,6 @@ RECORD_STEP(unlinkat, (int fd, const char *name, int flags), (fd, name, flags))
 #define CALL(type, name, parameters, arguments)                                                    \
 	FALLIBLE(type, name, -1, REAL(name), parameters, arguments)
 
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
 FALLIBLE(void *, malloc, NULL, REAL(malloc), (size_t size), (size))
 FALLIBLE(void *, calloc, NULL, REAL(calloc), (size_t count, size_t size), (count, size))
 FALLIBLE(void *, realloc, NULL, REAL(realloc), (void *old, size_t size), (old, size))
@@ -134,7 +133,6 @@ CALL(ssize_t, recv, (int fd, void *data, size_t size, int flags), (fd, data, siz
 CALL(int, mkfifoat, (int fd, const char *name, mode_t mode), (fd, name, mode))
 CALL(int, fchmod, (int fd, mode_t mode), (fd, mode))
 CALL(int, inotify_add_watch, (int fd, const char *path, uint32_t mask), (fd, path, mask))
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 int epoll_ctl(int fd, int operation, int other, struct epoll_event *event)
 {
@@ -154,4 +152,4 @@ int openat(int fd, const char *name, int flags, ...)
 	return strikes("fail") ? -1 : REAL(openat64)(fd, name, flags, mode);
 }
 
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses) */

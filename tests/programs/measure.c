@@ -112,8 +112,8 @@ static void relay(Relay *shared, const int *token_pipe)
 	char token;
 
 	for (bool over = false; !over; usleep(HOLD_USEC / 2)) {
-		must(permit ? memgov_permit_acquire(permit, MEMGOV_FOREVER, NULL) == 0
-			    : read(token_pipe[0], &token, 1) == 1,
+		must(!token_pipe ? memgov_permit_acquire(permit, MEMGOV_FOREVER, NULL) == 0
+				 : read(token_pipe[0], &token, 1) == 1,
 		     "taking");
 		if (shared->holder && shared->holder != getpid() && shared->count < HAND_OFFS)
 			shared->delays[shared->count++] = now() - shared->released_at;
@@ -121,7 +121,7 @@ static void relay(Relay *shared, const int *token_pipe)
 		over = shared->count == HAND_OFFS;
 		usleep(2 * HOLD_USEC);
 		shared->released_at = now();
-		if (permit)
+		if (!token_pipe)
 			memgov_permit_release(permit);
 		else
 			must(write(token_pipe[1], &token, 1) == 1, "giving back");

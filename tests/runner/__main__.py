@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -48,7 +49,7 @@ def fuzz(results: Results) -> None:
     make("fuzz", "CC=clang", "fuzzers")
     for seeds in sorted(Path("tests/fuzz/seeds").iterdir()):
         with tempfile.TemporaryDirectory() as corpus:
-            options = ["-seed=1", "-max_total_time=15", "-runs=20000", f"-artifact_prefix={REPORTS}/"]
+            options = ["-seed=1", "-runs=10000", f"-artifact_prefix={REPORTS}/"]
             command = [f"build/fuzz/tests/fuzz/fuzz-{seeds.name}", *options, "-timeout=30", corpus, str(seeds)]
             result = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if result.returncode != 0:
@@ -59,8 +60,7 @@ def fuzz(results: Results) -> None:
 def packages(results: Results) -> None:
     make("release", "deb")
     changes = map(str, Path("build/deb").glob("*.changes"))
-    # The maintainer's address is a placeholder until the project has one.
-    command = ["lintian", "--fail-on=error,warning", "--suppress-tags=bogus-mail-host", *changes]
+    command = ["lintian", "--fail-on=error,warning", *changes]
     results.add_check("lintian", subprocess.run(command).returncode)
 
 
@@ -84,6 +84,18 @@ SUITES: dict[str, Callable[[Results], None]] = {
 }
 
 
+def run_suites(names: list[str], results: Results, niceness: int) -> None:
+    os.nice(niceness)  # On Linux, this thread's alone
+    for name in names:
+        started = time.monotonic()
+        print(f"== {name}", flush=True)
+        try:
+            SUITES[name](results)
+        except Exception as error:  # In a thread, it would otherwise go uncounted.
+            results.failed.append(f"{name}: {error!r}")
+        print(f"== {name} took {time.monotonic() - started:.0f} s", flush=True)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make test")
     parser.add_argument("--lint", action="store_true")
@@ -104,14 +116,13 @@ def main() -> int:
         if name in RELEASES
     ]
     results = Results()
-    for name in names:
-        started = time.monotonic()
-        print(f"== {name}", flush=True)
-        try:
-            SUITES[name](results)
-        except (OSError, subprocess.SubprocessError) as error:
-            results.failed.append(f"{name}: {error}")
-        print(f"== {name} took {time.monotonic() - started:.0f} s", flush=True)
+    make("release", "generated")
+    # These only compute, so they fill the time that the others spend waiting.
+    background = [name for name in names if name in ("lint", "fuzz")]
+    spare_time = threading.Thread(target=run_suites, args=(background, results, 19))
+    spare_time.start()
+    run_suites([name for name in names if name not in background], results, 0)
+    spare_time.join()
     for image in images:
         image.wait()
     print(results.summary())

@@ -82,7 +82,6 @@ def run(results: Results) -> None:
         "pyflakes": [sys.executable, "-m", "pyflakes", *python],
         "mypy": [sys.executable, "-m", "mypy", "--strict", "--cache-dir=build/mypy", *typed],
     }
-    subprocess.run(["make", "-s", "generated"], check=True)
     for name, command in commands.items():
         results.add_check(name, subprocess.run(command).returncode)
     results.add_check("layers", _misplaced_includes(c_files))

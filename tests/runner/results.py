@@ -19,7 +19,7 @@ class Results:
 
     def add_report(self, suite: str, report: Path, status: int, may_skip: bool = True) -> None:
         """Takes in a JUnit file, and the exit status of what wrote it."""
-        failures = len(self.failed)
+        failed = False
         try:
             cases = list(ElementTree.parse(report).iter("testcase"))
         except (OSError, ElementTree.ParseError):
@@ -29,11 +29,12 @@ class Results:
             skip = case.find("skipped")
             if case.find("failure") is not None or case.find("error") is not None:
                 self.failed.append(name)
+                failed = True
             elif skip is not None:
                 (self.skipped if may_skip else self.failed).append(f"{name} ({skip.get('message')})")
             else:
                 self.passed += 1
-        if not cases or (status != 0 and len(self.failed) == failures):
+        if not cases or (status != 0 and not failed):
             self.failed.append(f"{suite}: ended with status {status} after {len(cases)} tests")
 
     def summary(self) -> str:

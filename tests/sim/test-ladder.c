@@ -5,7 +5,7 @@
 #define PAUSE (ENFORCE_RECLAIM | ENFORCE_PAUSE)
 #define EVERYTHING (PAUSE | ENFORCE_CLAMP | ENFORCE_KILL)
 #define HOUR SECONDS(3600)
-#define SEEDS 100
+#define SEEDS UINT64_C(100)
 
 static Crowd burst(unsigned allowed, uint64_t seed, uint64_t rate)
 {

@@ -35,7 +35,7 @@ DEFINE_CLEANUP(World *, world_free)
 #define WORLD(w, policy) _cleanup_(world_freep) World *(w) = world_new(policy)
 
 /* -EINVAL if the policy is not valid. */
-int world_set_policy(World *w, const char *policy);
+int world_set_policy(World *w, const char *text);
 
 /* Finds the cgroup, or makes it and its ancestors. */
 Node *world_cgroup(World *w, const char *path);

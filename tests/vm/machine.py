@@ -82,7 +82,8 @@ class Machine:
         self._process.kill()
         self._process.wait()
         self._relay.join()
-        for channel in (self._replies, self._job, self._control, self._monitor):
+        self._replies.close()
+        for channel in (self._job, self._control, self._monitor):
             channel.close()
 
     def ask(self, command: str, **arguments: Any) -> Any:

@@ -168,7 +168,8 @@ static json_t *describe_settings(const Manager *m, const Finding *finding)
 	Setting setting;
 
 	for (const char *const *key = stalled ? stall_keys : obstacles[obstacle].keys; *key; key++)
-		if ((obstacle == OBSTACLE_POOL_MAX || obstacle == OBSTACLE_PER_LANE
+		if ((finding->first && (obstacle == OBSTACLE_POOL_MAX ||
+					obstacle == OBSTACLE_PER_LANE)
 			     ? policy_pool_setting(m->policy, finding->first->pool->name, *key,
 						   &setting)
 			     : policy_group_setting(m->policy, path, *key, &setting)) >= 0)

@@ -216,6 +216,8 @@ static void on_event(Manager *m, void *state, const Event *event)
 {
 	Ticket *ticket = event->request ? event->request->userdata : NULL;
 
+	if (!ticket)
+		return;
 	if (event->kind == EVENT_GRANTED || event->kind == EVENT_REFUSED) {
 		ticket->refusal = event->error;
 		list_append(&((Permits *)state)->undecided, &ticket->in_news);
