@@ -17,7 +17,8 @@ gate and ask for permits through *libmemgov*(3) or *memgovctl*(1). Nothing is
 written to a cgroup unless *memgov.conf*(5) says *Enforce=*, or an operator runs
 *memgovctl reclaim*.
 
-It normally runs as _memgovd.service_. It stays in the foreground, and works
+It normally runs as _memgovd.service_, which any client starts again unless
+_memgovd.socket_ and _memgovd-admin.socket_ are stopped too. It stays in the foreground, and works
 without BPF, the v2 memory controller, systemd or root; *memgovctl status* says
 what it is doing without.
 

@@ -50,8 +50,6 @@ static inline void *list_item(const List *head, const List *link, size_t offset)
 /* Each is NULL at the end of the list. */
 #define LIST_FIRST_ITEM(head, type, member)                                                        \
 	((type *)list_item((head), (head)->next, offsetof(type, member)))
-#define LIST_LAST_ITEM(head, type, member)                                                         \
-	((type *)list_item((head), (head)->prev, offsetof(type, member)))
 #define LIST_NEXT_ITEM(head, item, type, member)                                                   \
 	((type *)list_item((head), (item)->member.next, offsetof(type, member)))
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/macro.h"
+#define FORMATTED_MAX 4096
 
 static bool is_printable(uint32_t c)
 {
@@ -61,6 +61,14 @@ size_t text_escape_into(char *buffer, size_t size, const char *text)
 	if (size > 0)
 		buffer[written] = '\0';
 	return total;
+}
+
+void text_vformat(char *buffer, size_t size, const char *format, va_list arguments)
+{
+	char text[FORMATTED_MAX];
+
+	vsnprintf(text, sizeof(text), format, arguments);
+	text_escape_into(buffer, size, text);
 }
 
 char *text_escape(const char *text)

@@ -1,8 +1,9 @@
 /* Keeps names that users chose from being anything but text, wherever they are shown. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include <stdarg.h>
+
+#include "base/macro.h"
 
 /*
  * Copies text, writing \xNN for each byte that is not part of printable UTF-8: control characters
@@ -14,7 +15,10 @@
  */
 size_t text_escape_into(char *buffer, size_t size, const char *text);
 
-/* The same in a new string. NULL when out of memory. */
+/* vsnprintf(), with the result escaped and cut in the same way. */
+_printf_(3, 0) void text_vformat(char *buffer, size_t size, const char *format, va_list arguments);
+
+/* text_escape_into() a new string. NULL when out of memory. */
 char *text_escape(const char *text);
 
 /* Whether escaping would leave text as it is. */

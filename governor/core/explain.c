@@ -10,16 +10,13 @@
 _printf_(4, 5) static void say(Explanation *ret, Obstacle obstacle, const Limit *limit,
 			       const char *format, ...)
 {
-	char text[2 * sizeof(ret->text)];
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
+	text_vformat(ret->text, sizeof(ret->text), format, arguments);
 	va_end(arguments);
 	ret->obstacle = obstacle;
 	ret->limit = limit;
-	/* This cuts a long path between characters. */
-	text_escape_into(ret->text, sizeof(ret->text), text);
 }
 
 LimitName limit_name(const Limit *limit)
@@ -35,7 +32,7 @@ LimitName limit_name(const Limit *limit)
 	return name;
 }
 
-void gate_explain(const Limit *limit, Explanation *ret)
+static void gate_explain(const Limit *limit, Explanation *ret)
 {
 	const GateRules *rules = &limit->node->group->rules.gate;
 	const char *stuck = limit->gate.stuck ? " and stuck" : "";

@@ -28,8 +28,6 @@ typedef struct LimitName {
 
 /* "the host", a cgroup's path, or "the heap reported in" one. */
 LimitName limit_name(const Limit *limit);
-/* Why the gate is closed. */
-void gate_explain(const Limit *limit, Explanation *ret);
 /* Why node->held is true. */
 void node_explain(const Governor *g, const Node *node, Explanation *ret);
 /* Why the request is not granted yet. Costs no more with many waiters than with few. */

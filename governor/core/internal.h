@@ -106,7 +106,7 @@ void queue_remove(Request *request);
 void queue_count_holder(Request *request, int delta);
 
 /* scheduler.c */
-void share_set_ready(Governor *g, Share *share, bool ready);
+void share_set_ready(Share *share, bool ready);
 void share_review(Governor *g, Share *share);
 void share_review_arrival(Governor *g, Request *request);
 void group_review(Governor *g, Group *group);

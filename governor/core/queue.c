@@ -11,7 +11,7 @@ static void lane_free(Lane *lane)
 
 void share_free(Share *share)
 {
-	share_set_ready(NULL, share, false);
+	share_set_ready(share, false);
 	LIST_FOREACH(Lane, lane, &share->lanes, in_share)
 		lane_free(lane);
 	map_clear(&share->lanes_by_name);

@@ -221,7 +221,7 @@ int governor_set_rules(Governor *g, const Rules *rules, usec_t now)
 	EMIT(g, .kind = EVENT_RULES_SET);
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
 		LIST_FOREACH(Share, share, &pool->ready, in_ready)
-			share_set_ready(g, share, false);
+			share_set_ready(share, false);
 	pools_apply(g);
 	regroup(g);
 	review_all(g);

@@ -38,7 +38,7 @@ static void insert_ready(Pool *pool, Share *share)
 	list_append(front ? front : head, &share->in_ready);
 }
 
-void share_set_ready(Governor *g, Share *share, bool ready)
+void share_set_ready(Share *share, bool ready)
 {
 	uint64_t sign = ready ? 1 : UINT64_MAX;
 	Pool *pool = share->pool;
@@ -53,8 +53,6 @@ void share_set_ready(Governor *g, Share *share, bool ready)
 		pool->ready_weight += sign * share->weight;
 		pool->ready_granted += sign * share->n_granted;
 	}
-	if (ready)
-		pool_wake(g, pool);
 }
 
 static void unpark(Share *share)
@@ -128,7 +126,8 @@ static Request *share_pick(Governor *g, Share *share)
 		}
 	if (request)
 		unpark(share);
-	share_set_ready(g, share, request != NULL);
+	share_set_ready(share, request != NULL);
+	pool_wake(g, share->pool);
 	return request;
 }
 
@@ -144,7 +143,8 @@ void share_review_arrival(Governor *g, Request *request)
 	if (list_is_linked(&share->in_ready) || consider(g, request) != OBSTACLE_NONE)
 		return;
 	unpark(share);
-	share_set_ready(g, share, true);
+	share_set_ready(share, true);
+	pool_wake(g, share->pool);
 }
 
 void group_review(Governor *g, Group *group)

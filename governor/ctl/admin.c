@@ -129,7 +129,8 @@ int admin_call(const char *method, json_t *parameters, json_t **ret)
 	return r;
 }
 
-const char *admin_error_name(const Admin *admin)
+/* Without its interface, as "UnknownCgroup". */
+static const char *error_name(const Admin *admin)
 {
 	const char *error = reply_string(admin->refusal, "error"), *dot = strrchr(error, '.');
 
@@ -139,7 +140,7 @@ const char *admin_error_name(const Admin *admin)
 static void describe_refusal(const Admin *admin, char *text, size_t size)
 {
 	const json_t *details = json_object_get(admin->refusal, "parameters");
-	const char *name = admin_error_name(admin), *cgroup = reply_string(details, "cgroup");
+	const char *name = error_name(admin), *cgroup = reply_string(details, "cgroup");
 
 	if (streq(name, "UnknownCgroup"))
 		snprintf(text, size, "there is no cgroup or running unit '%s'", cgroup);

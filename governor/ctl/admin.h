@@ -45,8 +45,6 @@ int admin_ask(Admin *admin, const char *method, json_t *parameters, json_t **ret
 /* Leaves it as ADMIN_INIT does. */
 void admin_close(Admin *admin);
 
-/* The name of the daemon's error without its interface, as "UnknownCgroup", or "". */
-const char *admin_error_name(const Admin *admin);
 /* What a failure of the functions above means, as one line for people. */
 void admin_describe(const Admin *admin, int error, char *text, size_t size);
 /* Says that on standard error, after each problem of a refused policy. Returns EXIT_FAILURE. */

@@ -14,11 +14,10 @@
 
 _printf_(2, 0) static void report(const char *suffix, const char *format, va_list arguments)
 {
-	char text[MESSAGE_MAX], shown[MESSAGE_MAX];
+	char shown[MESSAGE_MAX];
 	int saved = errno;
 
-	vsnprintf(text, sizeof(text), format, arguments);
-	text_escape_into(shown, sizeof(shown), text);
+	text_vformat(shown, sizeof(shown), format, arguments);
 	fprintf(stderr, "memgovctl: %s%s\n", shown, suffix);
 	errno = saved;
 }

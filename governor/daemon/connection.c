@@ -109,13 +109,12 @@ int connection_error(Connection *connection, const char *name, json_t *parameter
 
 int connection_refuse(Connection *connection, const char *name, const char *format, ...)
 {
-	char text[1024], reason[1024];
+	char reason[1024];
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
+	text_vformat(reason, sizeof(reason), format, arguments);
 	va_end(arguments);
-	text_escape_into(reason, sizeof(reason), text);
 	return connection_error(connection, name, json_pack("{s:s}", "reason", reason));
 }
 

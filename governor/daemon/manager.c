@@ -128,14 +128,13 @@ void manager_announce(Manager *m, const Occurrence *occurrence)
 
 void report_add(json_t *sentences, const char *format, ...)
 {
-	char text[1024], printable[1024];
+	char text[1024];
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
+	text_vformat(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	text_escape_into(printable, sizeof(printable), text);
-	json_array_append_new(sentences, json_string(printable));
+	json_array_append_new(sentences, json_string(text));
 }
 
 int manager_report(Manager *m, json_t **ret_notes, json_t **ret_degraded)

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "daemon/log.h"
+#include "daemon/reading.h"
 
 /* Near a threshold the budget stops shrinking here, four of the kernel's batches of 64 pages. */
 #define BUDGET_FLOOR_BYTES MIB
@@ -89,57 +90,6 @@ static void schedule(Cgroup *cgroup)
 	manager_set_timer(cgroup->manager, &cgroup->timer, when, on_timer, cgroup);
 }
 
-static int limit_swappable(const Cgroup *cgroup, Sample *sample)
-{
-	uint64_t bytes =
-		min_u64(sample->swappable_bytes, cgroup->manager->sampler->swap_free_bytes);
-
-	for (const Node *node = cgroup->node; bytes > 0 && node->parent; node = node->parent) {
-		uint64_t room;
-		int r = memory_read_swap_room(cgroup_of(node)->fd, &cgroup_of(node)->settings,
-					      &room);
-
-		if (r < 0)
-			return r;
-		bytes = min_u64(bytes, room);
-	}
-	sample->swappable_bytes = bytes;
-	return 0;
-}
-
-/* Whether the count has changed. */
-static bool read_oom_kills(Cgroup *cgroup)
-{
-	uint64_t before = cgroup->oom_kills;
-
-	cgroup->events_changed = false;
-	if (cgroup->depth == 0)
-		host_read_oom_kills(&cgroup->oom_kills);
-	else if (cgroup->settings.present)
-		memory_read_oom_kills(cgroup->fd, &cgroup->oom_kills);
-	return cgroup->oom_kills != before;
-}
-
-static int take_reading(Cgroup *cgroup, Sample *sample)
-{
-	Sampler *sampler = cgroup->manager->sampler;
-	const MemorySettings *settings = &cgroup->settings;
-	int r = 0;
-
-	*sample = (Sample){ .limit_bytes = BYTES_UNLIMITED };
-	if (cgroup->depth == 0) {
-		r = probe_read_host(&cgroup->probe, sample, &sampler->swap_free_bytes);
-	} else if (settings->present) {
-		r = probe_read_cgroup(&cgroup->probe, cgroup->fd, sample);
-		sample->limit_bytes = min_u64(settings->max_bytes, settings->high_bytes);
-		sample->protected_bytes = settings->protected_bytes;
-	}
-	if (cgroup->events_changed)
-		read_oom_kills(cgroup);
-	sample->oom_kills = cgroup->oom_kills;
-	return r < 0 ? r : limit_swappable(cgroup, sample);
-}
-
 /* Reading through open files is several times cheaper, but descriptors are finite. */
 static void keep_or_close_probe(Cgroup *cgroup)
 {
@@ -198,7 +148,7 @@ void cgroup_sample(Cgroup *cgroup, usec_t now)
 	Sample sample;
 	int r;
 
-	r = take_reading(cgroup, &sample);
+	r = cgroup_read(cgroup, &m->sampler->swap_free_bytes, &sample);
 	if (r >= 0) {
 		MANAGER_CALL(m, adjust_sample, cgroup, &sample);
 		governor_sample(m->governor, node, &sample, now);
@@ -326,7 +276,7 @@ static bool needs_reading(Cgroup *cgroup, usec_t now)
 	usec_t idle = IDLE_USEC + cgroup->id % 61 * USEC_PER_SEC;
 
 	if (cgroup->events_changed || cgroup->depth == 0)
-		if (read_oom_kills(cgroup))
+		if (cgroup_read_oom_kills(cgroup))
 			return true;
 	return cgroup->node->sample.swappable_bytes > sampler->swap_free_bytes ||
 	       sub_sat(now, cgroup->read_at) > idle;
@@ -392,7 +342,8 @@ static int on_ring(sd_event_source *source, int fd, uint32_t revents, void *user
 	return 0;
 }
 
-static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+_printf_(2, 0) static int print_libbpf(enum libbpf_print_level level, const char *format,
+				       va_list arguments)
 {
 	/* Without privileges, failing is expected and one line says enough. */
 	return level == LIBBPF_WARN && geteuid() == 0 ? vfprintf(stderr, format, arguments) : 0;

@@ -228,21 +228,7 @@ static void reread_settings(Tree *tree, Cgroup *cgroup)
 		note_failure(tree, cgroup, "the limits", r);
 }
 
-/* The watch comes first, so that no change falls between it and the reading. */
-static void rescan(Tree *tree, Cgroup *cgroup)
-{
-	list_remove(&cgroup->in_rescan);
-	watch(tree, cgroup);
-	if (cgroup->watch < 0)
-		rescan_later(tree, cgroup);
-	cgroup_refresh_populated(cgroup);
-	reread_settings(tree, cgroup);
-	cgroup->events_changed = true;
-	MANAGER_CALL(tree->manager, file_changed, cgroup, NULL);
-	rescan_children(tree, cgroup);
-}
-
-void cgroup_refresh_populated(Cgroup *cgroup)
+static void refresh_populated(Cgroup *cgroup)
 {
 	/* The root has no such file. What cannot be read is taken to have processes. */
 	int r = cgroup->depth == 0 ? 1 : cgroup_is_populated(cgroup->fd);
@@ -254,10 +240,24 @@ void cgroup_refresh_populated(Cgroup *cgroup)
 				       clock_now());
 }
 
+/* The watch comes first, so that no change falls between it and the reading. */
+static void rescan(Tree *tree, Cgroup *cgroup)
+{
+	list_remove(&cgroup->in_rescan);
+	watch(tree, cgroup);
+	if (cgroup->watch < 0)
+		rescan_later(tree, cgroup);
+	refresh_populated(cgroup);
+	reread_settings(tree, cgroup);
+	cgroup->events_changed = true;
+	MANAGER_CALL(tree->manager, file_changed, cgroup, NULL);
+	rescan_children(tree, cgroup);
+}
+
 static void file_changed(Tree *tree, Cgroup *cgroup, const char *file)
 {
 	if (streq(file, "cgroup.events"))
-		cgroup_refresh_populated(cgroup);
+		refresh_populated(cgroup);
 	else if (streq(file, "memory.events"))
 		cgroup->events_changed = true;
 	else if (memory_is_setting(file))
@@ -434,7 +434,7 @@ int tree_scan(Tree *tree)
 		return r;
 	/* The host first: every other sample needs its free swap. */
 	cgroup_start_sampling(root);
-	cgroup_refresh_populated(root);
+	refresh_populated(root);
 	if (root->fd >= 0)
 		rescan(tree, root);
 	return 0;
@@ -460,7 +460,7 @@ const char *cgroup_undrained_reason(Cgroup *cgroup)
 {
 	/* inotify tells of a first process only some milliseconds later. */
 	if (cgroup->node->group->drained)
-		cgroup_refresh_populated(cgroup);
+		refresh_populated(cgroup);
 	if (cgroup->node->group->drained && cgroup->depth > 0 &&
 	    cgroup_is_populated(cgroup->fd) < 0)
 		return "the cgroup cannot be read";

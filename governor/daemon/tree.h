@@ -74,8 +74,6 @@ void tree_report(const Tree *tree, json_t *notes, json_t *degraded);
 
 /* Takes in what has happened so far. This may remove cgroups, so look them up afterwards. */
 void tree_refresh(Tree *tree);
-/* Reads again whether the cgroup has processes. */
-void cgroup_refresh_populated(Cgroup *cgroup);
 /* Why the group at this cgroup is not drained, or NULL. Looks again before saying that it is. */
 const char *cgroup_undrained_reason(Cgroup *cgroup);
 

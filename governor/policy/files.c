@@ -26,7 +26,7 @@ typedef struct Listing {
 	size_t count;
 } Listing;
 
-const char *const *policy_standard_dirs(void)
+static const char *const *standard_dirs(void)
 {
 	static const char *const dirs[] = { "/usr/lib/memgov.conf.d", "/run/memgov.conf.d",
 					    "/etc/memgov.conf.d", NULL };
@@ -220,7 +220,7 @@ int policy_files_read(const char *const *dirs, Problems *problems, PolicyFiles *
 	_cleanup_(listing_clear) Listing listing = { 0 };
 	int result = files ? 0 : -ENOMEM, r;
 
-	for (dirs = dirs ? dirs : policy_standard_dirs(); *dirs && result != -ENOMEM; dirs++) {
+	for (dirs = dirs ? dirs : standard_dirs(); *dirs && result != -ENOMEM; dirs++) {
 		r = listing_scan(&listing, *dirs);
 		if (r < 0)
 			result = report(problems, *dirs, r);

@@ -36,9 +36,6 @@ int policy_files_read(const char *const *dirs, Problems *problems, PolicyFiles *
 void policy_files_free(PolicyFiles *files);
 DEFINE_CLEANUP(PolicyFiles *, policy_files_free)
 
-/* From lowest precedence to highest, ending with NULL. */
-const char *const *policy_standard_dirs(void);
-
 /*
  * In order. Stops at, and returns, the first negative result. files may be NULL. However a file was
  * saved, its path and text are valid UTF-8 here, terminated and without NUL, so JSON can carry

@@ -224,6 +224,7 @@ int policy_group_setting(const Policy *policy, const char *path, const char *key
 {
 	Verdict verdict = verdict_for(policy, path);
 	const Section *source;
+	const Value *value;
 	int id = key_find(key);
 
 	if (id < 0 || key_belongs_in(id, SECTION_POOL))
@@ -231,10 +232,10 @@ int policy_group_setting(const Policy *policy, const char *path, const char *key
 	source = verdict.sources[id];
 	if (!source)
 		source = key_belongs_in(id, SECTION_GOVERNOR) ? policy->governor : verdict.last;
-	if (!source)
+	value = id == KEY_MATCH ? verdict.last_match : verdict_value(&verdict, id);
+	if (!source || !value)
 		return -ENOENT;
-	*ret = setting_of(source, id,
-			  id == KEY_MATCH ? verdict.last_match : verdict_value(&verdict, id));
+	*ret = setting_of(source, id, value);
 	return 0;
 }
 

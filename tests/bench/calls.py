@@ -2,7 +2,7 @@
 
 import subprocess
 
-from bench.report import REPEATS, ratio_row
+from bench.report import REPEATS, ratio_row, row
 from support.daemon import CTL, PROGRAMS, Daemon
 
 MEASURES = [
@@ -16,6 +16,8 @@ MEASURES = [
 def main():
     daemon = Daemon(within="/dev/shm").start("[Pool parser]\nMax=1\n")
     try:
+        silent = subprocess.run([PROGRAMS / "gate-check"], env=daemon.env).returncode == 0
+        row("System calls in a million checks of an open gate", "none" if silent else "some", "none", silent)
         for title, arguments, most, unit, scale in MEASURES:
             command = [PROGRAMS / "measure", *arguments]
             outputs = [subprocess.check_output(command, env=daemon.env, cwd=daemon.folder) for _ in range(2 * REPEATS + 1)]

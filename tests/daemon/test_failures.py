@@ -9,7 +9,7 @@ LOST = (VarlinkError, EOFError, ConnectionError)
 
 
 def test_a_grant_is_made_whole_or_not_at_all(daemon):
-    daemon.start("[Pool parser]\nMax=1\n", faulty=True)
+    daemon.start("[Pool parser]\nMax=1\n", faulty=True).admin().call("GetPlan")
     before = daemon.footprint()
     for number in daemon.each_failure():
         grant = None

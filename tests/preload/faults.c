@@ -29,12 +29,19 @@
 	})
 
 static _Thread_local long n_counted;
+static const char *fault_path;
+
+/* Before this, a sanitizer that is still starting may call malloc(), and cannot be called back. */
+__attribute__((constructor)) static void start(void)
+{
+	fault_path = getenv("MEMGOV_FAULT");
+}
 
 /* With bare system calls, since this runs inside malloc(). */
 static long armed_number(const char *kind)
 {
-	const char *path = getenv("MEMGOV_FAULT"), *rest;
-	long fd = path ? syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
+	const char *rest;
+	long fd = syscall(SYS_openat, AT_FDCWD, fault_path, O_RDONLY | O_CLOEXEC);
 	char text[32] = "";
 
 	if (fd >= 0) {
@@ -50,11 +57,11 @@ static long armed_number(const char *kind)
 static bool strikes(const char *kind)
 {
 	int saved = errno;
-	long number = armed_number(kind);
+	long number = fault_path ? armed_number(kind) : -1;
 	bool now = number >= 0 && n_counted++ == number;
 
 	if (now)
-		syscall(SYS_unlinkat, AT_FDCWD, getenv("MEMGOV_FAULT"), 0);
+		syscall(SYS_unlinkat, AT_FDCWD, fault_path, 0);
 	errno = now ? ENOMEM : saved;
 	return now;
 }

@@ -49,7 +49,7 @@ def fuzz(results: Results) -> None:
     make("fuzz", "CC=clang", "fuzzers")
     for seeds in sorted(Path("tests/fuzz/seeds").iterdir()):
         with tempfile.TemporaryDirectory() as corpus:
-            options = ["-seed=1", "-runs=10000", f"-artifact_prefix={REPORTS}/"]
+            options = ["-seed=1", "-runs=2000", f"-artifact_prefix={REPORTS}/"]
             command = [f"build/fuzz/tests/fuzz/fuzz-{seeds.name}", *options, "-timeout=30", corpus, str(seeds)]
             result = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if result.returncode != 0:

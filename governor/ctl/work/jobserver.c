@@ -103,7 +103,21 @@ static bool is_fifo(const Build *build)
 	return build->tokens.return_fd < 0;
 }
 
-/* Returns the descriptor of a request that has to wait, or -1. */
+static void offer(Build *build, usec_t now)
+{
+	bool contended = !is_fifo(build) && now - build->asked_at > LOOK_USEC;
+
+	build->n_held++;
+	build->asked_at = 0;
+	if (!build->withdraw_at || !is_fifo(build))
+		build->withdraw_at = now + (contended ? CONTENDED_OFFER_USEC : OFFER_USEC);
+	if (!token_pipe_offer(&build->tokens)) {
+		give_back(build, 1, false);
+		build->ask_at = now + RETRY_USEC;
+	}
+}
+
+/* Returns the descriptor of a request that has to wait, or a negative number. */
 static int ask_and_offer(Build *build, usec_t now)
 {
 	while (now >= build->ask_at && build->n_held < PERMITS_MAX - 1 &&
@@ -115,24 +129,11 @@ static int ask_and_offer(Build *build, usec_t now)
 		if (r >= 0)
 			r = memgov_permit_poll(build->permits[build->n_held], 0, NULL);
 		if (r == 0)
-			r = memgov_permit_get_fd(build->permits[build->n_held]);
-		else if (r > 0)
-			r = -EALREADY;
-		if (r >= 0)
-			return r;
-		if (r != -EALREADY) {
+			return memgov_permit_get_fd(build->permits[build->n_held]);
+		if (r < 0)
 			build->ask_at = now + RETRY_USEC;
-			break;
-		}
-		build->n_held++;
-		if (!build->withdraw_at || !is_fifo(build))
-			build->withdraw_at =
-				now + (!is_fifo(build) && now - build->asked_at > LOOK_USEC
-					       ? CONTENDED_OFFER_USEC
-					       : OFFER_USEC);
-		build->asked_at = 0;
-		if (!token_pipe_offer(&build->tokens))
-			give_back(build, 1, false);
+		else
+			offer(build, now);
 	}
 	return -1;
 }

@@ -65,11 +65,13 @@ void worker_interrupt(Worker *worker)
 
 int worker_finish(Worker *worker)
 {
-	_cleanup_free_ Worker *owned = worker;
+	int result;
 
 	pthread_join(worker->thread, NULL);
 	worker->step->current_bytes = worker->current_bytes;
 	list_remove(&worker->in_reclaimer);
 	closep(&worker->dir_fd);
-	return worker->result;
+	result = worker->result;
+	free(worker);
+	return result;
 }

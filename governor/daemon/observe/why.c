@@ -42,10 +42,10 @@ static const struct {
 	const char *name, *keys[3];
 } obstacles[] = {
 	[OBSTACLE_NONE] = { "enforcement", { "Enforce", "MaxPause" } },
-	[OBSTACLE_CORDON] = { "cordon" },
+	[OBSTACLE_CORDON] = { "cordon", { NULL } },
 	[OBSTACLE_GATE] = { "gate", { "ThrottleAt", "ResumeAt" } },
 	[OBSTACLE_ROOM] = { "room", { "ThrottleAt", "ResumeAt" } },
-	[OBSTACLE_UNMEASURED] = { "unmeasured" },
+	[OBSTACLE_UNMEASURED] = { "unmeasured", { NULL } },
 	[OBSTACLE_POOL_MAX] = { "pool_max", { "Max" } },
 	[OBSTACLE_PER_LANE] = { "per_lane", { "PerLane" } },
 	[OBSTACLE_MAX_PERMITS] = { "max_permits", { "MaxPermits" } },
