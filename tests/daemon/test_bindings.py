@@ -92,12 +92,12 @@ def test_python_example(daemon, tmp_path):
     assert example.communicate()[0] == f"3 {tmp_path}/text\n" * 5
 
 
-JVM_POLICY = "[Governor]\nThrottleAt=70%\nResumeAt=50%\nTrimInterval=500ms\n"
+JVM_POLICY = "[Governor]\nThrottleAt=50%\nResumeAt=35%\nTrimInterval=500ms\n"
 
 
 def consumer(daemon, *arguments):
-    command = ["java", "-Xmx32m", "-XX:+UseG1GC", "-cp", f"{BUILD}/memgov.jar:{BUILD}/examples"]
-    return daemon.spawn(*command, "Consumer", "700", *arguments, stdout=-1, stderr=subprocess.STDOUT)
+    command = ["java", "-Xmx48m", "-XX:+UseG1GC", "-cp", f"{BUILD}/memgov.jar:{BUILD}/examples"]
+    return daemon.spawn(*command, "Consumer", "1000", *arguments, stdout=-1, stderr=subprocess.STDOUT)
 
 
 def test_a_jvm_runs_out_of_heap_without_memgov(daemon):
