@@ -78,6 +78,10 @@ static void decide(Crowd *crowd)
 			job->stops_at = 0;
 		else if (!job->stops_at)
 			job->stops_at = crowd->now + crowd->freeze_delay;
+		if (c->restraint != RESTRAINT_CLAMP)
+			job->clamped_above = 0;
+		else if (!job->clamped_above)
+			job->clamped_above = max_u64(job->usage, c->clamp_floor_bytes);
 		n_unpaused += c->restraint != RESTRAINT_PAUSE;
 		job->was_stuck |= c->stuck;
 		crowd->n_reclaims += c->reclaim_bytes > 0;
@@ -106,7 +110,7 @@ static uint64_t advance(Crowd *crowd, SimJob *job, size_t n_growing)
 	}
 	if (is_stopped(crowd, job, RESTRAINT_PAUSE))
 		return 0;
-	if (is_stopped(crowd, job, RESTRAINT_CLAMP))
+	if (is_stopped(crowd, job, RESTRAINT_CLAMP) && job->usage >= job->clamped_above)
 		rate = min_u64(rate, CLAMPED_RATE);
 	if (job->progress < job->size) {
 		job->progress = min_u64(job->progress + rate * TICK_USEC / USEC_PER_SEC, job->size);

@@ -21,7 +21,7 @@ typedef struct SimJob {
 		JOB_OOM_KILLED,
 		JOB_KILLED
 	} state;
-	uint64_t progress, usage;
+	uint64_t progress, usage, clamped_above;
 	usec_t worked, ended_at, restrained_for, longest_restraint, stops_at;
 	bool was_stuck;
 	Contender contender;

@@ -112,16 +112,24 @@ TEST(work_under_half_the_limit_is_never_touched)
 	}
 }
 
+static usec_t time_alone(unsigned allowed, uint64_t size)
+{
+	Crowd crowd = crowd_new(1000 * MIB, allowed);
+
+	crowd_add(&crowd, (SimJob){ .size = size, .rate = 300 * MIB, .hold = SECONDS(1) });
+	crowd_run(&crowd, HOUR);
+	assert_int_equal(crowd.n_finished, 1);
+	return crowd.now;
+}
+
 TEST(a_job_that_fits_is_not_held_up)
 {
-	for (uint64_t percent = 50; percent <= 99; percent++) {
-		Crowd crowd = crowd_new(1000 * MIB, PAUSE);
-		const SimJob *job = crowd_add(&crowd, (SimJob){ .size = percent * 10 * MIB,
-								.rate = 300 * MIB,
-								.hold = SECONDS(1) });
-
-		crowd_run(&crowd, HOUR);
-		assert_true(job->state == JOB_FINISHED && job->restrained_for == 0);
+	for (uint64_t size = 500 * MIB; size < 1000 * MIB; size += 10 * MIB) {
+		assert_int_equal(time_alone(PAUSE, size), time_alone(0, size));
+		if (size < 970 * MIB) {
+			assert_int_equal(time_alone(ENFORCE_CLAMP, size), time_alone(0, size));
+			assert_int_equal(time_alone(EVERYTHING, size), time_alone(0, size));
+		}
 	}
 }
 

@@ -282,18 +282,29 @@ static void judge(Ladder *ladder, Contender *c, usec_t now)
 		      now);
 }
 
-/* With everything paused nothing could ever free memory. */
+static bool runs_alone(const Ladder *ladder, const Contender *one)
+{
+	LIST_FOREACH(Contender, c, &ladder->contenders, in_ladder)
+		if (c != one && c->restraint != RESTRAINT_PAUSE && !c->facts.paused_elsewhere)
+			return false;
+	return !ladder->facts.has_bystanders;
+}
+
+/*
+ * With everything paused nothing could ever free memory. Nor does slowing the last one down help
+ * anyone, so its clamp leaves it all but a thirty-second of the limit.
+ */
 static void keep_one_running(Ladder *ladder, const Contender *previous, usec_t previous_since,
 			     usec_t now)
 {
 	Contender *first = ladder->order[0];
 	bool may_clamp = first->facts.allowed & ENFORCE_CLAMP;
+	uint64_t brink = ladder->facts.limit_bytes - ladder->facts.limit_bytes / 32;
 
-	if (ladder->facts.has_bystanders)
+	if (!runs_alone(ladder, first))
 		return;
-	LIST_FOREACH(Contender, c, &ladder->contenders, in_ladder)
-		if (c->restraint != RESTRAINT_PAUSE && !c->facts.paused_elsewhere)
-			return;
+	first->clamp_floor_bytes =
+		first->facts.usage_bytes + sub_sat(brink, ladder->facts.usage_bytes);
 	if (first->restraint != RESTRAINT_PAUSE)
 		return;
 	set_restraint(ladder, first, may_clamp ? RESTRAINT_CLAMP : RESTRAINT_NONE,
@@ -369,8 +380,7 @@ static void judge_stuck(Ladder *ladder, usec_t now)
 	}
 }
 
-/* Takes the excess from the growers, the last in line first, before the kernel takes it from all.
- */
+/* Takes the excess from the growers, last in line first, before the kernel takes it from all. */
 static void share_reclaim(Ladder *ladder, usec_t now)
 {
 	const LadderFacts *facts = &ladder->facts;
@@ -426,7 +436,7 @@ void ladder_decide(Ladder *ladder, usec_t now)
 
 	if (ladder->watching)
 		LIST_FOREACH(Contender, c, &ladder->contenders, in_ladder) {
-			c->reclaim_bytes = 0;
+			c->reclaim_bytes = c->clamp_floor_bytes = 0;
 			c->kill = c->expired = false;
 			c->stuck &= engaged;
 		}

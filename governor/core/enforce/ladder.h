@@ -52,6 +52,7 @@ typedef struct Contender {
 	bool stuck;
 	/* Verdicts of the latest decision only */
 	uint64_t reclaim_bytes;
+	uint64_t clamp_floor_bytes; /* a new clamp is set no lower than this */
 	bool kill;
 	bool expired; /* let go because of MaxPause= */
 

@@ -108,15 +108,16 @@ static int lift(Workload *w)
 }
 
 /* -EALREADY if someone else has done as much, and then it is theirs to undo. */
-static int impose(Workload *w, Restraint restraint)
+static int impose(Workload *w, const Contender *verdict)
 {
-	Knob knob = restraint == RESTRAINT_PAUSE ? KNOB_FREEZE : KNOB_HIGH;
+	Knob knob = verdict->restraint == RESTRAINT_PAUSE ? KNOB_FREEZE : KNOB_HIGH;
 	uint64_t before, after = 1, page = (uint64_t)getpagesize();
 	int r = knob_read(w->cgroup->fd, knob, &before);
 
 	if (r >= 0 && knob == KNOB_HIGH) {
 		r = cgroup_read_current(w->cgroup->fd, &after);
-		after = (after + CLAMP_MARGIN_BYTES) / page * page;
+		after = max_u64(after + CLAMP_MARGIN_BYTES, verdict->clamp_floor_bytes) / page *
+			page;
 	}
 	if (r < 0)
 		return r;
@@ -163,7 +164,7 @@ static void change_restraint(Workload *w, const Entry *entry, Restraint wanted, 
 	}
 	w->restraint = RESTRAINT_NONE;
 	if (wanted != RESTRAINT_NONE && !observed)
-		r = impose(w, wanted);
+		r = impose(w, &entry->contender);
 	if (was != RESTRAINT_NONE)
 		announce_release(w, was);
 	w->observed = observed;
