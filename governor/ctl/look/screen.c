@@ -20,8 +20,8 @@ enum {
 
 typedef struct Screen {
 	const json_t *status, *history;
-	int line; /* of the scrolling part; may be above or below the terminal */
-	int name_width;
+	int line;       /* of the scrolling part; may be above or below the terminal */
+	int name_width; /* of the table that is being drawn */
 } Screen;
 
 static bool colours, unicode;
@@ -153,22 +153,39 @@ static const char *rate_text(const json_t *entry, Formatted *storage)
 	return reply_has(entry, "allocation_bytes_per_second") ? storage->text : "-";
 }
 
+/* Returns the cgroup's path from the nearest limit above it, and counts the limits above it. */
+static const char *place_in_tree(const Screen *s, const char *path, int *depth)
+{
+	size_t longest = 0;
+
+	REPLY_FOREACH(above, json_object_get(s->status, "limits")) {
+		const char *prefix = reply_string(above, "cgroup");
+		size_t length = streq(prefix, "/") ? 0 : strlen(prefix);
+
+		if (!streq(reply_string(above, "kind"), "heap") && !strncmp(path, prefix, length) &&
+		    path[length] == '/' && path[length + 1]) {
+			longest = max_u64(longest, length);
+			++*depth;
+		}
+	}
+	return path + longest + (path[longest] == '/');
+}
+
 static void draw_limit(const Screen *s, const json_t *limit)
 {
-	const char *path = reply_string(limit, "cgroup"), *kind = reply_string(limit, "kind");
+	const char *kind = reply_string(limit, "kind");
 	bool closed = streq(reply_string(limit, "gate"), "closed"), heap = streq(kind, "heap");
 	int colour = closed                                                               ? RED
 		     : reply_u64(limit, "usage_bytes") > reply_u64(limit, "resume_bytes") ? YELLOW
 											  : GREEN;
 	char name[512];
 	int depth = 0;
+	const char *path = place_in_tree(s, reply_string(limit, "cgroup"), &depth);
 	Formatted rate;
 
-	for (const char *p = path; path[1] && (p = strchr(p, '/')); p++)
-		depth++;
-	snprintf(name, sizeof(name), "%s%s", streq(kind, "host") ? "(host)" : basename(path),
+	snprintf(name, sizeof(name), "%s%s", streq(kind, "host") ? "(host)" : path,
 		 heap ? " (heap)" : "");
-	put_name(name, (int)min_u64((uint64_t)depth + heap, 6), s->name_width);
+	put_name(name, (int)min_u64(2 * (uint64_t)depth + heap, 8), s->name_width);
 	put(colour, "%-7s", reply_bool(limit, "stuck") ? "STUCK" : closed ? "closed" : "open");
 	put_bar(limit, colour);
 	put(PLAIN, "%7s %7s %7s", format_size(reply_u64(limit, "usage_bytes")).text,
@@ -214,6 +231,7 @@ static void draw_groups(Screen *s)
 
 static void draw_work(Screen *s)
 {
+	s->name_width = (int)clamp_u64(sub_sat((uint64_t)COLS, 120), 20, 44);
 	if (heading(s))
 		put(PLAIN, "%-*s STATE    %7s %-12s %7s %7s %9s WHY", s->name_width, "WORK", "PID",
 		    "NAME", "SIZE", "USED", "FOR");
@@ -251,12 +269,17 @@ static void draw_header(const json_t *status, const char *trouble)
 	attrset(A_BOLD);
 	put(PLAIN, "memgov");
 	attrset(A_NORMAL);
-	put(PLAIN, "  sensing: %s ", reply_string(status, "sensing"));
-	REPLY_FOREACH(pool, json_object_get(status, "pools"))
-		put(PLAIN, " %s %ju/%s+%ju", reply_string(pool, "name"), reply_u64(pool, "granted"),
-		    reply_has(pool, "max") ? format_u64(reply_u64(pool, "max")).text : "-",
-		    reply_u64(pool, "waiting"));
-	put(PLAIN, "  (held/max+waiting)  q quits, arrows scroll");
+	put(PLAIN, "  q quits, arrows scroll | sensing: %s", reply_string(status, "sensing"));
+	REPLY_FOREACH(pool, json_object_get(status, "pools")) {
+		bool capped = reply_has(pool, "max");
+
+		if (reply_u64(pool, "granted") + reply_u64(pool, "waiting") > 0)
+			put(PLAIN, " | pool %s: %ju%s%s held, %ju waiting",
+			    reply_string(pool, "name"), reply_u64(pool, "granted"),
+			    capped ? " of " : "",
+			    capped ? format_u64(reply_u64(pool, "max")).text : "",
+			    reply_u64(pool, "waiting"));
+	}
 	if (move(1, 0) == OK)
 		put(RED, "%s",
 		    trouble                        ? trouble

@@ -47,7 +47,7 @@ static void print_finding(const json_t *finding)
 			   toupper((unsigned char)*text), text + !!*text);
 	else
 		cli_printf("%ju request%s because %s:\n", waiting,
-			   waiting == 1 ? " waits" : "s wait", text);
+			   waiting == 1 ? " waits" : "s wait, the first", text);
 	print_permits(json_object_get(finding, "waiters"), waiting);
 	if (reply_u64(finding, "ahead") > 0)
 		cli_printf("  It is number %ju in its group's queue.\n",

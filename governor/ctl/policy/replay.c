@@ -127,7 +127,8 @@ static int print_summary(const json_t *summary, bool own_policy)
 	if (count == 0)
 		cli_printf("In %s, every decision is as recorded.\n", duration.text);
 	else
-		cli_printf("In %s, %ju gates, groups and requests would have fared differently.\n",
+		cli_printf("In %s, %ju of the gates, groups and queues would have fared "
+			   "differently.\n",
 			   duration.text, count);
 	if (print_tracks(json_object_get(summary, "gates"), "GATE CLOSED") ||
 	    print_tracks(json_object_get(summary, "held"), "GROUP HELD") ||
