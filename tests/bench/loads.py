@@ -7,6 +7,9 @@ from bench.peers import PEERS
 from bench.report import PEER_REPEATS, REPEATS, ratio_row, row, spread
 from support import burst
 
+# A count found by trial may fill the whole limit. This shows what the default's margin costs.
+NO_MARGIN = "[Group burst]\nMatch=burst.slice\nThrottleAt=99%\nResumeAt=98%\n"
+
 
 @dataclass
 class Load:
@@ -22,8 +25,8 @@ class Load:
     def fixed(self, guest, count):
         return self.run(guest, burst.fixed(count, self.commands))
 
-    def governed(self, guest):
-        outcome = self.run(guest.start(), burst.sized(self.commands, self.sizes))
+    def governed(self, guest, policy=""):
+        outcome = self.run(guest.start(policy), burst.sized(self.commands, self.sizes))
         guest.stop()
         return outcome
 
@@ -48,8 +51,14 @@ def time_row(title, ours, theirs, total, most):
 def compare(guest, load):
     """Returns the outcomes of each way, by name."""
     count, total = best_count(guest, load), len(load.commands)
-    ours, fixed = zip(*((load.governed(guest), load.fixed(guest, count)) for _ in range(REPEATS)))
+    while True:
+        rounds = [(load.governed(guest), load.fixed(guest, count), load.governed(guest, NO_MARGIN)) for _ in range(REPEATS)]
+        ours, fixed, daring = zip(*rounds)
+        if count == 1 or all(outcome.finished == total for outcome in fixed):
+            break
+        count -= 1  # Its one trial was lucky.
     time_row(f"{load.name} with sizes, to the best fixed count, -P{count}", ours, fixed, total, 1)
+    time_row("  the same with ResumeAt=98%", daring, fixed, total, None)
     results = {name: [peer(guest, load) for _ in range(PEER_REPEATS)] for name, peer in PEERS.items()}
     results[f"xargs -P{count}, found by trial"] = fixed
     for name, outcomes in results.items():
