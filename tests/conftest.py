@@ -6,6 +6,9 @@ import pytest
 # Only a hang reaches this, even under emulation on a busy machine.
 TEST_SECONDS = int(os.environ.get("MEMGOV_TEST_SECONDS", 280))
 
+# A shell starts background jobs with SIGINT ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call():

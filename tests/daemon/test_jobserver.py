@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,16 @@ for i in $(seq 300); do
     sleep .05
 done
 rm "running/$1"
+"""
+# Writes tokens that it never took, while one is on offer, and runs make once they have been read.
+FORGER = """
+import fcntl, os, select, termios
+offers, returns = map(int, os.environ["MAKEFLAGS"].split("--jobserver-auth=")[1].split(","))
+select.select([offers], [], [])
+os.write(returns, b"++++++++")
+while any(fcntl.ioctl(returns, termios.FIONREAD, bytes(4))):
+    os.sched_yield()
+os.execvp("make", ["make"])
 """
 
 
@@ -99,8 +110,7 @@ def test_idle_tokens_go_to_another_build(daemon, project, style):
 
 def test_extra_tokens_are_ignored(daemon, project):
     makefile(project)
-    script = 'printf ++++++++ >/proc/self/fd/"${MAKEFLAGS##*,}"; exec make'
-    daemon.start(THREE).ctl("jobserver", "--style=pipe", "sh", "-c", script, cwd=project)
+    daemon.start(THREE).ctl("jobserver", "--style=pipe", sys.executable, "-c", FORGER, cwd=project)
     assert most_at_once(project) == 3
 
 

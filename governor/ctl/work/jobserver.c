@@ -138,13 +138,22 @@ static int ask_and_offer(Build *build, usec_t now)
 	return -1;
 }
 
+/* Only a token that was taken can come back. One that is still on offer keeps its permit. */
+static void collect_returns(Build *build)
+{
+	size_t written = token_pipe_drain(build->tokens.return_fd);
+	size_t taken = sub_sat(build->n_held - 1, token_pipe_count(&build->tokens));
+
+	give_back(build, min_u64(written, taken), true);
+}
+
 /* In a FIFO a busy build takes its own tokens straight back, so keep trying until one is caught. */
 static void withdraw(Build *build, usec_t now)
 {
 	size_t count;
 
 	if (!is_fifo(build))
-		give_back(build, token_pipe_drain(build->tokens.return_fd), true);
+		collect_returns(build);
 	if (now < build->withdraw_at)
 		return;
 	count = token_pipe_drain(build->tokens.offer_fd);
