@@ -113,14 +113,15 @@ def test_a_jvm_reports_again_after_a_restart(daemon, tmp_path):
     source = tmp_path / "Idle.java"
     source.write_text(
         "class Idle { public static void main(String[] a) throws Exception {"
-        " try (var m = io.memgov.Memgov.start(() -> {})) { System.in.read(); } System.in.read(); } }"
+        " try (var m = io.memgov.Memgov.start(() -> {})) {"
+        " System.out.println(m.isConnected()); System.in.read(); } System.in.read(); } }"
     )
     jvm = daemon.start().spawn("java", "-cp", BUILD / "memgov.jar", source, **PIPES)
 
     def reported():
         return any(limit["kind"] == "heap" for limit in daemon.status()["limits"])
 
-    wait_for(reported)
+    assert jvm.stdout.readline() == "true\n" and reported()
     daemon.restart()
     wait_for(reported)
     print(file=jvm.stdin, flush=True)

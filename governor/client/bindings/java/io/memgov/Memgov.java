@@ -7,6 +7,8 @@ import java.lang.management.MemoryType;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -16,11 +18,12 @@ import javax.management.NotificationListener;
 
 /**
  * This JVM's gate. One background thread reports the heap, and reconnects after a restart of the
- * daemon, so no method here waits for memgovd. Without a daemon the gate is open. Thread-safe.
+ * daemon, so only {@link #start} waits for memgovd. Without a daemon the gate is open. Thread-safe.
  */
 public final class Memgov implements AutoCloseable {
     private static final Duration REPORT_INTERVAL = Duration.ofMillis(100);
     private static final Duration RETRY_INTERVAL = Duration.ofSeconds(1);
+    private static final Duration START_PATIENCE = Duration.ofSeconds(10);
     private static final Duration POLL_INTERVAL = Duration.ofMillis(10);
     private static final Pattern SLOT_NAME = Pattern.compile("\"slot\":\\s*\"([\\w/]+)\"");
 
@@ -42,6 +45,7 @@ public final class Memgov implements AutoCloseable {
     private final Runnable onTrim;
     private final Thread reporter = new Thread(this::reportForever, "memgov");
     private final NotificationListener afterCollection = (event, back) -> LockSupport.unpark(reporter);
+    private final CountDownLatch firstAttempt = new CountDownLatch(1);
     private volatile Slot slot;
 
     private Memgov(Path runtimeDirectory, Runnable onTrim) {
@@ -50,7 +54,9 @@ public final class Memgov implements AutoCloseable {
     }
 
     /**
-     * Finds the daemon in $MEMGOV_RUNTIME_DIR or /run/memgov.
+     * Finds the daemon in $MEMGOV_RUNTIME_DIR or /run/memgov. It returns once the first report has
+     * been answered or has failed, or after ten seconds: until then the gate would read as open
+     * however full the heap became.
      *
      * @param onTrim runs on the background thread when the JVM is asked to free memory. Garbage
      *     counts as used until it is collected, so this is usually {@code System::gc}.
@@ -61,6 +67,11 @@ public final class Memgov implements AutoCloseable {
         memgov.collectors.forEach(c -> c.addNotificationListener(memgov.afterCollection, null, null));
         memgov.reporter.setDaemon(true);
         memgov.reporter.start();
+        try {
+            memgov.firstAttempt.await(START_PATIENCE.toMillis(), TimeUnit.MILLISECONDS);
+        } catch (InterruptedException stopped) {
+            Thread.currentThread().interrupt();
+        }
         return memgov;
     }
 
@@ -104,6 +115,7 @@ public final class Memgov implements AutoCloseable {
             try (Varlink daemon = new Varlink(directory.resolve("io.memgov"))) {
                 reportTo(daemon);
             } catch (IOException away) {
+                firstAttempt.countDown();
                 LockSupport.parkNanos(RETRY_INTERVAL.toNanos());
             }
             if (slot != null && !slot.isClosed()) {
@@ -123,6 +135,7 @@ public final class Memgov implements AutoCloseable {
         while (!reporter.isInterrupted() && !mapped.isRetired()) {
             daemon.call("ReportHeap", heap());
             slot = mapped;
+            firstAttempt.countDown();
             if (trims != mapped.trims()) {
                 trims = mapped.trims();
                 trim();
