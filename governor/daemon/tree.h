@@ -45,7 +45,7 @@ struct Cgroup {
 	struct Arena *arena;
 	bool just_started, stall_is_ours;
 	uint32_t n_clamps; /* here and below */
-	usec_t own_stall_usec;
+	usec_t own_stall_usec, own_stall_until;
 	List in_unplaced;
 
 	/* trim.c */

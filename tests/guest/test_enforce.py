@@ -83,8 +83,9 @@ def test_a_clamp_is_no_limit_survives_daemon_reload_and_yields_to_an_operator(gu
     guest.start(policy("clamp", "MaxPause=1h\nThrottleAt=75%\nResumeAt=70%\nStallThrottleAt=2%\nStallResumeAt=1%"))
     parent = guest.slice("work", ManagedOOMMemoryPressure="kill", **LIMIT)
     _, leaker = leak(guest, parent, MemoryHigh="500M")
-    wait_for(lambda: is_clamped(leaker))
-    wait_for(lambda: int(leaker.read("memory.pressure").split()[4].split("=")[1]) > 1e6, "stall")
+    # A first clamp may be short, while the neighbour still counts as growing.
+    wait_for(lambda: leaker.current() > 20 * MIB and is_clamped(leaker))
+    wait_for(lambda: leaker.stall_seconds() > 1, "stall")
     assert guest.limit(leaker)["limit_bytes"] == 500 * MIB
     assert guest.limit(leaker)["stall_ppm"] < 10000 and guest.limit(parent)["stall_ppm"] < 10000
     assert any("systemd-oomd" in entry["MESSAGE"] for entry in guest.journal())

@@ -1,5 +1,6 @@
 """The lifecycle fence: crashes at each step, other writers, and cgroups that come and go."""
 
+import os
 import signal
 
 import pytest
@@ -107,6 +108,19 @@ def test_turning_enforcement_off_thaws_at_once(rig, command):
     grower = restrained_grower(rig, "pause")
     rig.ctl(*command)
     assert not grower.frozen() and not rig.records("undo")
+
+
+def test_the_stall_that_outlasts_a_clamp_is_not_counted(rig):
+    grower = restrained_grower(rig, "clamp")
+    process = grower.processes[0]
+    wait_for(lambda: grower.stall_seconds() > 2)
+    # It stops only once it has slept off its penalty.
+    process.send_signal(signal.SIGSTOP)
+    rig.ctl("bypass", "on")
+    stalls = set()
+    while not os.waitpid(process.pid, os.WUNTRACED | os.WNOHANG)[0]:
+        stalls |= {limit["stall_ppm"] for limit in rig.status()["limits"] if limit["cgroup"].startswith("/rig")}
+    assert stalls <= {0} and not is_restrained(grower)
 
 
 def test_observing_reports_and_writes_nothing(rig):

@@ -106,6 +106,9 @@ class Unit:
     def oom_kills(self):
         return self.fields("memory.events")["oom_kill"]
 
+    def stall_seconds(self):
+        return int(self.read("memory.pressure").split()[4].removeprefix("total=")) / 1e6
+
     def frozen(self):
         return self.read("cgroup.freeze") == "1"
 

@@ -11,6 +11,8 @@
 
 /* Below memory.current the write itself would reclaim, and block. This covers one huge page. */
 #define CLAMP_MARGIN_BYTES (2 * MIB)
+/* A throttled task sleeps on after a clamp ends, for up to MEMCG_MAX_HIGH_DELAY_JIFFIES. */
+#define CLAMP_LINGERS_USEC (2100 * USEC_PER_MSEC)
 
 _printf_(4, 5) static void announce(const Workload *w, const char *kind, bool alarming,
 				    const char *format, ...)
@@ -59,9 +61,12 @@ static bool is_clamped(const Workload *w)
 
 static void count_clamp(const Workload *w, int delta)
 {
+	usec_t until = clock_now() + CLAMP_LINGERS_USEC;
+
 	for (const Node *node = w->cgroup->node; node; node = node->parent) {
 		cgroup_of(node)->n_clamps += delta;
 		cgroup_of(node)->stall_is_ours = true;
+		cgroup_of(node)->own_stall_until = until;
 	}
 }
 
@@ -72,10 +77,12 @@ void cgroup_hide_own_effects(Cgroup *cgroup, Sample *sample)
 	if (w && is_clamped(w) && cgroup->settings.high_bytes == w->change.after)
 		sample->limit_bytes = min_u64(cgroup->settings.max_bytes, w->change.before);
 	/* PSI cannot tell a clamp's stall from any other, here or in any ancestor. */
-	if (cgroup->stall_is_ours)
+	if (cgroup->stall_is_ours) {
 		cgroup->own_stall_usec =
 			sub_sat(sample->stall_usec, cgroup->node->sample.stall_usec);
-	cgroup->stall_is_ours = cgroup->n_clamps > 0;
+		cgroup->stall_is_ours =
+			cgroup->n_clamps > 0 || clock_now() < cgroup->own_stall_until;
+	}
 	sample->stall_usec = sub_sat(sample->stall_usec, cgroup->own_stall_usec);
 }
 
