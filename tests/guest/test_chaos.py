@@ -10,6 +10,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from support.systemd import run
 from support.varlink import VarlinkError
 from support.waiting import wait_for
@@ -127,6 +129,7 @@ class Chaos:
         return self.rig.footprint()["descriptors"], int(status.split("RssAnon:")[1].split()[0])
 
 
+@pytest.mark.debian(12)
 def test_no_limit_is_passed_no_permit_lost_and_nothing_left_frozen(rig):
     rig.bpf = True
     rig.runtime.mkdir()

@@ -28,6 +28,7 @@ def podman(*arguments, **options):
     return run("podman", "--storage-driver=vfs", "--events-backend=none", *arguments, **options)
 
 
+@pytest.mark.debian(13)
 def test_containers_share_fairly_see_only_their_own_and_outlast_a_restart(guest, containers):
     holder = guest.service("holder", "memgovctl", "run", "sleep", 600)
     wait_for(lambda: guest.pool("job") == (1, 0))

@@ -16,7 +16,9 @@ def oom_kills():
     return int(Path("/proc/vmstat").read_text().split("oom_kill ")[1].split()[0])
 
 
-@pytest.mark.parametrize("swap_mib", [0, 64])
+@pytest.mark.parametrize(
+    "swap_mib", [pytest.param(0, marks=pytest.mark.debian(13)), pytest.param(64, marks=pytest.mark.debian(12))]
+)
 def test_it_answers_and_feeds_its_watchdog_while_the_guest_is_out_of_memory(guest, swap_mib):
     guest.start(WatchdogSec=10)
     pid, kills = guest.pid(), oom_kills()
@@ -32,6 +34,7 @@ def test_it_answers_and_feeds_its_watchdog_while_the_guest_is_out_of_memory(gues
     assert guest.journal(f"_PID={pid}", "MEMGOV_LIMIT_KIND=host", "MEMGOV_GATE=closed")
 
 
+@pytest.mark.debian(13)
 def test_an_adoption_that_fails_at_any_point_is_undone_and_tried_again(rig):
     rig.bpf = True
     rig.cgroup("anchor")
