@@ -90,6 +90,9 @@ def test_a_clamp_is_no_limit_survives_daemon_reload_and_yields_to_an_operator(gu
     assert guest.limit(leaker)["stall_ppm"] < 10000 and guest.limit(parent)["stall_ppm"] < 10000
     assert any("systemd-oomd" in entry["MESSAGE"] for entry in guest.journal())
     systemctl("daemon-reload")
+    # On that, systemd 252 writes memory.high again. 257 does only when another setting changes.
+    if not systemctl("--version").startswith("systemd 252"):
+        leaker.set(CPUWeight=50)
     wait_for(lambda: actions(guest, leaker, "overwritten") and is_clamped(leaker))
     os.kill(leaker.pids()[0], signal.SIGSTOP)
     leaker.set(MemoryHigh="400M")
