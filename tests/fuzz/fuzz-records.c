@@ -4,9 +4,22 @@
 #include <systemd/sd-id128.h>
 
 #include "base/file.h"
+#include "daemon/enforce/undo.h"
 #include "tests/fuzz/harness.h"
 
 #define TOKEN "00000000000000000000000000000000"
+
+/* Only parsed, since carrying it out would write to a cgroup. */
+static void parse_as_undo(const char *text)
+{
+	json_t *record = json_loads(text, 0, NULL);
+	UndoRecord undo;
+
+	if (undo_record_parse(record, &undo) == 0 &&
+	    !streq(knob_file(undo.change.knob), json_string_value(json_object_get(record, "file"))))
+		abort();
+	json_decref(record);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -22,6 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    asprintf(&record, "{\"boot\":\"%s\",%s", SD_ID128_TO_STRING(boot),
 		     text + (*text != 0)) < 0)
 		abort();
+	parse_as_undo(record);
 	FOREACH_ARRAY(name, names, ELEMENTSOF(names))
 		scratch_write(*name, record, strlen(record));
 	scratch_write("sizes.jsonl", data, size);

@@ -95,6 +95,15 @@ def test_an_undo_record_of_version_1_is_carried_out(rig):
     assert rig.top.read("memory.high") == "max"
 
 
+def test_a_damaged_undo_record_writes_nothing(rig):
+    rig.start().stop()
+    rig.top.write("memory.high", "10M")
+    for damage in ({"before": "max"}, {"before": -1}, {"file": "memory.max"}):
+        plant(rig, "undo", f"undo/{rig.top.id()}", cgroups=[rig.top.id(), 1], **damage)
+        rig.undo()
+        assert rig.top.read("memory.high") == str(10 * MIB) and not rig.records("undo"), damage
+
+
 def test_a_freeze_of_an_operators_is_kept(rig):
     grower = restrained_grower(rig, "pause")
     grower.write("cgroup.freeze", 1)

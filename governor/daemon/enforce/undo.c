@@ -94,6 +94,33 @@ static int open_by_ids(const json_t *ids)
 	return fd;
 }
 
+int undo_record_parse(json_t *record, UndoRecord *ret)
+{
+	const char *path, *file;
+	json_t *ids, *before;
+	json_int_t after;
+	Change change = { .recorded = true, .before = BYTES_UNLIMITED };
+
+	if (json_unpack(record, "{s:s s:o s:s s:o s:I}", "cgroup", &path, "cgroups", &ids, "file",
+			&file, "before", &before, "after", &after) < 0 ||
+	    json_array_size(ids) < 2 || after < 0)
+		return -EBADMSG;
+
+	change.after = (uint64_t)after;
+	change.knob = streq(file, knob_file(KNOB_FREEZE)) ? KNOB_FREEZE : KNOB_HIGH;
+	if (!streq(file, knob_file(change.knob)))
+		return -EBADMSG;
+
+	/* A guess at the old value could restrain the cgroup harder than the change did. */
+	if (json_is_integer(before) && json_integer_value(before) >= 0)
+		change.before = (uint64_t)json_integer_value(before);
+	else if (!json_is_null(before))
+		return -EBADMSG;
+
+	*ret = (UndoRecord){ path, ids, change };
+	return 0;
+}
+
 typedef struct Repair {
 	int records_fd, error;
 } Repair;
@@ -102,28 +129,24 @@ static int repair_one(const char *name, json_t *record, void *userdata)
 {
 	Repair *repair = userdata;
 	_cleanup_close_ int fd = -1;
-	const char *path, *file;
-	json_t *ids, *before;
-	json_int_t after;
+	UndoRecord undo;
 	int r = 0;
 
-	if (json_unpack(record, "{s:s s:o s:s s:o s:I}", "cgroup", &path, "cgroups", &ids, "file",
-			&file, "before", &before, "after", &after) == 0 &&
-	    json_array_size(ids) > 1) {
-		Change change = {
-			.knob = streq(file, knob_file(KNOB_FREEZE)) ? KNOB_FREEZE : KNOB_HIGH,
-			.before = json_is_null(before) ? BYTES_UNLIMITED
-						       : (uint64_t)json_integer_value(before),
-			.after = (uint64_t)after,
-		};
+	if (undo_record_parse(record, &undo) == 0) {
+		const char *file = knob_file(undo.change.knob);
 
-		fd = open_by_ids(ids);
-		r = fd >= 0 ? restore_value(fd, &change) : fd == -ENOENT || fd == -ENODEV ? 0 : fd;
+		fd = open_by_ids(undo.ids);
+		r = fd >= 0                          ? restore_value(fd, &undo.change)
+		    : fd == -ENOENT || fd == -ENODEV ? 0
+						     : fd;
 		if (r > 0)
 			log_notice("Restored %s of %s, which an earlier daemon had left changed",
-				   file, path);
+				   file, undo.path);
 		if (r < 0)
-			repair->error = log_error_errno(r, "Cannot restore %s of %s", file, path);
+			repair->error =
+				log_error_errno(r, "Cannot restore %s of %s", file, undo.path);
+	} else if (record) {
+		log_warning("Dropping the damaged undo record of cgroup %s", name);
 	}
 	if (r >= 0)
 		record_remove(repair->records_fd, name);

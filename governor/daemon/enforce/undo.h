@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "daemon/tree.h"
 #include "host/control.h"
 
@@ -14,7 +16,16 @@ typedef struct Change {
 	uint64_t before, after;
 } Change;
 
+/* It borrows from the JSON that it was parsed from. */
+typedef struct UndoRecord {
+	const char *path;
+	const json_t *ids; /* of the cgroup, then of each ancestor up to the root */
+	Change change;
+} UndoRecord;
+
 int undo_records_open(int runtime_fd);
+/* -EBADMSG if record is NULL or damaged. */
+int undo_record_parse(json_t *record, UndoRecord *ret);
 
 /* change->recorded may be set even on failure, and then it must be undone. */
 int change_make(Change *change, int records_fd, const Cgroup *cgroup, Knob knob, uint64_t before,
@@ -24,6 +35,5 @@ int change_undo(Change *change, int records_fd, const Cgroup *cgroup);
 /* For one that is no longer ours, or whose cgroup is gone. */
 void change_forget(Change *change, int records_fd, const Cgroup *cgroup);
 
-/* Undoes or drops whatever an earlier daemon left. Goes on past a failure, logs it and returns it.
- */
+/* Undoes or drops what an earlier daemon left. Goes on past a failure, logs it and returns it. */
 int undo_leftovers(int runtime_fd);
