@@ -169,6 +169,23 @@ TEST(with_kill_only_the_leaker_dies)
 	}
 }
 
+TEST(a_newcomer_is_not_killed_for_the_time_that_the_limit_was_full_before_it)
+{
+	for (uint64_t size = 64 * KIB; size <= 4 * MIB; size *= 8) {
+		Crowd crowd = crowd_new(1000 * MIB, PAUSE | ENFORCE_KILL);
+		const SimJob *newcomer;
+
+		crowd_add(&crowd, (SimJob){ .resident = 970 * MIB, .hold = SECONDS(105) });
+		newcomer = crowd_add(&crowd, (SimJob){ .start = SECONDS(100),
+						       .size = size,
+						       .rate = 100 * MIB,
+						       .hold = SECONDS(1) });
+		crowd_run(&crowd, HOUR);
+		assert_int_equal(newcomer->state, JOB_FINISHED);
+		assert_false(newcomer->was_stuck);
+	}
+}
+
 TEST(a_clamp_always_has_a_deadline)
 {
 	Crowd crowd = leak(ENFORCE_CLAMP, 1);
@@ -199,5 +216,6 @@ RUN_TESTS(T(the_burst_finishes_in_any_order_and_no_slower_than_two_at_a_time),
 	  T(random_mixes_finish_and_quiet_services_are_never_touched),
 	  T(work_under_half_the_limit_is_never_touched), T(a_job_that_fits_is_not_held_up),
 	  T(a_leaker_is_paused_reported_and_let_go_at_the_deadline),
-	  T(with_kill_only_the_leaker_dies), T(a_clamp_always_has_a_deadline),
-	  T(the_lighter_and_then_the_younger_waits))
+	  T(with_kill_only_the_leaker_dies),
+	  T(a_newcomer_is_not_killed_for_the_time_that_the_limit_was_full_before_it),
+	  T(a_clamp_always_has_a_deadline), T(the_lighter_and_then_the_younger_waits))

@@ -330,16 +330,27 @@ static uint64_t gain_bytes(const Contender *c)
 	return sub_sat(c->facts.usage_bytes, c->growth.base_bytes);
 }
 
-/* Of those that still want more, the one that has taken most. */
-static Contender *find_culprit(const Ladder *ladder, usec_t since)
+static bool wants_more(const Ladder *ladder, const Contender *c, usec_t since)
+{
+	/* One that has just started counts as growing before it has taken a step. */
+	return c->restraint != RESTRAINT_NONE || c->stuck ||
+	       (c->growth.grew_at > since && c->growing &&
+		gain_bytes(c) >= ladder_step_bytes(ladder));
+}
+
+/* Of those that still want more, the one that has taken most. Notes since when each has wanted. */
+static Contender *find_culprit(Ladder *ladder, usec_t since, usec_t now)
 {
 	Contender *culprit = NULL;
 
 	LIST_FOREACH(Contender, c, &ladder->contenders, in_ladder) {
-		bool wants = c->restraint != RESTRAINT_NONE || c->stuck ||
-			     (c->growth.grew_at > since && c->growing);
-
-		if (wants && c->facts.usage_bytes > c->facts.protected_bytes &&
+		if (!wants_more(ladder, c, since))
+			continue;
+		if (c->wanting_since < since)
+			c->wanting_since = c->restraint != RESTRAINT_NONE
+						   ? max_u64(c->restrained_at, since)
+						   : now;
+		if (c->facts.usage_bytes > c->facts.protected_bytes &&
 		    (!culprit || gain_bytes(c) > gain_bytes(culprit)))
 			culprit = c;
 	}
@@ -352,7 +363,6 @@ static void judge_stuck(Ladder *ladder, usec_t now)
 					   : ladder->stop_bytes;
 	bool full = is_past(ladder, line, ladder->full_since != 0);
 	Contender *culprit = NULL;
-	usec_t since;
 
 	for (size_t i = 0; i < ladder->n_active; i++)
 		full |= ladder->order[i]->denial == DENIAL_FULL;
@@ -364,11 +374,12 @@ static void judge_stuck(Ladder *ladder, usec_t now)
 	}
 	ladder->full_bytes = line;
 
-	since = max_u64(ladder->full_since, ladder->progress_at);
 	if (ladder->full_since != 0)
-		culprit = find_culprit(ladder, since);
+		culprit =
+			find_culprit(ladder, max_u64(ladder->full_since, ladder->progress_at), now);
 	if (culprit && !culprit->stuck &&
-	    now - since < min_u64(ladder->facts.stuck_after, culprit->facts.max_pause) &&
+	    now - culprit->wanting_since <
+		    min_u64(ladder->facts.stuck_after, culprit->facts.max_pause) &&
 	    !(is_last_resort(culprit) && has_expired(ladder, culprit, now) &&
 	      now - ladder->progress_at >= culprit->facts.max_pause))
 		culprit = NULL;

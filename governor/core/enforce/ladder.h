@@ -59,6 +59,7 @@ typedef struct Contender {
 	/* The ladder's own */
 	uint64_t serial; /* lower is older */
 	usec_t added_at;
+	usec_t wanting_since; /* its own wait; the limit may have been full for longer */
 	Growth growth;
 	bool young;   /* it has not come to rest since it started */
 	bool counted; /* among the siblings whose size is known */
