@@ -1,5 +1,6 @@
 """Seeded chaos. `make soak` runs it for 20 minutes."""
 
+import errno
 import fcntl
 import os
 import random
@@ -42,6 +43,25 @@ class Chaos:
             if sum(p.args[-2] == str(seats) for p in cgroup.processes) < (2 if seats else 1):
                 cgroup.spawn("chaos-client", self.rig.folder, seats, name, env=self.rig.env, stdout=self.grants)
 
+    def recreate(self, name):
+        def make():
+            try:
+                return self.rig.cgroup(name)
+            except OSError as error:
+                if error.errno != errno.ENOMEM:
+                    raise
+                # It is charged to its parent, which growers past their MaxPause= can keep full:
+                # the kernel lets them thrash there for minutes.
+                self.rig.top.write("memory.max", "max")
+
+        self.cgroups[name].remove()
+        self.rig.cgroups.remove(self.cgroups[name])
+        self.cgroups[name] = wait_for(make, "room for a new cgroup")
+
+    def wait_until_thawed(self):
+        for cgroup in self.cgroups.values():
+            wait_for(lambda: not cgroup.frozen(), f"{cgroup} to be thawed")
+
     def do_kill_a_client(self):
         name = self.pick()
         victim = self.rng.choice(self.cgroups[name].processes)
@@ -65,9 +85,7 @@ class Chaos:
 
     def do_recreate_a_cgroup(self):
         name = self.pick()
-        self.cgroups[name].remove()
-        self.rig.cgroups.remove(self.cgroups[name])
-        self.cgroups[name] = self.rig.cgroup(name)
+        self.recreate(name)
         self.populate(name)
 
     def do_change_a_limit(self):
@@ -119,9 +137,9 @@ class Chaos:
 
     def calm_down(self):
         """Returns what the daemon holds once no work is left."""
-        for name, cgroup in self.cgroups.items():
-            cgroup.remove()
-            self.cgroups[name] = self.rig.cgroup(name)
+        self.wait_until_thawed()
+        for name in NAMES:
+            self.recreate(name)
         self.rig.top.write("memory.max", "100M")
         self.rig.wait_for_pool("parser", 0, 0)
         wait_for(lambda: not any(self.rig.records(kind) for kind in ("permits", "undo", "slots", "drains")))
@@ -138,8 +156,7 @@ def test_no_limit_is_passed_no_permit_lost_and_nothing_left_frozen(rig):
         chaos = Chaos(rig)
         rig.start(POLICY)
         chaos.run(SECONDS / 2, chaos.faults)
-        for cgroup in chaos.cgroups.values():
-            wait_for(lambda: not cgroup.frozen(), f"{cgroup} to be thawed")
+        chaos.wait_until_thawed()
 
         # One daemon for the second half, so that a leak would add up.
         chaos.do_restart_the_daemon = lambda: None
