@@ -53,6 +53,7 @@ class Cgroup(Unit):
     def empty(self):
         self.write("cgroup.kill", 1)
         for process in self.processes:
+            process.kill()  # It may not have entered the cgroup yet.
             process.wait()
         self.processes.clear()
         wait_for(lambda: not self.running())
