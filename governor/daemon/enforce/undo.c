@@ -29,6 +29,12 @@ int change_make(Change *change, int records_fd, const Cgroup *cgroup, Knob knob,
 	return knob_write(cgroup->fd, knob, after);
 }
 
+/* A cgroup that is gone has nothing left to undo. */
+static int ignore_gone(int r)
+{
+	return r == -ENOENT || r == -ENODEV ? 0 : r;
+}
+
 /* Returns whether it wrote. */
 static int restore_value(int dir_fd, const Change *change)
 {
@@ -39,7 +45,7 @@ static int restore_value(int dir_fd, const Change *change)
 		return 0;
 	if (r >= 0)
 		r = knob_write(dir_fd, change->knob, change->before);
-	return r == -ENOENT || r == -ENODEV ? 0 : r < 0 ? r : 1;
+	return r < 0 ? ignore_gone(r) : 1;
 }
 
 void change_forget(Change *change, int records_fd, const Cgroup *cgroup)
@@ -136,9 +142,7 @@ static int repair_one(const char *name, json_t *record, void *userdata)
 		const char *file = knob_file(undo.change.knob);
 
 		fd = open_by_ids(undo.ids);
-		r = fd >= 0                          ? restore_value(fd, &undo.change)
-		    : fd == -ENOENT || fd == -ENODEV ? 0
-						     : fd;
+		r = fd < 0 ? ignore_gone(fd) : restore_value(fd, &undo.change);
 		if (r > 0)
 			log_notice("Restored %s of %s, which an earlier daemon had left changed",
 				   file, undo.path);
