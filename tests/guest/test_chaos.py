@@ -51,7 +51,7 @@ class Chaos:
                 if error.errno != errno.ENOMEM:
                     raise
                 # It is charged to its parent, which growers past their MaxPause= can keep full:
-                # the kernel lets them thrash there for minutes.
+                # the kernel lets them thrash there for over a minute.
                 self.rig.top.write("memory.max", "max")
 
         self.cgroups[name].remove()

@@ -50,12 +50,15 @@ class Cgroup(Unit):
         assert self.spawn("sh", "-c", script).wait() == 0
         return self
 
-    def empty(self):
-        self.write("cgroup.kill", 1)
+    def reap(self):
         for process in self.processes:
             process.kill()  # It may not have entered the cgroup yet.
             process.wait()
         self.processes.clear()
+
+    def empty(self):
+        self.write("cgroup.kill", 1)
+        self.reap()
         wait_for(lambda: not self.running())
 
     def remove(self):
@@ -92,7 +95,6 @@ class Rig(Daemon):
         finally:
             self.top.remove()
             for cgroup in self.cgroups:
-                for process in cgroup.processes:
-                    process.wait()
+                cgroup.reap()
             for file in Path("/var/tmp").glob("cache-*"):
                 file.unlink()
