@@ -124,6 +124,13 @@ def test_check_lists_what_each_section_matches(daemon):
     assert daemon.ctl("check", "/no/such/file", check=False).returncode == 1
 
 
+def test_check_warns_of_a_section_that_matches_nothing(daemon):
+    daemon.write_policy("[Group top]\nMatch=/\nThrottleAt=99%\n[Group none]\nMatch=no-such.slice/*.service\n")
+    (warning,) = json.loads(daemon.ctl("check", "--json", daemon.config).stdout)["warnings"]
+    assert "50-test.conf:5: [Group none] matches no cgroup" in warning and "** crosses" in warning
+    assert f"Warning: {warning}\n" in daemon.ctl("check", daemon.config).stdout
+
+
 def test_the_annotated_default_is_the_built_in_policy(daemon):
     def values():
         return {(s["section"], s["key"], s["value"]) for s in daemon.call("GetConfig")["settings"]}
