@@ -6,5 +6,6 @@
 extern const Feature feature_slots, feature_permits, feature_watch, feature_heaps, feature_drain,
 	feature_participants, feature_trim, feature_sizes, feature_config, feature_status,
 	feature_journal, feature_introspection;
+extern const Feature feature_names;
 extern const Feature feature_enforce, feature_reclaim, feature_plans;
 extern const Feature feature_why, feature_events, feature_metrics, feature_recorder;

@@ -1,7 +1,7 @@
 /* Finding cgroups in the tree: by id, and by the names that people use. */
 #include <limits.h>
 
-#include "daemon/tree.h"
+#include "daemon/names.h"
 
 Cgroup *tree_find_id(const Manager *m, uint64_t id)
 {
@@ -44,10 +44,11 @@ static bool is_named(const Node *node, const char *name)
 {
 	const char *rest = startswith(strrchr(node->path, '/') + 1, name);
 
-	return rest && (!*rest || streq(rest, ".service"));
+	return (rest && (!*rest || streq(rest, ".service"))) ||
+	       cgroup_is_called(cgroup_of(node), name);
 }
 
-/* The system unit of this name, or else the only cgroup that has it. */
+/* The system unit of this name, or else the only cgroup, container or pod that has it. */
 static Cgroup *find_by_name(const Manager *m, const char *name)
 {
 	Cgroup *found = NULL;
@@ -57,7 +58,7 @@ static Cgroup *find_by_name(const Manager *m, const char *name)
 		if (!is_named(node, name))
 			continue;
 		found = cgroup_of(node);
-		if (cgroup_system_unit(found))
+		if (!container_at(found) && cgroup_system_unit(found))
 			return found;
 		count++;
 	}
@@ -91,6 +92,5 @@ Cgroup *tree_resolve(Tree *tree, const char *name)
 	cgroup = tree_find_nearest(tree, path);
 	if (streq(cgroup->path, path))
 		return cgroup;
-	return strchr(name, '/') ? find_by_shown_path(cgroup->manager, path)
-				 : find_by_name(cgroup->manager, name);
+	return find_by_shown_path(cgroup->manager, path) ?: find_by_name(cgroup->manager, name);
 }

@@ -48,6 +48,7 @@ struct Manager {
 	Server *server;
 	Tree *tree;
 	sd_bus *bus;
+	Map containers; /* by cgroup id; see names.h */
 
 	RunningFeature *features;
 	size_t n_features;

@@ -1,6 +1,7 @@
 /* Walks the catalogue. Between pieces it keeps only ids, so nothing that it holds can dangle. */
 #include "daemon/observe/scrape.h"
 
+#include "daemon/names.h"
 #include "daemon/observe/series.h"
 #include "daemon/sampler.h"
 
@@ -106,7 +107,7 @@ static void write_cgroup(Subject *subject, uint64_t id)
 		return;
 	}
 	subject->limit = node->limit;
-	if (subject->limit)
+	if (subject->limit && !cgroup_repeats_limit(cgroup_of(node)))
 		subject->metric->write(subject);
 	subject->limit = worst_heap(node);
 	if (subject->limit)

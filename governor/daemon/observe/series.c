@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/log.h"
+#include "daemon/names.h"
 #include "daemon/sampler.h"
 
 /* A longer path is cut. cgroup_id still tells its series apart. */
@@ -57,6 +58,8 @@ static void write_line(const Subject *s, const char *suffix, const Label *labels
 	if (node) {
 		write_label(s->out, "cgroup", node->path, &first);
 		write_label(s->out, "cgroup_id", format_u64(node->id).text, &first);
+		if (cgroup_name(cgroup_of(node)) != node->path)
+			write_label(s->out, "name", cgroup_name(cgroup_of(node)), &first);
 	}
 	if (s->limit)
 		write_label(s->out, "kind", limit_kind_name(s->limit->kind), &first);
