@@ -82,11 +82,11 @@ void barrier_review(Governor *g, Group *group)
 	}
 }
 
-void barrier_note_grant(Governor *g, const Request *request)
+void barrier_note_grant(Governor *g, const Job *job)
 {
-	Group *group = request->node->group;
+	Group *group = job->node->group;
 
-	if (request->order > group->barrier_order && !request->catch_up && !request->borrowed)
+	if (job->order > group->barrier_order && !job->catch_up && !job->borrowed)
 		barrier_void(group, "new work has begun since the barrier");
 	if (group->n_acknowledged > 0)
 		LIST_FOREACH(Participant, participant, &group->participants, in_group)

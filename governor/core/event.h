@@ -39,8 +39,14 @@ typedef enum EventKind {
 	EVENT_FLUSH,      /* ask this participant to flush, and to acknowledge with this number */
 	EVENT_DRAINED_CHANGED,
 
+	EVENT_PAUSE,  /* hold this job still, for the sake of this limit */
+	EVENT_RESUME, /* let it go on */
+
+	/* Something that the core's caller did or noticed, and announces itself. */
+	EVENT_NOTICE,
+
 	/* Ends: the object is whole during the event, and freed after it. */
-	EVENT_REQUEST_ENDED,
+	EVENT_JOB_ENDED,
 	EVENT_PARTICIPANT_ENDED,
 	EVENT_LIMIT_REMOVED,
 	EVENT_GROUP_REMOVED,
@@ -54,13 +60,19 @@ struct Event {
 	Node *node;
 	Limit *limit;
 	Group *group;
-	Request *request;
+	Job *job;
 	Participant *participant;
 	const Outcome *outcome; /* EVENT_REQUEST_ENDED, or NULL */
 	const Sample
 		*report; /* EVENT_HEAP_REPORTED: its usage and limit, or NULL if it has ended */
 	uint64_t number; /* EVENT_FLUSH, EVENT_ACKNOWLEDGED */
-	int error;       /* EVENT_REFUSED: as from governor_request() */
+	int error;       /* EVENT_REFUSED: as from governor_add_job() */
+
+	/* Set on the events that an operator is told of, and that metrics count. */
+	const char *word;   /* a constant from a small set, such as "pause" or "oom-kill" */
+	const char *detail; /* one printable sentence */
+	bool alarming;      /* an operator should look */
+	bool observed;      /* under Observe=, it only would have happened */
 };
 
 /* May read the model and call the functions that take const pointers, but no others. */

@@ -28,7 +28,8 @@ LimitName limit_name(const Limit *limit)
 								     : "");
 
 	if (limit->kind != LIMIT_HOST)
-		text_escape_into(name.text + length, sizeof(name.text) - length, limit->node->path);
+		text_escape_into(name.text + length, sizeof(name.text) - length,
+				 limit->node->label ?: limit->node->path);
 	return name;
 }
 
@@ -68,9 +69,9 @@ void node_explain(const Governor *g, const Node *node, Explanation *ret)
 		*ret = (Explanation){ .obstacle = OBSTACLE_NONE };
 }
 
-static void explain_turn(const Request *request, Explanation *ret)
+static void explain_turn(const Job *job, Explanation *ret)
 {
-	const Pool *pool = request->pool;
+	const Pool *pool = job->pool;
 
 	if (pool->n_granted >= pool->max)
 		say(ret, OBSTACLE_POOL_MAX, NULL, "the pool %s has granted %u of its %u permits",
@@ -79,11 +80,11 @@ static void explain_turn(const Request *request, Explanation *ret)
 		say(ret, OBSTACLE_QUEUE, NULL, "others in the pool %s go first", pool->name);
 }
 
-void request_explain(const Governor *g, const Request *request, Explanation *ret)
+void job_explain(const Governor *g, const Job *job, Explanation *ret)
 {
-	const Group *group = request->node->group;
-	uint64_t bytes = request_size(g, request);
-	Verdict v = request_judge(g, request, bytes);
+	const Group *group = job->node->group;
+	uint64_t bytes = job_size(g, job);
+	Verdict v = job_judge(g, job, bytes);
 
 	if (v.obstacle == OBSTACLE_CORDON)
 		explain_cordon(group, ret);
@@ -92,9 +93,8 @@ void request_explain(const Governor *g, const Request *request, Explanation *ret
 	else if (v.obstacle == OBSTACLE_ROOM)
 		say(ret, v.obstacle, v.limit,
 		    "%s has no room for %s%s: of %s, %s is in use and %s more is reserved",
-		    limit_name(v.limit).text,
-		    request_size_is_guess(g, request) ? "a guess of " : "", SIZE(bytes),
-		    SIZE(v.limit->limit_bytes), SIZE(v.limit->usage_bytes),
+		    limit_name(v.limit).text, job_size_is_guess(g, job) ? "a guess of " : "",
+		    SIZE(bytes), SIZE(v.limit->limit_bytes), SIZE(v.limit->usage_bytes),
 		    SIZE(v.limit->node->below.unused_bytes));
 	else if (v.obstacle == OBSTACLE_QUEUE)
 		say(ret, v.obstacle, v.limit, "%s is keeping room for an older, larger request",
@@ -102,8 +102,8 @@ void request_explain(const Governor *g, const Request *request, Explanation *ret
 	else if (v.obstacle == OBSTACLE_UNMEASURED)
 		say(ret, v.obstacle, NULL, "the memory in use cannot be measured just now");
 	else if (v.obstacle == OBSTACLE_PER_LANE)
-		say(ret, v.obstacle, NULL, "the lane %s holds %u of its %u permits", request->lane,
-		    request->queue->n_granted, request->pool->per_lane);
+		say(ret, v.obstacle, NULL, "the lane %s holds %u of its %u permits", job->lane,
+		    job->own_lane->n_granted, job->pool->per_lane);
 	else if (v.obstacle == OBSTACLE_MAX_PERMITS)
 		say(ret, v.obstacle, NULL, "%s holds %u of its %u permits", group->node->path,
 		    group->n_granted, group->rules.max_permits);
@@ -112,16 +112,16 @@ void request_explain(const Governor *g, const Request *request, Explanation *ret
 		    group->node->path, SIZE(group->reserved_bytes),
 		    SIZE(group->rules.max_reserved_bytes), SIZE(bytes));
 	else
-		explain_turn(request, ret);
+		explain_turn(job, ret);
 }
 
-uint32_t request_position(const Request *request)
+uint32_t job_position(const Job *job)
 {
 	uint32_t count = 0;
 
-	LIST_FOREACH(Lane, lane, &request->queue->share->lanes, in_share)
-		LIST_FOREACH(Request, other, &lane->waiters, in_queue) {
-			if (other->order >= request->order)
+	LIST_FOREACH(Lane, lane, &job->own_lane->queue->lanes, in_share)
+		LIST_FOREACH(Job, other, &lane->waiters, in_queue) {
+			if (other->order >= job->order)
 				break;
 			count++;
 		}

@@ -31,10 +31,10 @@ LimitName limit_name(const Limit *limit);
 /* Why node->held is true. */
 void node_explain(const Governor *g, const Node *node, Explanation *ret);
 /* Why the request is not granted yet. Costs no more with many waiters than with few. */
-void request_explain(const Governor *g, const Request *request, Explanation *ret);
+void job_explain(const Governor *g, const Job *job, Explanation *ret);
 /* How many requests of its group and pool arrived earlier and still wait. Linear in those. */
-uint32_t request_position(const Request *request);
-/* Why governor_request() or EVENT_REFUSED gave -EFBIG for this size. */
+uint32_t job_position(const Job *job);
+/* Why governor_add_job() or EVENT_REFUSED gave -EFBIG for this size. */
 void size_explain(const Governor *g, const Node *node, uint64_t bytes, Explanation *ret);
 
 /* Whether the barrier cannot be reached without another drain or a resume. */

@@ -8,8 +8,8 @@ void governor_emit(Governor *g, Event event)
 		event.node = event.limit->node;
 	else if (event.group)
 		event.node = event.group->node;
-	else if (event.request)
-		event.node = event.request->node;
+	else if (event.job)
+		event.node = event.job->node;
 	else if (event.participant)
 		event.node = event.participant->node;
 	g->handler(&event, g->userdata);
@@ -37,11 +37,11 @@ void governor_free(Governor *g)
 {
 	if (!g)
 		return;
-	LIST_FOREACH(Request, request, &g->requests, in_governor)
-		free(request);
+	LIST_FOREACH(Job, job, &g->jobs, in_governor)
+		free(job);
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor) {
-		LIST_FOREACH(Share, share, &pool->line, in_line)
-			share_free(share);
+		LIST_FOREACH(Queue, queue, &pool->line, in_line)
+			share_free(queue);
 		free(pool);
 	}
 	LIST_FOREACH(Group, group, &g->groups, in_governor)
@@ -53,7 +53,7 @@ void governor_free(Governor *g)
 		free(node);
 	}
 	map_clear(&g->nodes);
-	jobs_free(g);
+	sizes_free(g);
 	free(g);
 }
 
@@ -86,22 +86,22 @@ static Node *review_changed_limits(Governor *g)
 		limit->needs_sample = false;
 		list_remove(&limit->in_changed);
 		/* Set aside first, since most of them are parked here again. */
-		LIST_FOREACH(Share, share, &limit->parked, in_parked)
-			list_append(&parked, &share->in_parked);
-		LIST_FOREACH(Share, share, &parked, in_parked)
-			share_review(g, share);
+		LIST_FOREACH(Queue, queue, &limit->parked, in_parked)
+			list_append(&parked, &queue->in_parked);
+		LIST_FOREACH(Queue, queue, &parked, in_parked)
+			share_review(g, queue);
 	}
 	return NULL;
 }
 
 /* Pools take turns, since they compete for the same room. */
-static Request *next_in_turn(Governor *g)
+static Job *next_in_turn(Governor *g)
 {
 	for (Pool *pool; (pool = LIST_FIRST_ITEM(&g->turns, Pool, in_turn));) {
-		Request *request = pool_select(g, pool);
+		Job *job = pool_select(g, pool);
 
-		if (request)
-			return request;
+		if (job)
+			return job;
 		list_remove(&pool->in_turn);
 	}
 	return NULL;
@@ -117,23 +117,23 @@ Node *governor_dispatch(Governor *g, usec_t now)
 	heaps_expire(g);
 
 	for (;;) {
-		Request *express = LIST_FIRST_ITEM(&g->express, Request, in_express), *request;
+		Job *express = LIST_FIRST_ITEM(&g->express, Job, in_express), *job;
 		Node *stale = review_changed_limits(g);
 
 		if (stale)
 			return stale;
-		request = express ? express : next_in_turn(g);
-		if (!request)
+		job = express ? express : next_in_turn(g);
+		if (!job)
 			break;
-		stale = request_stale_node(g, request);
+		stale = job_stale_node(g, job);
 		if (stale)
 			return stale;
 		if (express) {
-			request_grant_express(g, request);
+			job_grant_express(g, job);
 		} else {
-			list_append(&g->turns, &request->pool->in_turn);
-			share_charge_grant(g, request);
-			request_grant(g, request);
+			list_append(&g->turns, &job->pool->in_turn);
+			share_charge_grant(g, job);
+			job_grant(g, job);
 		}
 	}
 	g->dispatched_order = g->counter;

@@ -10,7 +10,7 @@
 #include "core/event.h"
 
 /* Caps for each group, so that no tenant can use up the daemon. */
-#define GROUP_REQUESTS_MAX 16384
+#define GROUP_JOBS_MAX 16384
 #define GROUP_LANES_MAX 1024
 #define GROUP_PARTICIPANTS_MAX 1024
 #define GROUP_HEAPS_MAX 256
@@ -70,30 +70,40 @@ void governor_remove_heap(Governor *g, Limit *heap, usec_t now);
 
 /* Permits */
 
-typedef struct RequestSpec {
+typedef struct JobSpec {
 	uint64_t id;
 	Node *node;
+	JobKind kind;
 	const char *pool, *lane, *name; /* copied */
+	/*
+	 * Its size is learned under its name, and under its name and digest: whatever tells it from
+	 * others of that name. former_name is where to look if nothing is known under either.
+	 */
+	const char *digest, *former_name;
+	uint64_t first_bytes; /* with nothing learned, what to reserve in place of a guess; or 0 */
+	uint64_t owner;       /* the process that asks */
+	bool pausable, repeatable;
+	usec_t place; /* when it first asked, if that was earlier; or 0 */
 	Sizing sizing;
 	uint64_t bytes; /* SIZING_STATED: the size. SIZING_LEARNED: the least to reserve. */
 	bool catch_up;
-	Request *outer;
+	Job *outer;
 	void *userdata;
-} RequestSpec;
+} JobSpec;
 
 /*
  * Queues a request. -ENOENT: no such pool. -EFBIG: the stated size can never fit. -EMFILE: the
  * group is at its cap of requests or lanes.
  */
-int governor_request(Governor *g, const RequestSpec *spec, usec_t now, Request **ret);
+int governor_add_job(Governor *g, const JobSpec *spec, usec_t now, Job **ret);
 /* Counts a permit that an earlier daemon granted, with spec->bytes reserved, whatever the limits.
  */
-int governor_restore(Governor *g, const RequestSpec *spec, bool borrowed, usec_t granted_at,
-		     usec_t now, Request **ret);
-void governor_report_use(Governor *g, Request *request, uint64_t used_bytes, usec_t now);
+int governor_restore_job(Governor *g, const JobSpec *spec, bool borrowed, usec_t granted_at,
+			 usec_t now, Job **ret);
+void governor_report_use(Governor *g, Job *job, uint64_t used_bytes, usec_t now);
 
 /* Cancels or releases. With an outcome, a request of SIZING_LEARNED teaches its job's size. */
-void governor_end_request(Governor *g, Request *request, const Outcome *outcome, usec_t now);
+void governor_end_job(Governor *g, Job *job, const Outcome *outcome, usec_t now);
 
 /* Learned sizes, for the caller to store. A job is known by its group's path and its name. */
 
@@ -101,6 +111,7 @@ typedef struct LearnedSize {
 	const char *group, *name;
 	uint64_t peak_bytes;
 	uint32_t n_runs;
+	const char *digest; /* NULL: this is what is known of all jobs of the name */
 } LearnedSize;
 
 /* Changes whenever there is something new to store. */
@@ -108,6 +119,8 @@ uint64_t governor_sizes_generation(const Governor *g);
 /* Least recently used first. Stops at, and returns, the first negative result. */
 int governor_sizes_each(const Governor *g, int (*visit)(const LearnedSize *size, void *userdata),
 			void *userdata);
+/* Forgets the jobs of this name, in one group or, with NULL, in all. Returns how many. */
+size_t governor_sizes_forget(Governor *g, const char *group, const char *name);
 int governor_sizes_load(Governor *g, const LearnedSize *size);
 
 /* The drain barrier */

@@ -10,7 +10,7 @@
 #define BYTES_MAX (UINT64_C(1) << 46)
 
 /* One group's standing in one pool. */
-typedef struct Share {
+typedef struct Queue {
 	Group *group;
 	Pool *pool;
 	int64_t credit_usec;
@@ -20,11 +20,11 @@ typedef struct Share {
 	Map lanes_by_name;
 	Limit *parked_on;
 	List in_group, in_line, in_ready, in_parked;
-} Share;
+} Queue;
 
 typedef struct Lane {
-	Share *share;
-	uint32_t n_granted, n_requests;
+	Queue *queue;
+	uint32_t n_granted, n_jobs;
 	List waiters;
 	List in_share;
 	char name[]; /* empty for the queue of requests without a lane */
@@ -78,66 +78,66 @@ void pools_apply(Governor *g);
 void pool_free_if_unused(Pool *pool);
 
 /* room.c */
-void room_take(Governor *g, Request *request);
-void room_give_back(Governor *g, Request *request);
+void room_take(Governor *g, Job *job);
+void room_give_back(Governor *g, Job *job);
 /* Changes what a holder reserves and uses. Afterwards it counts as one that reports. */
-void room_update(Governor *g, Request *request, uint64_t bytes, uint64_t used_bytes);
+void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes);
 void room_note_sample(Governor *g, Node *node);
 uint64_t limit_committed_bytes(const Limit *limit);
 
 /* admission.c */
-bool request_is_cordoned(const Governor *g, const Request *request);
-Verdict request_judge(const Governor *g, const Request *request, uint64_t bytes);
+bool job_is_cordoned(const Governor *g, const Job *job);
+Verdict job_judge(const Governor *g, const Job *job, uint64_t bytes);
 /* Whether the size can never be granted. *ret_limit is NULL if MaxReserved= is the cause. */
 bool size_is_too_large(const Governor *g, const Node *node, uint64_t bytes, Limit **ret_limit);
 /* A node whose sample is too old to grant this on, or NULL. */
-Node *request_stale_node(const Governor *g, const Request *request);
-void starvation_note_shortage(Governor *g, Request *request, Limit *limit);
-void starvation_note_grant(Governor *g, const Request *request);
-void starvation_forget(Governor *g, const Request *request);
+Node *job_stale_node(const Governor *g, const Job *job);
+void starvation_note_shortage(Governor *g, Job *job, Limit *limit);
+void starvation_note_grant(Governor *g, const Job *job);
+void starvation_forget(Governor *g, const Job *job);
 
 /* queue.c */
 int lane_ensure(Governor *g, Group *group, Pool *pool, const char *name, bool capped, Lane **ret);
-void share_free(Share *share);
+void share_free(Queue *queue);
 /* Forgets the line if the pool has no holder or waiter. */
 void pool_reset_if_idle(Pool *pool);
-void queue_add(Request *request);
-void queue_remove(Request *request);
-void queue_count_holder(Request *request, int delta);
+void queue_add(Job *job);
+void queue_remove(Job *job);
+void queue_count_holder(Job *job, int delta);
 
 /* scheduler.c */
-void share_set_ready(Share *share, bool ready);
-void share_review(Governor *g, Share *share);
-void share_review_arrival(Governor *g, Request *request);
+void share_set_ready(Queue *queue, bool ready);
+void share_review(Governor *g, Queue *queue);
+void share_review_arrival(Governor *g, Job *job);
 void group_review(Governor *g, Group *group);
 void pool_wake(Governor *g, Pool *pool);
 /* Whose turn it is, or NULL. */
-Request *pool_select(Governor *g, Pool *pool);
-void share_charge_grant(Governor *g, Request *request);
-void share_charge_release(const Governor *g, const Request *request);
+Job *pool_select(Governor *g, Pool *pool);
+void share_charge_grant(Governor *g, Job *job);
+void share_charge_release(const Governor *g, const Job *job);
 
 /* request.c */
-void request_grant(Governor *g, Request *request);
+void job_grant(Governor *g, Job *job);
 /* Grants a request of g->express, if what put it there still holds. */
-void request_grant_express(Governor *g, Request *request);
-void request_consider_express(Governor *g, Request *request);
-void request_refuse_if_hopeless(Governor *g, Request *request);
+void job_grant_express(Governor *g, Job *job);
+void job_consider_express(Governor *g, Job *job);
+void job_refuse_if_hopeless(Governor *g, Job *job);
 /* Takes it out of, and puts it into, the totals of its node's group. */
-void request_detach(Governor *g, Request *request);
-void request_attach(Governor *g, Request *request);
+void job_detach(Governor *g, Job *job);
+void job_attach(Governor *g, Job *job);
 
 /* sizes.c */
-int job_attach(Governor *g, Request *request);
-void job_detach(Governor *g, Request *request, const Outcome *outcome);
-void jobs_free(Governor *g);
+int size_attach(Governor *g, Job *job);
+void size_detach(Governor *g, Job *job, const Outcome *outcome);
+void sizes_free(Governor *g);
 /* What the request would reserve if it were granted now. */
-uint64_t request_size(const Governor *g, const Request *request);
-bool request_size_is_guess(const Governor *g, const Request *request);
+uint64_t job_size(const Governor *g, const Job *job);
+bool job_size_is_guess(const Governor *g, const Job *job);
 /* What a holder should reserve after a report of its use. */
-uint64_t job_note_use(Governor *g, Request *request, uint64_t used_bytes);
+uint64_t job_note_use(Governor *g, Job *job, uint64_t used_bytes);
 
 /* barrier.c */
-void barrier_note_grant(Governor *g, const Request *request);
+void barrier_note_grant(Governor *g, const Job *job);
 void barrier_void(Group *group, const char *why);
 /* Asks for flushes if it is time to, and works out whether the group is drained. */
 void barrier_review(Governor *g, Group *group);

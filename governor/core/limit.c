@@ -71,9 +71,9 @@ void limit_remove(Governor *g, Limit *limit)
 	list_remove(&limit->in_governor);
 	list_remove(&limit->in_changed);
 	list_remove(&limit->in_fresh_heaps);
-	LIST_FOREACH(Share, share, &limit->parked, in_parked) {
-		share->parked_on = host;
-		list_append(&host->parked, &share->in_parked);
+	LIST_FOREACH(Queue, queue, &limit->parked, in_parked) {
+		queue->parked_on = host;
+		list_append(&host->parked, &queue->in_parked);
 	}
 	limit_changed(g, host);
 }
@@ -92,8 +92,8 @@ static void limit_update(Governor *g, Limit *limit, uint64_t limit_bytes, uint64
 	limit_changed(g, limit);
 	if (lowered)
 		NODE_FOREACH(node, limit->node)
-			LIST_FOREACH(Request, request, &node->requests, in_node)
-				request_refuse_if_hopeless(g, request);
+			LIST_FOREACH(Job, job, &node->jobs, in_node)
+				job_refuse_if_hopeless(g, job);
 }
 
 void limit_sync(Governor *g, Node *node)

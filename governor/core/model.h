@@ -13,7 +13,7 @@ typedef struct Node Node;
 typedef struct Limit Limit;
 typedef struct Group Group;
 typedef struct Pool Pool;
-typedef struct Request Request;
+typedef struct Job Job;
 typedef struct Participant Participant;
 typedef struct Event Event;
 
@@ -72,8 +72,8 @@ struct Limit {
 	usec_t wanted_until;   /* someone waits for room here */
 	usec_t turnover_at;    /* of the latest grant or release below it */
 	bool needs_sample;
-	Request *starved; /* the oldest request that is short of room here */
-	List parked;      /* of Share */
+	Job *starved; /* the oldest request that is short of room here */
+	List parked;  /* of Share */
 	List in_changed, in_fresh_heaps;
 };
 
@@ -91,7 +91,7 @@ struct Group {
 	List in_governor;
 
 	/* Private */
-	List shares;
+	List queues;
 	uint32_t n_lanes, n_heaps;
 	uint32_t n_working;     /* permits of every kind, the borrowed and observed ones too */
 	uint64_t barrier_order; /* requests up to this one came before the barrier */
@@ -113,13 +113,15 @@ typedef struct Holdings {
 struct Node {
 	uint64_t id;
 	char *path; /* absolute, and printable (see base/text.h) */
+	const char
+		*label; /* the caller's: what people call it, such as a container's name, or NULL */
 	Node *parent;
 	List children, in_parent;
 
 	Group *group; /* the group it belongs to; never NULL. group->node is this or an ancestor. */
 	Limit *limit; /* NULL unless it has a limit that is judged */
 	List heaps;   /* of Limit: reported from this very cgroup, and holding only it */
-	List requests;
+	List jobs;
 	uint32_t n_waiting_below;
 	Holdings below; /* here and in every descendant */
 
@@ -148,9 +150,9 @@ struct Pool {
 	List in_governor;
 
 	/* Private */
-	bool retired;        /* the rules no longer name it */
-	uint32_t n_requests; /* of every kind */
-	List line, ready;    /* of Share, in order: all, and those with a grantable request */
+	bool retired;     /* the rules no longer name it */
+	uint32_t n_jobs;  /* of every kind */
+	List line, ready; /* of Share, in order: all, and those with a grantable request */
 	uint64_t n_ready, ready_weight, ready_granted, round;
 	List in_turn;
 };
@@ -161,9 +163,17 @@ typedef enum Sizing {
 	SIZING_LEARNED, /* from earlier runs of this job, or a cautious guess if there are none */
 } Sizing;
 
-/* A request for a permit and, once granted, the permit. */
-struct Request {
+typedef enum JobKind {
+	JOB_PERMIT,  /* a task inside a program that uses the library */
+	JOB_COMMAND, /* a process and its descendants */
+	JOB_STEP,    /* the same, as one step of a build */
+	JOB_CGROUP,  /* a service, a container or a pod: everything in its cgroup */
+} JobKind;
+
+/* Anything that holds or wants memory. */
+struct Job {
 	uint64_t id;
+	JobKind kind;
 	Node *node;
 	Pool *pool;
 	const char *lane; /* NULL: none */
@@ -174,31 +184,41 @@ struct Request {
 	uint64_t used_bytes, peak_bytes; /* as its holder reports */
 	bool catch_up;
 	bool granted;
-	Request *outer; /* the permit it runs inside, or NULL */
-	bool borrowed;  /* granted on the strength of outer, and counted nowhere */
-	bool observed;  /* granted only because of Observe=, and counted nowhere */
+	Job *outer;    /* the permit it runs inside, or NULL */
+	bool borrowed; /* granted on the strength of outer, and counted nowhere */
+	bool observed; /* granted only because of Observe=, and counted nowhere */
 	usec_t arrived_at, granted_at;
+	usec_t paused_usec; /* in all, over the pauses that have ended */
 	List in_governor, in_node;
 	void *userdata;
 
 	/* Private */
 	uint64_t order; /* of arrival */
-	struct Lane *queue;
-	struct Job *job;
+	struct Lane *own_lane;
+	struct Size *known;
 	bool refused, reports, guessed;
 	bool unopposed; /* nothing else could have been granted when it arrived */
 	bool charged;   /* its group pays for the time that it is held */
 	uint32_t n_passed;
 	usec_t blocking_since, grew_at;
-	Request *borrower;
+	Job *borrower;
 	List inners;
 	List in_queue, in_outer, in_express;
 };
 
+typedef enum Result {
+	RESULT_UNKNOWN,
+	RESULT_SUCCESS,
+	RESULT_FAILED,
+	RESULT_OOM_KILLED,
+	RESULT_KILLED,
+	RESULT_REQUEUED,
+} Result;
+
 /* How a job that has run came out. */
 typedef struct Outcome {
 	uint64_t peak_bytes;
-	bool oom_killed;
+	Result result;
 } Outcome;
 
 typedef enum FlushState {
@@ -226,11 +246,11 @@ struct Governor {
 	bool bypass;
 	usec_t now; /* of the latest call */
 	Node *root;
-	Map nodes;     /* by id */
-	List limits;   /* of Limit */
-	List groups;   /* of Group */
-	List pools;    /* of Pool */
-	List requests; /* of Request, oldest first */
+	Map nodes;   /* by id */
+	List limits; /* of Limit */
+	List groups; /* of Group */
+	List pools;  /* of Pool */
+	List jobs;   /* of Request, oldest first */
 
 	/* Private */
 	void (*handler)(const Event *event, void *userdata);
@@ -242,8 +262,8 @@ struct Governor {
 	List changed;              /* of Limit: those whose parked shares need another look */
 	List fresh_heaps;          /* of Limit, by the time of their last report */
 	List silent;               /* of Node: those with silent_bytes */
-	Map jobs;
-	List jobs_by_use;
+	Map sizes;
+	List sizes_by_use;
 	uint64_t sizes_generation;
 };
 
@@ -267,4 +287,8 @@ static inline bool node_is_group(const Node *node)
 	return node->group->node == node;
 }
 
+const char *job_kind_name(JobKind kind);
+const char *result_name(Result result);
+/* -EINVAL if there is no such result. */
+int result_from_name(const char *name);
 const char *limit_kind_name(LimitKind kind);

@@ -51,30 +51,30 @@ int governor_add_node(Governor *g, Node *parent, uint64_t id, const char *path, 
 	return 0;
 }
 
-static void move_holder_up(Governor *g, Request *request)
+static void move_holder_up(Governor *g, Job *job)
 {
-	Node *parent = request->node->parent;
-	bool changes_group = parent->group != request->node->group;
+	Node *parent = job->node->parent;
+	bool changes_group = parent->group != job->node->group;
 
-	request_detach(g, request);
-	request->node = parent;
-	list_append(&parent->requests, &request->in_node);
+	job_detach(g, job);
+	job->node = parent;
+	list_append(&parent->jobs, &job->in_node);
 	if (changes_group)
-		request->queue = NULL;
-	request_attach(g, request);
+		job->own_lane = NULL;
+	job_attach(g, job);
 	if (changes_group)
-		barrier_note_grant(g, request);
+		barrier_note_grant(g, job);
 }
 
 static void remove_leaf(Governor *g, Node *node)
 {
 	Group *group = node->group;
 
-	LIST_FOREACH(Request, request, &node->requests, in_node)
-		if (!request->granted)
-			governor_end_request(g, request, NULL, g->now);
-	LIST_FOREACH(Request, request, &node->requests, in_node)
-		move_holder_up(g, request);
+	LIST_FOREACH(Job, job, &node->jobs, in_node)
+		if (!job->granted)
+			governor_end_job(g, job, NULL, g->now);
+	LIST_FOREACH(Job, job, &node->jobs, in_node)
+		move_holder_up(g, job);
 	LIST_FOREACH(Participant, participant, &group->participants, in_group)
 		if (participant->node == node)
 			governor_leave(g, participant, false, g->now);

@@ -29,8 +29,8 @@ void group_activate(Governor *g, Node *node, const GroupRules *rules)
 
 static void group_reset(Group *group)
 {
-	LIST_FOREACH(Share, share, &group->shares, in_group)
-		share_free(share);
+	LIST_FOREACH(Queue, queue, &group->queues, in_group)
+		share_free(queue);
 	list_remove(&group->in_governor);
 	*group = (Group){ .node = group->node, .rules = group->rules };
 }
@@ -75,7 +75,7 @@ Pool *pool_find_active(const Governor *g, const char *name)
 void pool_free_if_unused(Pool *pool)
 {
 	pool_reset_if_idle(pool);
-	if (!pool->retired || pool->n_requests > 0)
+	if (!pool->retired || pool->n_jobs > 0)
 		return;
 	list_remove(&pool->in_governor);
 	list_remove(&pool->in_turn);
@@ -120,12 +120,12 @@ static int prepare(Governor *g, const Rules *rules)
 		if (!node->parent)
 			root_builtin = matched.builtin;
 	}
-	LIST_FOREACH(Request, request, &g->requests, in_governor) {
-		Node *node = request->node;
+	LIST_FOREACH(Job, job, &g->jobs, in_governor) {
+		Node *node = job->node;
 		int r = node->next_group == node->group
 				? 0
-				: lane_ensure(g, node->next_group, request->pool, request->lane,
-					      false, &lane);
+				: lane_ensure(g, node->next_group, job->pool, job->lane, false,
+					      &lane);
 
 		if (r < 0)
 			return r;
@@ -146,13 +146,13 @@ static void move_node(Governor *g, Node *node)
 {
 	Group *from = node->group, *to = node->next_group;
 
-	LIST_FOREACH(Request, request, &node->requests, in_node)
-		request_detach(g, request);
+	LIST_FOREACH(Job, job, &node->jobs, in_node)
+		job_detach(g, job);
 	node->group = to;
-	LIST_FOREACH(Request, request, &node->requests, in_node) {
+	LIST_FOREACH(Job, job, &node->jobs, in_node) {
 		/* It is there already, so this cannot fail. */
-		lane_ensure(g, to, request->pool, request->lane, false, &request->queue);
-		request_attach(g, request);
+		lane_ensure(g, to, job->pool, job->lane, false, &job->own_lane);
+		job_attach(g, job);
 	}
 	LIST_FOREACH(Limit, heap, &node->heaps, in_node) {
 		from->n_heaps--;
@@ -193,14 +193,14 @@ static void review_all(Governor *g)
 			gate_judge(g, heap);
 		hold_review(g, node);
 	}
-	LIST_FOREACH(Request, request, &g->requests, in_governor) {
-		request_refuse_if_hopeless(g, request);
-		request_consider_express(g, request);
+	LIST_FOREACH(Job, job, &g->jobs, in_governor) {
+		job_refuse_if_hopeless(g, job);
+		job_consider_express(g, job);
 	}
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor) {
-		LIST_FOREACH(Share, share, &pool->line, in_line) {
-			share->weight = share->group->rules.weight;
-			share_review(g, share);
+		LIST_FOREACH(Queue, queue, &pool->line, in_line) {
+			queue->weight = queue->group->rules.weight;
+			share_review(g, queue);
 		}
 		pool_free_if_unused(pool);
 	}
@@ -220,8 +220,8 @@ int governor_set_rules(Governor *g, const Rules *rules, usec_t now)
 	g->rules = rules;
 	EMIT(g, .kind = EVENT_RULES_SET);
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
-		LIST_FOREACH(Share, share, &pool->ready, in_ready)
-			share_set_ready(share, false);
+		LIST_FOREACH(Queue, queue, &pool->ready, in_ready)
+			share_set_ready(queue, false);
 	pools_apply(g);
 	regroup(g);
 	review_all(g);

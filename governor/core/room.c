@@ -45,19 +45,19 @@ static void update_silent(Governor *g, Node *node)
 	}
 }
 
-static void account(Governor *g, const Request *request, bool add)
+static void account(Governor *g, const Job *job, bool add)
 {
-	uint64_t sign = add ? 1 : UINT64_MAX, bytes = request->bytes, used = request->used_bytes;
-	Node *node = request->node;
+	uint64_t sign = add ? 1 : UINT64_MAX, bytes = job->bytes, used = job->used_bytes;
+	Node *node = job->node;
 
 	node->group->reserved_bytes += sign * bytes;
 	add_up(node, (Holdings){
 			     .count = sign,
 			     .claimed_bytes = sign * max_u64(bytes, used),
 			     .used_bytes = sign * used,
-			     .unused_bytes = request->reports ? sign * sub_sat(bytes, used) : 0,
+			     .unused_bytes = job->reports ? sign * sub_sat(bytes, used) : 0,
 		     });
-	if (request->reports)
+	if (job->reports)
 		return;
 	node->silent_bytes += sign * bytes;
 	node->ceiling_bytes = add ? max_u64(node->ceiling_bytes, node->silent_usage_bytes) + bytes
@@ -65,17 +65,17 @@ static void account(Governor *g, const Request *request, bool add)
 	update_silent(g, node);
 }
 
-void room_take(Governor *g, Request *request)
+void room_take(Governor *g, Job *job)
 {
-	account(g, request, true);
-	LIMIT_FOREACH_ABOVE(limit, request->node)
+	account(g, job, true);
+	LIMIT_FOREACH_ABOVE(limit, job->node)
 		limit->turnover_at = g->now;
 }
 
-void room_give_back(Governor *g, Request *request)
+void room_give_back(Governor *g, Job *job)
 {
-	account(g, request, false);
-	LIMIT_FOREACH_ABOVE(limit, request->node) {
+	account(g, job, false);
+	LIMIT_FOREACH_ABOVE(limit, job->node) {
 		limit->turnover_at = g->now;
 		limit->needs_sample = limit->kind != LIMIT_HEAP && !list_is_empty(&limit->parked);
 		limit_changed(g, limit);
@@ -90,19 +90,19 @@ static void note_growth(const Node *node, uint64_t bytes)
 			limit->unseen_bytes = min_u64(limit->unseen_bytes + bytes, BYTES_MAX);
 }
 
-void room_update(Governor *g, Request *request, uint64_t bytes, uint64_t used_bytes)
+void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes)
 {
-	uint64_t grown = sub_sat(min_u64(used_bytes, request->bytes), request->used_bytes);
+	uint64_t grown = sub_sat(min_u64(used_bytes, job->bytes), job->used_bytes);
 
 	/* What it has used so far may already have been taken for the silent ones' growth. */
-	if (!request->reports)
-		request->node->ceiling_bytes += grown;
-	account(g, request, false);
-	request->reports = true;
-	request->bytes = bytes;
-	request->used_bytes = used_bytes;
-	account(g, request, true);
-	note_growth(request->node, grown);
+	if (!job->reports)
+		job->node->ceiling_bytes += grown;
+	account(g, job, false);
+	job->reports = true;
+	job->bytes = bytes;
+	job->used_bytes = used_bytes;
+	account(g, job, true);
+	note_growth(job->node, grown);
 }
 
 void room_note_sample(Governor *g, Node *node)

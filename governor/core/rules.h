@@ -28,6 +28,7 @@ typedef struct GateRules {
 	usec_t trim_interval; /* USEC_INFINITY: never ask */
 	usec_t stuck_after;
 	bool count_swap;
+	bool count_active_cache; /* for whoever takes the samples */
 	bool observe;
 } GateRules;
 
@@ -48,6 +49,8 @@ typedef enum Enforce {
 	ENFORCE_CLAMP = 1 << 1,
 	ENFORCE_PAUSE = 1 << 2,
 	ENFORCE_KILL = 1 << 3,
+	ENFORCE_PARK = 1 << 4,
+	ENFORCE_REQUEUE = 1 << 5,
 } Enforce;
 
 typedef struct GroupRules {
@@ -62,6 +65,8 @@ typedef struct GroupRules {
 	bool usage_reported;
 	unsigned enforce; /* a mask of Enforce */
 	usec_t max_pause;
+	bool admit;
+	uint64_t size_bytes;   /* what one admitted job needs; 0: learn it */
 	int trim_signal;       /* 0: none */
 	const char *trim_unit; /* NULL: none */
 } GroupRules;

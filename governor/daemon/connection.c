@@ -1,21 +1,16 @@
-/* A connection's input and output, and the caps that keep one client from costing the others. */
+/* A connection's replies, and its end. */
 #include <stdarg.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "daemon/log.h"
 #include "daemon/server.h"
 #include "daemon/tree.h"
 #include "wire/protocol.h"
 
-#define CALLS_PER_TURN 8
-/* Calls sent one after another without waiting for any reply. */
-#define CALLS_AHEAD_MAX 1024
 /* Replies that the socket has not taken yet. */
 #define PUBLIC_BACKLOG_MAX (64 * KIB)
 #define ADMIN_BACKLOG_MAX (8 * MIB)
-#define PUBLIC_STALL_USEC (5 * USEC_PER_SEC)
-#define ADMIN_STALL_USEC (30 * USEC_PER_SEC)
 
 void connection_close(Connection *connection)
 {
@@ -23,7 +18,7 @@ void connection_close(Connection *connection)
 		return;
 	connection->closing = true;
 	list_append(&connection->manager->server->closing, &connection->in_server);
-	manager_unsettle(connection->manager);
+	manager_decide_later(connection->manager);
 }
 
 static void track_stall(Connection *connection, bool stalled)
@@ -36,8 +31,8 @@ static void track_stall(Connection *connection, bool stalled)
 	}
 }
 
-/* Says what to wait for. A hang-up is reported whatever is asked. */
-static void update_events(Connection *connection)
+/* A hang-up is reported whatever is asked. */
+void connection_update_events(Connection *connection)
 {
 	const Stream *stream = &connection->stream;
 	bool writing = stream_backlog(stream) > 0, calling = connection->calling;
@@ -70,7 +65,7 @@ static void send_message(Connection *connection, json_t *message, bool last)
 		connection->input_ahead = false;
 		connection->cancel = NULL;
 	}
-	update_events(connection);
+	connection_update_events(connection);
 }
 
 int connection_reply(Connection *connection, json_t *parameters)
@@ -125,167 +120,61 @@ int connection_fail(Connection *connection, int error)
 		json_pack("{s:s s:i}", "reason", strerror(-error), "errno", -error));
 }
 
+int connection_invalid_parameter(Connection *connection, const char *parameter)
+{
+	return connection_error(connection, "org.varlink.service.InvalidParameter",
+				json_pack("{s:s}", "parameter", parameter));
+}
+
 void connection_defer(Connection *connection, CancelHandler cancel, void *userdata)
 {
 	connection->cancel = cancel;
 	connection->cancel_userdata = userdata;
 }
 
-/* For a client that is past a cap, after which its input can no longer be followed. */
-static void expel(Connection *connection, const char *reason)
-{
-	if (connection->cgroup)
-		report_hoarding(connection->cgroup, reason);
-	connection_refuse(connection, "LimitExceeded", "%s", reason);
-	connection_close(connection);
-}
-
-void connection_check_stall(Connection *connection, usec_t now)
-{
-	if (connection->closing ||
-	    sub_sat(now, connection->stalled_at) <
-		    (connection->admin ? ADMIN_STALL_USEC : PUBLIC_STALL_USEC))
-		return;
-	if (stream_backlog(&connection->stream) > 0 || stream_has_input(&connection->stream))
-		connection_close(connection);
-	else
-		expel(connection, "A message was left unfinished.");
-}
-
-static void refuse_method(Connection *connection, const char *name, bool served)
-{
-	const char *dot = strrchr(name, '.');
-
-	if (served || !dot)
-		connection_error(connection, "org.varlink.service.MethodNotFound",
-				 json_pack("{s:s}", "method", name));
-	else
-		connection_error(connection, "org.varlink.service.InterfaceNotFound",
-				 json_pack("{s:s%}", "interface", name, (size_t)(dot - name)));
-}
-
-static void call(Connection *connection, const json_t *message)
-{
-	Manager *m = connection->manager;
-	const char *name = json_string_value(json_object_get(message, "method"));
-	json_t *parameters = json_object_get(message, "parameters");
-	const char *dot = name ? strrchr(name, '.') : NULL;
-	bool served = dot && interface_is_served(name, (size_t)(dot - name), connection->admin);
-	const BoundMethod *bound = served ? map_get_string(&m->server->methods, name) : NULL;
-	int r;
-
-	connection->calling = true;
-	connection->method = bound ? bound->method->name : NULL;
-	connection->oneway = json_is_true(json_object_get(message, "oneway"));
-	connection->more = !connection->oneway && json_is_true(json_object_get(message, "more"));
-	if (json_is_null(parameters))
-		parameters = NULL;
-	if (!name || (parameters && !json_is_object(parameters))) {
-		connection_invalid_parameter(connection, name ? "parameters" : "method");
-		return;
-	}
-	if (!bound) {
-		refuse_method(connection, name, served);
-		return;
-	}
-	if (connection->admin) {
-		m->server->served_operator = true;
-		tree_refresh(m->tree);
-	}
-	r = bound->method->call(connection, bound->state, parameters);
-	if (r < 0 && connection->calling)
-		connection_fail(connection, r);
-}
-
-/* Whether a call was served. */
-static bool serve_one(Connection *connection)
-{
-	_cleanup_json_ json_t *message = NULL;
-	int r = stream_receive(&connection->stream, &message);
-
-	if (r == -EMSGSIZE) {
-		expel(connection, "The message is too long, or nested too deeply.");
-	} else if (r == -EBADMSG) {
-		connection_invalid_parameter(connection, "message");
-		connection_close(connection);
-	} else if (r < 0) {
-		connection_close(connection);
-	}
-	if (r <= 0)
-		return false;
-
-	list_remove(&connection->in_stalled);
-	connection->calls_ahead =
-		stream_has_input(&connection->stream) ? connection->calls_ahead + 1 : 0;
-	if (connection->calls_ahead > CALLS_AHEAD_MAX)
-		expel(connection, "Too many calls were sent without waiting for a reply.");
-	else
-		call(connection, message);
-	return true;
-}
-
-static bool is_idle(const Connection *connection)
-{
-	return !connection->closing && !connection->calling &&
-	       stream_backlog(&connection->stream) == 0;
-}
-
-void connection_serve(Connection *connection)
-{
-	Manager *m = connection->manager;
-
-	m->server->serving = connection;
-	for (unsigned turn = 0; turn < CALLS_PER_TURN && is_idle(connection); turn++)
-		if (!serve_one(connection) || !stream_has_input(&connection->stream))
-			break;
-	m->server->serving = NULL;
-	update_events(connection);
-	if (m->unsettled || connection->closing)
-		manager_settle(m);
-}
-
-static int on_io(sd_event_source *source, int fd, uint32_t revents, void *userdata)
-{
-	Connection *connection = userdata;
-	size_t backlog = stream_backlog(&connection->stream);
-
-	/* Calls sent before a hang-up are still served, unless an open one stands before them. */
-	if (stream_flush(&connection->stream) < 0 ||
-	    (connection->calling && (revents & (EPOLLHUP | EPOLLERR))))
-		connection_close(connection);
-	if (stream_backlog(&connection->stream) < backlog)
-		list_remove(&connection->in_stalled);
-	if (connection->calling && (revents & EPOLLIN))
-		connection->input_ahead = true;
-	connection_serve(connection);
-	return 0;
-}
-
-int connection_new(Manager *m, int fd, bool admin, Connection **ret)
-{
-	_cleanup_close_ int owned_fd = fd;
-	_cleanup_free_ Connection *connection = calloc(1, sizeof(Connection));
-	int r;
-
-	if (!connection)
-		return -ENOMEM;
-	r = sd_event_add_io(m->event, &connection->source, fd, EPOLLIN, on_io, connection);
-	if (r < 0)
-		return r;
-	connection->manager = m;
-	connection->admin = admin;
-	stream_init(&connection->stream, TAKE_FD(owned_fd),
-		    admin ? ADMIN_CALL_MAX : PUBLIC_CALL_MAX);
-	list_append(&m->server->connections, &connection->in_server);
-	*ret = TAKE_PTR(connection);
-	return 0;
-}
-
-void connection_free(Connection *connection)
+static void connection_free(Connection *connection)
 {
 	list_remove(&connection->in_server);
 	list_remove(&connection->in_stalled);
 	sd_event_source_disable_unref(connection->source);
 	stream_close(&connection->stream);
 	free(connection);
+}
+
+void connection_forget_cgroup(Connection *connection)
+{
+	list_remove(&connection->in_cgroup);
+	if (connection->counted_in)
+		connection->counted_in->n_group_connections--;
+	connection->cgroup = connection->counted_in = NULL;
+}
+
+static Connection *next_to_free(Server *server)
+{
+	LIST_FOREACH(Connection, connection, &server->closing, in_server)
+		if (connection != server->serving)
+			return connection;
+	return NULL;
+}
+
+void connections_reap(Server *server)
+{
+	for (Connection *connection; (connection = next_to_free(server));) {
+		if (connection->cancel)
+			connection->cancel(connection, connection->cancel_userdata);
+		MANAGER_CALL(server->manager, disconnected, connection);
+		connection_forget_cgroup(connection);
+		connection_free(connection);
+	}
+}
+
+void report_hoarding(const Cgroup *cgroup, const char *reason)
+{
+	static LogLimit limit;
+
+	if (log_limit_allows(&limit))
+		manager_announce(cgroup->manager, (Event){ .word = "hoarding",
+							   .node = cgroup->node->group->node,
+							   .detail = reason,
+							   .alarming = true });
 }

@@ -1,7 +1,7 @@
 /*
  * One client's Varlink connection. It serves one call at a time and never blocks. None of these
- * functions frees it or calls into the core: a connection that fails is closed at the next settle,
- * so they are all safe in an event hook.
+ * functions frees it or calls into the core: a connection that fails is closed at the next round of
+ * decisions, so they are all safe in an event hook.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ struct Connection {
 	void *cancel_userdata;
 
 	/* What it holds between calls */
-	struct Ticket *ticket;
+	struct Permit *permit;
 	Limit *heap;
 	bool watching, trim_is_news;
 	List in_news;
@@ -55,7 +55,8 @@ int connection_invalid_parameter(Connection *connection, const char *parameter);
 /* Answers a call that lacks "more", and then returns false. */
 bool connection_require_more(Connection *connection);
 
-/* Leaves the call open. If the client goes before the last reply, cancel is called, in a settle. */
+/* Leaves the call open. If the client goes before the last reply, cancel is called, in a round of
+ * decisions. */
 void connection_defer(Connection *connection, CancelHandler cancel, void *userdata);
 void connection_close(Connection *connection);
 

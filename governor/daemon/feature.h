@@ -12,15 +12,6 @@ typedef struct Manager Manager;
 typedef struct Cgroup Cgroup;
 typedef struct Connection Connection;
 
-/* Something that the daemon did or noticed and that the core has no event for. */
-typedef struct Occurrence {
-	const char *kind;     /* a constant from a small set, such as "pause" or "oom-kill" */
-	const Cgroup *cgroup; /* or NULL */
-	const char *detail;   /* one printable sentence, or NULL */
-	bool alarming;        /* an operator should look */
-	bool observed;        /* under Observe=, it only would have happened */
-} Occurrence;
-
 /* Its interface is described in wire/. io.memgov is served to workloads, all others to operators.
  */
 typedef struct Method {
@@ -44,10 +35,9 @@ typedef struct Feature {
 	/* From inside the core, so no governor_*() call that changes anything may be made. */
 	void (*event)(Manager *m, void *state, const Event *event);
 	/* After every batch of events, outside the core. Runs very often: return fast when idle. */
-	void (*settle)(Manager *m, void *state);
+	void (*act)(Manager *m, void *state);
 	/* About once a second. */
 	void (*tick)(Manager *m, void *state);
-	void (*occurrence)(Manager *m, void *state, const Occurrence *occurrence);
 
 	/* The workloads of this very cgroup are to be asked to free memory. */
 	void (*trim)(Manager *m, void *state, Cgroup *cgroup);

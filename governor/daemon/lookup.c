@@ -3,13 +3,6 @@
 
 #include "daemon/names.h"
 
-Cgroup *tree_find_id(const Manager *m, uint64_t id)
-{
-	const Node *node = map_get(&m->governor->nodes, id);
-
-	return node ? cgroup_of(node) : NULL;
-}
-
 Cgroup *tree_find_record_name(const Manager *m, const char *name)
 {
 	uint64_t id;

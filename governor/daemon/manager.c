@@ -1,110 +1,20 @@
-/* Starts the parts in order, passes the core's events round, and runs the loop. */
+/* What every part of the daemon may ask of the manager. It depends on none of them. */
 #include "daemon/manager.h"
 
-#include <signal.h>
 #include <stdarg.h>
-#include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
-#include "daemon/config.h"
-#include "daemon/log.h"
-#include "daemon/sampler.h"
-#include "daemon/server.h"
-#include "host/cgroup.h"
-#include "wire/protocol.h"
+#include "daemon/tree.h"
 
-#define TICK_USEC USEC_PER_SEC
-#define TIMER_ACCURACY_USEC USEC_PER_MSEC
 #define DESCRIPTORS_RESERVED 128
-/* Hooks that keep giving each other work must not keep the loop from its descriptors. */
-#define SETTLE_ROUNDS_MAX 16
 
-static void on_event(const Event *event, void *userdata)
+void manager_decide_later(Manager *m)
 {
-	Manager *m = userdata;
-
-	/* The tree makes a node's Cgroup before anyone needs it, and frees it afterwards. */
-	if (event->kind == EVENT_NODE_ADDED)
-		tree_event(m->tree, event);
-	MANAGER_CALL(m, event, event);
-	sampler_event(m->sampler, event);
-	server_event(m->server, event);
-	if (event->kind == EVENT_NODE_REMOVED)
-		tree_event(m->tree, event);
-	manager_unsettle(m);
-}
-
-void manager_unsettle(Manager *m)
-{
-	if (!m->unsettled && !m->settling)
-		sd_event_source_set_enabled(m->settle_source, SD_EVENT_ONESHOT);
-	m->unsettled = true;
-}
-
-static int on_deadline(sd_event_source *source, uint64_t usec, void *userdata)
-{
-	Manager *m = userdata;
-
-	m->deadline = USEC_INFINITY;
-	manager_settle(m);
-	return 0;
-}
-
-static void settle_once(Manager *m)
-{
-	usec_t now = clock_now();
-
-	/* First, so that a permit does not go to a waiter that is known to be gone. */
-	server_settle(m->server);
-	for (Node *node; (node = governor_dispatch(m->governor, now));)
-		cgroup_sample(cgroup_of(node), now);
-	m->unsettled = false;
-	server_settle(m->server);
-	MANAGER_CALL(m, settle);
-}
-
-void manager_settle(Manager *m)
-{
-	unsigned rounds = 0;
-	usec_t deadline;
-
-	if (m->settling || m->stopping)
-		return;
-	m->settling = true;
-	do
-		settle_once(m);
-	while (m->unsettled && ++rounds < SETTLE_ROUNDS_MAX);
-	m->settling = false;
-	sd_event_source_set_enabled(m->settle_source, SD_EVENT_OFF);
-
-	/* A timer that is left early costs one idle wake-up; moving it costs a call every time. */
-	deadline =
-		m->unsettled ? clock_now() + TIMER_ACCURACY_USEC : governor_deadline(m->governor);
-	m->unsettled = false;
-	if (deadline < m->deadline &&
-	    manager_set_timer(m, &m->deadline_source, deadline, on_deadline, m) >= 0)
-		m->deadline = deadline;
-}
-
-static int on_settle(sd_event_source *source, void *userdata)
-{
-	manager_settle(userdata);
-	return 0;
-}
-
-static int on_tick(sd_event_source *source, uint64_t usec, void *userdata)
-{
-	Manager *m = userdata;
-
-	tree_tick(m->tree);
-	sampler_tick(m->sampler);
-	server_tick(m->server);
-	MANAGER_CALL(m, tick);
-	manager_settle(m);
-	return manager_set_timer(m, &m->tick_source, clock_now() + TICK_USEC, on_tick, m);
+	if (!m->undecided && !m->deciding)
+		sd_event_source_set_enabled(m->decide_source, SD_EVENT_ONESHOT);
+	m->undecided = true;
 }
 
 int manager_set_timer(Manager *m, sd_event_source **timer, usec_t when,
@@ -121,9 +31,11 @@ int manager_set_timer(Manager *m, sd_event_source **timer, usec_t when,
 	return r < 0 ? r : sd_event_source_set_enabled(*timer, SD_EVENT_ONESHOT);
 }
 
-void manager_announce(Manager *m, const Occurrence *occurrence)
+void manager_announce(Manager *m, Event event)
 {
-	MANAGER_CALL(m, occurrence, occurrence);
+	event.kind = EVENT_NOTICE;
+	event.time = clock_now();
+	MANAGER_CALL(m, event, &event);
 }
 
 void report_add(json_t *sentences, const char *format, ...)
@@ -137,18 +49,11 @@ void report_add(json_t *sentences, const char *format, ...)
 	json_array_append_new(sentences, json_string(text));
 }
 
-int manager_report(Manager *m, json_t **ret_notes, json_t **ret_degraded)
+Cgroup *tree_find_id(const Manager *m, uint64_t id)
 {
-	_cleanup_json_ json_t *notes = json_array(), *degraded = json_array();
+	const Node *node = map_get(&m->governor->nodes, id);
 
-	if (!notes || !degraded)
-		return -ENOMEM;
-	sampler_report(m->sampler, notes, degraded);
-	tree_report(m->tree, notes, degraded);
-	MANAGER_CALL(m, report, notes, degraded);
-	*ret_notes = TAKE_PTR(notes);
-	*ret_degraded = TAKE_PTR(degraded);
-	return 0;
+	return node ? cgroup_of(node) : NULL;
 }
 
 bool manager_can_spare(const Manager *m, int fd)
@@ -175,174 +80,4 @@ int manager_bus(Manager *m, sd_bus **ret)
 	}
 	*ret = m->bus;
 	return 0;
-}
-
-static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
-{
-	Manager *m = userdata;
-
-	if (info->ssi_signo != SIGHUP)
-		return sd_event_exit(m->event, 0);
-	config_reload(m->config);
-	return 0;
-}
-
-static int start_loop(Manager *m)
-{
-	static const int signals[] = { SIGTERM, SIGINT, SIGHUP };
-	int r = sd_event_new(&m->event);
-
-	if (r >= 0)
-		r = sd_event_add_defer(m->event, &m->settle_source, on_settle, m);
-	if (r >= 0)
-		r = sd_event_source_set_priority(m->settle_source, PRIORITY_CONTROL);
-	if (r >= 0)
-		r = manager_set_timer(m, &m->tick_source, clock_now() + TICK_USEC, on_tick, m);
-	/* The tick carries the slots' heartbeat. */
-	if (r >= 0)
-		r = sd_event_source_set_priority(m->tick_source, PRIORITY_CONTROL);
-	if (r >= 0)
-		r = manager_set_timer(m, &m->deadline_source, 0, on_deadline, m);
-	FOREACH_ARRAY(signal, signals, ELEMENTSOF(signals))
-		if (r >= 0)
-			r = sd_event_add_signal(m->event, NULL, *signal, on_signal, m);
-	return r;
-}
-
-static int look_at_host(Manager *m)
-{
-	struct rlimit descriptors;
-
-	if (getrlimit(RLIMIT_NOFILE, &descriptors) < 0)
-		return negative_errno();
-	m->descriptors_max = descriptors.rlim_cur;
-	m->n_cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
-	m->cgroup_fd = cgroup_mount_open(&m->has_memory_controller);
-	return m->cgroup_fd == -ENOMEDIUM ? 0 : m->cgroup_fd;
-}
-
-static int start_parts(Manager *m)
-{
-	int r;
-
-	m->public_fd = dir_ensure_at(m->runtime_fd, PUBLIC_DIR, 0755);
-	r = m->public_fd;
-	if (r >= 0)
-		r = look_at_host(m);
-	if (r >= 0)
-		r = start_loop(m);
-	if (r >= 0)
-		r = config_new(m, &m->config);
-	if (r >= 0)
-		r = governor_new(policy_rules(m->policy), on_event, m, &m->governor);
-	if (r >= 0)
-		r = sampler_new(m, &m->sampler);
-	if (r >= 0)
-		r = tree_new(m, &m->tree);
-	if (r >= 0)
-		r = server_new(m, &m->server);
-	return r < 0 ? log_error_errno(r, "Cannot start") : 0;
-}
-
-static int start_feature(Manager *m, const Feature *feature)
-{
-	void *state = calloc(1, max_u64(feature->state_size, 1));
-	int r;
-
-	if (!state)
-		return -ENOMEM;
-	m->features[m->n_features++] = (RunningFeature){ feature, state };
-	r = feature->start ? feature->start(m, state) : 0;
-	return r < 0 ? r : server_add_methods(m->server, feature->methods, state);
-}
-
-static int start_features(Manager *m, const Feature *const *features, size_t count)
-{
-	int r;
-
-	m->features = calloc(count, sizeof(RunningFeature));
-	if (!m->features)
-		return log_error_errno(-ENOMEM, "Cannot start");
-	for (size_t i = 0; i < count; i++) {
-		r = start_feature(m, features[i]);
-		if (r < 0)
-			return log_error_errno(r, "Cannot start %s", features[i]->name);
-	}
-	r = tree_scan(m->tree);
-	if (r < 0)
-		return log_error_errno(r, "Cannot read the cgroup tree");
-	FOREACH_ARRAY(running, m->features, m->n_features) {
-		r = running->feature->restore ? running->feature->restore(m, running->state) : 0;
-		if (r < 0)
-			return log_error_errno(r, "Cannot restore %s", running->feature->name);
-	}
-	return 0;
-}
-
-int manager_new(const Options *options, int runtime_fd, const Feature *const *features,
-		size_t n_features, Manager **ret)
-{
-	_cleanup_(manager_freep) Manager *m = malloc(sizeof(Manager));
-	int r;
-
-	if (!m)
-		return log_error_errno(-ENOMEM, "Cannot start");
-	*m = (Manager){
-		.options = *options,
-		.runtime_fd = runtime_fd,
-		.public_fd = -1,
-		.cgroup_fd = -1,
-	};
-	r = start_parts(m);
-	if (r >= 0)
-		r = start_features(m, features, n_features);
-	if (r >= 0)
-		r = server_listen(m->server);
-	if (r < 0)
-		return r;
-	*ret = TAKE_PTR(m);
-	return 0;
-}
-
-int manager_run(Manager *m)
-{
-	int r = sd_event_set_watchdog(m->event, true);
-
-	if (r >= 0) {
-		manager_settle(m);
-		sd_notify(false, "READY=1");
-		r = sd_event_loop(m->event);
-		sd_notify(false, "STOPPING=1");
-	}
-	return r < 0 ? log_error_errno(r, "The event loop failed") : 0;
-}
-
-void manager_free(Manager *m)
-{
-	if (!m)
-		return;
-	m->stopping = true;
-	server_close_all(m->server);
-	/* Taken off the list first, so that a stopped feature hears nothing more. */
-	while (m->n_features > 0) {
-		RunningFeature *running = &m->features[--m->n_features];
-
-		if (running->feature->stop)
-			running->feature->stop(m, running->state);
-		free(running->state);
-	}
-	free(m->features);
-	server_free(m->server);
-	tree_free(m->tree);
-	sampler_free(m->sampler);
-	governor_free(m->governor);
-	config_free(m->config);
-	sd_bus_close_unref(m->bus);
-	sd_event_source_disable_unref(m->settle_source);
-	sd_event_source_disable_unref(m->deadline_source);
-	sd_event_source_disable_unref(m->tick_source);
-	sd_event_unref(m->event);
-	closep(&m->public_fd);
-	closep(&m->cgroup_fd);
-	free(m);
 }

@@ -52,9 +52,9 @@ struct Manager {
 
 	RunningFeature *features;
 	size_t n_features;
-	sd_event_source *settle_source, *deadline_source, *tick_source;
+	sd_event_source *decide_source, *deadline_source, *tick_source;
 	usec_t deadline;
-	bool unsettled, settling;
+	bool undecided, deciding;
 };
 
 /* Calls a hook of every feature that has it. */
@@ -69,6 +69,8 @@ struct Manager {
 #define PRIORITY_SENSE (-100)
 #define PRIORITY_CONTROL (-50)
 
+#define TIMER_ACCURACY_USEC USEC_PER_MSEC
+
 /* runtime_fd is the locked runtime directory, and stays the caller's. Logs why it fails. */
 int manager_new(const Options *options, int runtime_fd, const Feature *const *features,
 		size_t n_features, Manager **ret);
@@ -81,11 +83,12 @@ int manager_run(Manager *m);
  * Lets the core and the features draw the consequences of what has been put in. It happens by
  * itself before the loop next sleeps; call it to have the outcome now. Never from an event hook.
  */
-void manager_settle(Manager *m);
-/* Makes sure of one more round of settle hooks. */
-void manager_unsettle(Manager *m);
+void manager_decide(Manager *m);
+/* Makes sure of one more round of decisions. */
+void manager_decide_later(Manager *m);
 
-void manager_announce(Manager *m, const Occurrence *occurrence);
+/* Tells the listeners of something that the daemon did or noticed: give its word and detail. */
+void manager_announce(Manager *m, Event event);
 
 /* Appends a printable sentence to an array of the report hook. */
 void report_add(json_t *sentences, const char *format, ...) _printf_(2, 3);

@@ -9,7 +9,7 @@
 #define ID_PREFIX_MIN 4
 
 typedef struct Names {
-	List fresh;       /* of Container: to be looked up at the next settle */
+	List fresh;       /* of Container: to be looked up at the next round of decisions */
 	List undescribed; /* and at the next tick */
 } Names;
 
@@ -163,7 +163,7 @@ static void on_event(Manager *m, void *state, const Event *event)
 		list_append(&names->fresh, &container->in_undescribed);
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	Names *names = state;
 
@@ -191,6 +191,6 @@ const Feature feature_names = {
 	.state_size = sizeof(Names),
 	.stop = stop,
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 	.tick = tick,
 };

@@ -3,12 +3,6 @@
 #include "daemon/connection.h"
 #include "daemon/tree.h"
 
-int connection_invalid_parameter(Connection *connection, const char *parameter)
-{
-	return connection_error(connection, "org.varlink.service.InvalidParameter",
-				json_pack("{s:s}", "parameter", parameter));
-}
-
 bool connection_require_more(Connection *connection)
 {
 	if (connection->more)

@@ -131,10 +131,10 @@ static void announce_oom_kills(Cgroup *cgroup, uint64_t count)
 
 	snprintf(detail, sizeof(detail), "The kernel's OOM killer ended %ju %s.", (uintmax_t)count,
 		 count == 1 ? "process" : "processes");
-	manager_announce(cgroup->manager, &(Occurrence){ .kind = "oom-kill",
-							 .cgroup = cgroup,
-							 .detail = detail,
-							 .alarming = true });
+	manager_announce(cgroup->manager, (Event){ .word = "oom-kill",
+						   .node = cgroup->node,
+						   .detail = detail,
+						   .alarming = true });
 }
 
 void cgroup_sample(Cgroup *cgroup, usec_t now)
@@ -154,7 +154,7 @@ void cgroup_sample(Cgroup *cgroup, usec_t now)
 		governor_sample(m->governor, node, &sample, now);
 	} else {
 		governor_sample(m->governor, node, NULL, now);
-		if (r != -ENOENT && r != -ENODEV)
+		if (!cgroup_is_gone(r))
 			log_limited(r, "Cannot measure %s", cgroup->path);
 	}
 

@@ -22,18 +22,6 @@ uint64_t server_group_cap(const Manager *m)
 	return min_u64(GROUP_CONNECTIONS_MAX, m->descriptors_max / 16);
 }
 
-void report_hoarding(const Cgroup *cgroup, const char *reason)
-{
-	static LogLimit limit;
-
-	if (log_limit_allows(&limit))
-		manager_announce(cgroup->manager,
-				 &(Occurrence){ .kind = "hoarding",
-						.cgroup = cgroup_of(cgroup->node->group->node),
-						.detail = reason,
-						.alarming = true });
-}
-
 static bool admit_operator(Connection *connection)
 {
 	socklen_t size = sizeof(connection->peer);
@@ -161,13 +149,6 @@ int server_listen(Server *server)
 	return r < 0 ? r : start_listener(server, true);
 }
 
-bool interface_is_served(const char *name, size_t length, bool admin)
-{
-	if (length == strlen("org.varlink.service") && startswith(name, "org.varlink.service"))
-		return true;
-	return startswith(name, "io.memgov") && admin == (length > strlen("io.memgov"));
-}
-
 int server_add_methods(Server *server, const Method *methods, void *state)
 {
 	for (; methods && methods->name; methods++) {
@@ -181,42 +162,15 @@ int server_add_methods(Server *server, const Method *methods, void *state)
 	return 0;
 }
 
-static void forget_cgroup(Connection *connection)
-{
-	list_remove(&connection->in_cgroup);
-	if (connection->counted_in)
-		connection->counted_in->n_group_connections--;
-	connection->cgroup = connection->counted_in = NULL;
-}
-
 void server_event(Server *server, const Event *event)
 {
 	/* A caller that lives on has moved, and is known by its new cgroup once it reconnects. */
 	if (event->kind == EVENT_NODE_REMOVED)
 		LIST_FOREACH(Connection, connection, &cgroup_of(event->node)->connections,
 			     in_cgroup) {
-			forget_cgroup(connection);
+			connection_forget_cgroup(connection);
 			connection_close(connection);
 		}
-}
-
-static Connection *next_to_free(Server *server)
-{
-	LIST_FOREACH(Connection, connection, &server->closing, in_server)
-		if (connection != server->serving)
-			return connection;
-	return NULL;
-}
-
-void server_settle(Server *server)
-{
-	for (Connection *connection; (connection = next_to_free(server));) {
-		if (connection->cancel)
-			connection->cancel(connection, connection->cancel_userdata);
-		MANAGER_CALL(server->manager, disconnected, connection);
-		forget_cgroup(connection);
-		connection_free(connection);
-	}
 }
 
 void server_tick(Server *server)
@@ -250,7 +204,7 @@ void server_close_all(Server *server)
 		return;
 	LIST_FOREACH(Connection, connection, &server->connections, in_server)
 		connection_close(connection);
-	server_settle(server);
+	connections_reap(server);
 }
 
 void server_free(Server *server)

@@ -36,7 +36,7 @@ void server_close_all(Server *server);
 
 void server_event(Server *server, const Event *event);
 /* Frees the connections that have been closed. */
-void server_settle(Server *server);
+void connections_reap(Server *server);
 void server_tick(Server *server);
 
 /* Whether this socket serves the interface whose name is the first length bytes. */
@@ -45,9 +45,11 @@ bool interface_is_served(const char *name, size_t length, bool admin);
 /* Says, at a bounded rate, that a group has run into one of its caps. */
 void report_hoarding(const Cgroup *cgroup, const char *reason);
 
-/* connection.c, for the server alone. Takes over fd. */
+/* For the server alone. Takes over fd. */
 int connection_new(Manager *m, int fd, bool admin, Connection **ret);
-void connection_free(Connection *connection);
+/* Tells the loop what the connection now waits for. */
+void connection_update_events(Connection *connection);
+void connection_forget_cgroup(Connection *connection);
 /* Serves what has come in. The connection may be gone afterwards. */
 void connection_serve(Connection *connection);
 /* Closes it if it has left a message half sent, or replies unread, for too long. */

@@ -44,7 +44,7 @@ static void cgroup_free(Cgroup *cgroup)
 		inotify_rm_watch(tree->inotify_fd, cgroup->watch);
 	}
 	if (cgroup->counted_in)
-		cgroup->counted_in->n_members--;
+		cgroup->counted_in->n_cgroups_below--;
 	map_remove_string(&tree->by_path, cgroup->path);
 	list_remove(&cgroup->in_rescan);
 	closep(&cgroup->fd);
@@ -111,7 +111,7 @@ static int adopt(Tree *tree, Cgroup *parent, const char *path, uint64_t id, int 
 	};
 	memcpy(cgroup->path, path, path_size);
 	if (cgroup->counted_in)
-		cgroup->counted_in->n_members++;
+		cgroup->counted_in->n_cgroups_below++;
 	r = map_put_string(&tree->by_path, cgroup->path, cgroup);
 	if (r < 0)
 		return r;
@@ -135,7 +135,8 @@ static int adopt_child(Tree *tree, Cgroup *parent, const char *name, const char 
 	uint64_t id;
 	int r;
 
-	if (parent->depth >= TREE_DEPTH_MAX || (tenant && tenant->n_members >= GROUP_CGROUPS_MAX))
+	if (parent->depth >= TREE_DEPTH_MAX ||
+	    (tenant && tenant->n_cgroups_below >= GROUP_CGROUPS_MAX))
 		return -E2BIG;
 	fd = cgroup_open_at(parent->fd, name, &id);
 	if (fd < 0)
@@ -150,7 +151,7 @@ static int adopt_child(Tree *tree, Cgroup *parent, const char *name, const char 
 
 static void note_failure(Tree *tree, Cgroup *parent, const char *name, int error)
 {
-	if (error == -ENOENT || error == -ENODEV || error == -EACCES)
+	if (cgroup_is_gone(error) || error == -EACCES)
 		return;
 	if (error == -E2BIG || error == -ENAMETOOLONG) {
 		tree->capped = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/manager.h"
+#include "host/cgroup.h"
 #include "host/memory.h"
 #include "host/tripwire.h"
 
@@ -23,7 +24,7 @@ struct Cgroup {
 	bool seen;
 	List in_rescan;
 	Cgroup *counted_in;
-	uint32_t n_members;
+	uint32_t n_cgroups_below;
 
 	/* sampler.c */
 	Probe probe;

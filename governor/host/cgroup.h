@@ -1,6 +1,7 @@
 /* The cgroup v2 tree: finding it, walking it and asking who is in it. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -10,6 +11,12 @@
  * -ENOMEDIUM if there is none.
  */
 int cgroup_mount_open(bool *ret_has_memory);
+
+/* Whether this error from a cgroup's file means that it was removed, before or after the open. */
+static inline bool cgroup_is_gone(int error)
+{
+	return error == -ENOENT || error == -ENODEV;
+}
 
 /* Opens a child, or "." for the cgroup itself. The id is never used again in this boot. */
 int cgroup_open_at(int dir_fd, const char *name, uint64_t *ret_id);

@@ -120,13 +120,13 @@ static int on_heap_end(Playback *p, const json_t *entry)
 	return 0;
 }
 
-static int read_request(Playback *p, const json_t *entry, RequestSpec *spec, Part **ret)
+static int read_request(Playback *p, const json_t *entry, JobSpec *spec, Part **ret)
 {
 	const Part *outer = map_get(&p->parts, entry_number(entry, "outer"));
 	Part *part;
 	int r;
 
-	*spec = (RequestSpec){
+	*spec = (JobSpec){
 		.id = entry_number(entry, "id"),
 		.node = node_named(p, entry, "cgroup"),
 		.pool = entry_text(entry, "pool"),
@@ -135,7 +135,7 @@ static int read_request(Playback *p, const json_t *entry, RequestSpec *spec, Par
 		.sizing = (Sizing)min_u64(entry_number(entry, "sizing"), SIZING_LEARNED),
 		.bytes = entry_number(entry, "bytes"),
 		.catch_up = entry_flag(entry, "catch_up"),
-		.outer = outer ? outer->request : NULL,
+		.outer = outer ? outer->job : NULL,
 	};
 	r = part_ensure(p, spec->id, &part);
 	if (r < 0)
@@ -155,12 +155,12 @@ static int read_request(Playback *p, const json_t *entry, RequestSpec *spec, Par
 
 static int ask(Playback *p, const json_t *entry, Part **ret)
 {
-	RequestSpec spec;
+	JobSpec spec;
 	int r = read_request(p, entry, &spec, ret);
 
 	if (r < 0)
 		return r;
-	r = governor_request(p->g, &spec, p->now, &(*ret)->request);
+	r = governor_add_job(p->g, &spec, p->now, &(*ret)->job);
 	(*ret)->fate.refused = r < 0;
 	return r == -ENOMEM ? r : 0;
 }
@@ -172,10 +172,10 @@ static int on_request(Playback *p, const json_t *entry)
 	return ask(p, entry, &part);
 }
 
-static void read_workings(const json_t *entry, Request *request)
+static void read_workings(const json_t *entry, Job *job)
 {
-	fields_read(entry, request_fields, request);
-	request->asked_bytes = min_u64(request->asked_bytes, BYTES_MAX);
+	fields_read(entry, job_fields, job);
+	job->asked_bytes = min_u64(job->asked_bytes, BYTES_MAX);
 }
 
 static int on_waiter(Playback *p, const json_t *entry)
@@ -183,31 +183,31 @@ static int on_waiter(Playback *p, const json_t *entry)
 	Part *part;
 	int r = ask(p, entry, &part);
 
-	if (r < 0 || !part->request)
+	if (r < 0 || !part->job)
 		return r;
-	read_workings(entry, part->request);
+	read_workings(entry, part->job);
 	if (entry_flag(entry, "earlier"))
-		part->request->node->group->barrier_order = part->request->order;
+		part->job->node->group->barrier_order = part->job->order;
 	return 0;
 }
 
 static int on_holder(Playback *p, const json_t *entry)
 {
-	RequestSpec spec;
+	JobSpec spec;
 	Part *part;
 	int r = read_request(p, entry, &spec, &part);
 
 	if (r < 0 || entry_flag(entry, "observed"))
 		return r;
-	r = governor_restore(p->g, &spec, entry_flag(entry, "borrowed"), p->now, p->now,
-			     &part->request);
+	r = governor_restore_job(p->g, &spec, entry_flag(entry, "borrowed"), p->now, p->now,
+				 &part->job);
 	if (r < 0)
 		return r;
 	if (entry_flag(entry, "reports")) {
-		governor_report_use(p->g, part->request, entry_number(entry, "peak_bytes"), p->now);
-		governor_report_use(p->g, part->request, entry_number(entry, "used_bytes"), p->now);
+		governor_report_use(p->g, part->job, entry_number(entry, "peak_bytes"), p->now);
+		governor_report_use(p->g, part->job, entry_number(entry, "used_bytes"), p->now);
 	}
-	read_workings(entry, part->request);
+	read_workings(entry, part->job);
 	return 0;
 }
 
@@ -215,8 +215,8 @@ static int on_use(Playback *p, const json_t *entry)
 {
 	const Part *part = map_get(&p->parts, entry_number(entry, "id"));
 
-	if (part && part->request && part->request->granted)
-		governor_report_use(p->g, part->request, entry_number(entry, "bytes"), p->now);
+	if (part && part->job && part->job->granted)
+		governor_report_use(p->g, part->job, entry_number(entry, "bytes"), p->now);
 	return 0;
 }
 
@@ -225,10 +225,10 @@ static int on_end(Playback *p, const json_t *entry)
 {
 	Part *part = map_get(&p->parts, entry_number(entry, "id"));
 
-	if (part && part->request && !list_is_linked(&part->in_releases) &&
-	    (part->request->granted || !part->fate.granted_at[SIDE_RECORDED]))
-		governor_end_request(p->g, part->request, part->has_outcome ? &part->outcome : NULL,
-				     p->now);
+	if (part && part->job && !list_is_linked(&part->in_releases) &&
+	    (part->job->granted || !part->fate.granted_at[SIDE_RECORDED]))
+		governor_end_job(p->g, part->job, part->has_outcome ? &part->outcome : NULL,
+				 p->now);
 	return 0;
 }
 
@@ -281,7 +281,7 @@ static int on_size(Playback *p, const json_t *entry)
 {
 	LearnedSize size = { entry_text(entry, "group"), entry_text(entry, "name"),
 			     entry_number(entry, "peak_bytes"),
-			     (uint32_t)entry_number(entry, "runs") };
+			     (uint32_t)entry_number(entry, "runs"), entry_text(entry, "digest") };
 
 	return size.group && size.name ? governor_sizes_load(p->g, &size) : -EBADMSG;
 }
@@ -303,7 +303,7 @@ static int on_share(Playback *p, const json_t *entry)
 
 		if (r < 0)
 			return r;
-		lane->share->credit_usec = credit;
+		lane->queue->credit_usec = credit;
 	}
 	return 0;
 }

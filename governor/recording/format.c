@@ -21,10 +21,10 @@ const Field limit_fields[] = {
 	FIELD(Limit, turnover_at),       { 0 },
 };
 
-const Field request_fields[] = {
-	FIELD(Request, asked_bytes), FIELD(Request, peak_bytes),     FIELD(Request, arrived_at),
-	FIELD(Request, grew_at),     FIELD(Request, guessed),        FIELD(Request, charged),
-	FIELD(Request, n_passed),    FIELD(Request, blocking_since), { 0 },
+const Field job_fields[] = {
+	FIELD(Job, asked_bytes), FIELD(Job, peak_bytes),     FIELD(Job, arrived_at),
+	FIELD(Job, grew_at),     FIELD(Job, guessed),        FIELD(Job, charged),
+	FIELD(Job, n_passed),    FIELD(Job, blocking_since), { 0 },
 };
 
 json_t *fields_write(json_t *entry, const Field *fields, const void *structure)

@@ -18,7 +18,7 @@ typedef struct Field {
 } Field;
 
 /* Each ends with a NULL name. */
-extern const Field sample_fields[], limit_fields[], request_fields[];
+extern const Field sample_fields[], limit_fields[], job_fields[];
 
 /* Takes over entry, and returns it. NULL when out of memory. */
 json_t *fields_write(json_t *entry, const Field *fields, const void *structure);

@@ -12,7 +12,7 @@ typedef struct Part {
 	usec_t ended_at, release_at;
 	Outcome outcome;
 	bool has_outcome;
-	Request *request;
+	Job *job;
 	List in_playback, in_releases;
 } Part;
 

@@ -35,7 +35,7 @@ static void schedule_release(Playback *p, Part *part, usec_t when)
 
 static void on_request_event(Playback *p, const Event *event)
 {
-	Part *part = event->request->userdata;
+	Part *part = event->job->userdata;
 	usec_t recorded = part->fate.granted_at[SIDE_RECORDED];
 
 	if (event->kind == EVENT_GRANTED) {
@@ -44,8 +44,8 @@ static void on_request_event(Playback *p, const Event *event)
 			schedule_release(p, part, event->time + sub_sat(part->ended_at, recorded));
 	} else if (event->kind == EVENT_REFUSED) {
 		part->fate.refused = recorded != 0;
-	} else if (event->kind == EVENT_REQUEST_ENDED) {
-		part->request = NULL;
+	} else if (event->kind == EVENT_JOB_ENDED) {
+		part->job = NULL;
 		list_remove(&part->in_releases);
 	}
 }
@@ -57,7 +57,7 @@ void playback_on_event(const Event *event, void *userdata)
 	Limit *limit = event->limit;
 	int r = 0;
 
-	if (event->request)
+	if (event->job)
 		on_request_event(p, event);
 	else if (event->kind == EVENT_LIMIT_ADDED && limit->kind == LIMIT_HEAP)
 		r = map_put(&p->heaps, limit->id, limit);
@@ -87,8 +87,8 @@ static void release_until(Playback *p, usec_t time)
 	for (Part *part; (part = LIST_FIRST_ITEM(&p->releases, Part, in_releases)) &&
 			 part->release_at <= time;) {
 		p->now = max_u64(p->now, part->release_at);
-		governor_end_request(p->g, part->request, part->has_outcome ? &part->outcome : NULL,
-				     p->now);
+		governor_end_job(p->g, part->job, part->has_outcome ? &part->outcome : NULL,
+				 p->now);
 		dispatch(p);
 	}
 }
@@ -128,7 +128,8 @@ static int survey(Playback *p, const char *kind, usec_t time, const json_t *entr
 		part->ended_at = time;
 		part->has_outcome = json_object_get(entry, "peak_bytes");
 		part->outcome = (Outcome){ entry_number(entry, "peak_bytes"),
-					   entry_flag(entry, "oom_killed") };
+					   entry_flag(entry, "oom_killed") ? RESULT_OOM_KILLED
+									   : RESULT_SUCCESS };
 	}
 	return r;
 }

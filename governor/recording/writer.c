@@ -55,7 +55,7 @@ static int add_heap(json_t *entries, const Limit *heap, uint64_t used_bytes, uin
 			     "limit_bytes", NUMBER(limit_bytes)));
 }
 
-static json_t *describe_request(const Request *r)
+static json_t *describe_request(const Job *r)
 {
 	return json_pack("{s:I s:I s:s s:s* s:s* s:i s:I s:b s:I}", "id", NUMBER(r->id), "cgroup",
 			 NUMBER(r->node->id), "pool", r->pool->name, "lane", r->lane, "name",
@@ -64,7 +64,7 @@ static json_t *describe_request(const Request *r)
 			 "outer", NUMBER(r->outer ? r->outer->id : 0));
 }
 
-static int add_use(json_t *entries, const Request *r, usec_t now)
+static int add_use(json_t *entries, const Job *r, usec_t now)
 {
 	return add(entries, "use", now,
 		   json_pack("{s:I s:I}", "id", NUMBER(r->id), "bytes", NUMBER(r->used_bytes)));
@@ -75,9 +75,9 @@ static int add_end(json_t *entries, const Event *event)
 	const Outcome *outcome = event->outcome;
 
 	return add(entries, "end", event->time,
-		   json_pack("{s:I s:o* s:b}", "id", NUMBER(event->request->id), "peak_bytes",
+		   json_pack("{s:I s:o* s:b}", "id", NUMBER(event->job->id), "peak_bytes",
 			     outcome ? json_integer(NUMBER(outcome->peak_bytes)) : NULL,
-			     "oom_killed", outcome && outcome->oom_killed));
+			     "oom_killed", outcome && outcome->result == RESULT_OOM_KILLED));
 }
 
 static int add_gate(json_t *entries, const Limit *limit, usec_t now)
@@ -108,10 +108,10 @@ int recording_add_event(json_t *entries, const Governor *g, PolicySources source
 				     : add(entries, "heap-end", now,
 					   json_pack("{s:I}", "id", NUMBER(event->limit->id)));
 	case EVENT_REQUESTED:
-		return add(entries, "request", now, describe_request(event->request));
+		return add(entries, "request", now, describe_request(event->job));
 	case EVENT_USE_REPORTED:
-		return add_use(entries, event->request, now);
-	case EVENT_REQUEST_ENDED:
+		return add_use(entries, event->job, now);
+	case EVENT_JOB_ENDED:
 		return add_end(entries, event);
 	case EVENT_DRAIN_BEGUN:
 	case EVENT_RESUMED:
@@ -126,7 +126,7 @@ int recording_add_event(json_t *entries, const Governor *g, PolicySources source
 			       : 0;
 	case EVENT_GRANTED:
 		return add(entries, "grant", now,
-			   about(event->request->id, "observed", event->request->observed));
+			   about(event->job->id, "observed", event->job->observed));
 	default:
 		return 0;
 	}
@@ -139,22 +139,22 @@ static int add_size(const LearnedSize *size, void *userdata)
 			     "peak_bytes", NUMBER(size->peak_bytes), "runs", NUMBER(size->n_runs)));
 }
 
-static int add_share(json_t *entries, const Share *share, usec_t now)
+static int add_share(json_t *entries, const Queue *queue, usec_t now)
 {
 	json_auto_t *lanes = json_array();
 
-	LIST_FOREACH(Lane, lane, &share->lanes, in_share)
+	LIST_FOREACH(Lane, lane, &queue->lanes, in_share)
 		if (json_array_append_new(lanes, json_string(lane->name)) < 0)
 			return -ENOMEM;
 	return add(entries, "share", now,
-		   json_pack("{s:I s:s s:I s:O}", "cgroup", NUMBER(share->group->node->id), "pool",
-			     share->pool->name, "credit_usec", NUMBER(share->credit_usec), "lanes",
+		   json_pack("{s:I s:s s:I s:O}", "cgroup", NUMBER(queue->group->node->id), "pool",
+			     queue->pool->name, "credit_usec", NUMBER(queue->credit_usec), "lanes",
 			     lanes));
 }
 
-static int add_request_state(json_t *entries, const Request *r, usec_t now)
+static int add_request_state(json_t *entries, const Job *r, usec_t now)
 {
-	json_t *entry = fields_write(describe_request(r), request_fields, r);
+	json_t *entry = fields_write(describe_request(r), job_fields, r);
 
 	if (json_object_update_new(entry, json_pack("{s:b s:b s:b s:I s:b}", "borrowed",
 						    r->borrowed, "reports", r->reports, "earlier",
@@ -189,10 +189,10 @@ int recording_begin(json_t *entries, const Governor *g, PolicySources sources, u
 	r |= add(entries, "bypass", now, json_pack("{s:b}", "on", g->bypass));
 	r |= governor_sizes_each(g, add_size, entries);
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
-		LIST_FOREACH(Share, share, &pool->line, in_line)
-			r |= add_share(entries, share, now);
-	LIST_FOREACH(Request, request, &g->requests, in_governor)
-		r |= add_request_state(entries, request, now);
+		LIST_FOREACH(Queue, queue, &pool->line, in_line)
+			r |= add_share(entries, queue, now);
+	LIST_FOREACH(Job, job, &g->jobs, in_governor)
+		r |= add_request_state(entries, job, now);
 	LIST_FOREACH(Node, node, &g->silent, in_silent)
 		r |= add(entries, "ceiling", now,
 			 json_pack("{s:I s:I}", "id", NUMBER(node->id), "bytes",

@@ -55,7 +55,7 @@ void scratch_write(const char *name, const void *data, size_t size)
 
 Manager *harmless_daemon_new(bool with_plans)
 {
-	/* A plan is only read at start. Its steps would begin at a settle. */
+	/* A plan is only read at start. Its steps would begin at a round of decisions. */
 	static const Feature *const features[] = {
 		&feature_slots,         &feature_permits, &feature_watch,  &feature_heaps,
 		&feature_participants,  &feature_drain,   &feature_sizes,  &feature_config,

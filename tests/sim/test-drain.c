@@ -135,7 +135,7 @@ TEST(a_grant_discards_acknowledgements_and_asks_again)
 {
 	WORLD(w, "");
 	Participant *x = join(w);
-	Request *catch_up;
+	Job *catch_up;
 
 	drain(w, true);
 	assert_true(acknowledge(w, x, x->flush));
@@ -243,18 +243,18 @@ static void run_step(Run *run)
 	Workload *x = &run->workloads[random_between(&run->seed, 0, 2)];
 	uint64_t dice = random_between(&run->seed, 0, 99);
 	World *w = run->w;
-	Request *request = LIST_FIRST_ITEM(&w->g->requests, Request, in_governor);
+	Job *job = LIST_FIRST_ITEM(&w->g->jobs, Job, in_governor);
 
 	if (dice < 73 || !x->participant) {
 		workload_step(run, x, dice);
 	} else if (dice < 77) {
 		REQUEST(w, .node = group_a(w)->node, .catch_up = dice == 73);
-	} else if (dice < 92 && request && request->granted) {
+	} else if (dice < 92 && job && job->granted) {
 		/* Its output sits in the buffer, and no flush that is under way covers it. */
 		x->buffered = true;
 		if (x->ack_in_flight)
 			governor_acknowledge(w->g, x->participant, x->ack_in_flight, false, w->now);
-		world_end(w, request);
+		world_end(w, job);
 	} else if (dice >= 92 && dice < 96) {
 		drain(w, dice != 92);
 	} else if (dice >= 96 && dice < 98 && all_joined(run)) {

@@ -150,7 +150,7 @@ TEST(asking_again_in_the_same_breath_as_a_release_jumps_no_queue)
 
 	world_ask(w, "Ax1 Bx1");
 	for (int i = 0; i < 2; i++) {
-		governor_end_request(w->g, world_find(w, i ? "Ax2" : "Ax1"), NULL, w->now);
+		governor_end_job(w->g, world_find(w, i ? "Ax2" : "Ax1"), NULL, w->now);
 		world_ask(w, i ? "Ax3" : "Ax2");
 	}
 	assert_string_equal(w->grants, "Ax1 Ax2 Bx1");
@@ -202,7 +202,7 @@ TEST(inner_requests_borrow_one_at_a_time)
 {
 	WORLD(w, "");
 	Node *node = world_cgroup(w, "/A");
-	Request *outer = REQUEST(w, .node = node), *first, *second;
+	Job *outer = REQUEST(w, .node = node), *first, *second;
 
 	world_use(w, node, HOST_BYTES);
 	first = REQUEST(w, .node = node, .outer = outer);

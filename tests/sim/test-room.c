@@ -9,24 +9,27 @@ static Node *limited(World *w)
 	return world_limit(w, "/A", 1000 * MIB);
 }
 
-static void grow(World *w, Request *request, uint64_t bytes)
+static void grow(World *w, Job *job, uint64_t bytes)
 {
-	sim(request->node)->own_bytes += bytes - request->used_bytes;
-	governor_report_use(w->g, request, bytes, w->now);
+	sim(job->node)->own_bytes += bytes - job->used_bytes;
+	governor_report_use(w->g, job, bytes, w->now);
 	world_advance(w, SECONDS(0.2));
 }
 
-static void finish(World *w, Request *request, bool oom_killed)
+static void finish(World *w, Job *job, bool oom_killed)
 {
-	sim(request->node)->own_bytes -= request->used_bytes;
-	governor_end_request(w->g, request, &(Outcome){ request->peak_bytes, oom_killed }, w->now);
+	sim(job->node)->own_bytes -= job->used_bytes;
+	governor_end_job(
+		w->g, job,
+		&(Outcome){ job->peak_bytes, oom_killed ? RESULT_OOM_KILLED : RESULT_SUCCESS },
+		w->now);
 	world_advance(w, SECONDS(0.2));
 }
 
 TEST(reported_use_is_not_counted_twice)
 {
 	WORLD(w, MANY);
-	Request *first = REQUEST(w, .node = limited(w), STATED(500 * MIB));
+	Job *first = REQUEST(w, .node = limited(w), STATED(500 * MIB));
 
 	grow(w, first, 500 * MIB);
 	assert_true(REQUEST(w, .node = limited(w), STATED(400 * MIB))->granted);
@@ -37,7 +40,7 @@ TEST(a_report_makes_no_room_before_a_sample_has_seen_the_growth)
 {
 	WORLD(w, MANY);
 	Node *node = limited(w);
-	Request *first = REQUEST(w, .node = node, STATED(800 * MIB));
+	Job *first = REQUEST(w, .node = node, STATED(800 * MIB));
 
 	sim(node)->own_bytes = 800 * MIB;
 	governor_report_use(w->g, first, 800 * MIB, w->now);
@@ -48,7 +51,7 @@ TEST(silent_holders_share_a_ceiling)
 {
 	WORLD(w, MANY);
 	Node *limit = limited(w), *node = world_cgroup(w, "/A/x");
-	Request *first;
+	Job *first;
 
 	world_use(w, node, 100 * MIB);
 	first = REQUEST(w, .node = node, STATED(300 * MIB));
@@ -67,14 +70,14 @@ TEST(silent_holders_share_a_ceiling)
 TEST(a_sample_that_shows_room_grants)
 {
 	WORLD(w, MANY);
-	Request *request;
+	Job *job;
 
 	world_use(w, limited(w), 800 * MIB);
-	request = REQUEST(w, .node = limited(w), STATED(200 * MIB));
-	assert_false(request->granted);
-	sim(request->node)->own_bytes = 0;
+	job = REQUEST(w, .node = limited(w), STATED(200 * MIB));
+	assert_false(job->granted);
+	sim(job->node)->own_bytes = 0;
 	world_advance(w, SECONDS(0.1));
-	assert_true(request->granted);
+	assert_true(job->granted);
 }
 
 TEST(catch_up_work_passes_a_closed_gate)
@@ -89,13 +92,13 @@ TEST(catch_up_work_passes_a_closed_gate)
 TEST(a_size_that_can_never_fit_is_refused)
 {
 	WORLD(w, MANY "[Group b]\nMatch=B\nMaxReserved=1G\n");
-	RequestSpec spec = { .node = limited(w), .pool = "parser", STATED(951 * MIB) };
+	JobSpec spec = { .node = limited(w), .pool = "parser", STATED(951 * MIB) };
 	Node *quota = world_cgroup(w, "/B");
-	Request *request;
+	Job *job;
 
-	assert_int_equal(governor_request(w->g, &spec, w->now, &request), -EFBIG);
-	spec = (RequestSpec){ .node = quota, .pool = "parser", STATED(2 * GIB) };
-	assert_int_equal(governor_request(w->g, &spec, w->now, &request), -EFBIG);
+	assert_int_equal(governor_add_job(w->g, &spec, w->now, &job), -EFBIG);
+	spec = (JobSpec){ .node = quota, .pool = "parser", STATED(2 * GIB) };
+	assert_int_equal(governor_add_job(w->g, &spec, w->now, &job), -EFBIG);
 	assert_true(REQUEST(w, .node = quota, STATED(GIB))->granted);
 	assert_false(REQUEST(w, .node = quota, STATED(1))->granted);
 
@@ -108,7 +111,7 @@ TEST(a_size_that_can_never_fit_is_refused)
 static unsigned count_passes(World *w, unsigned most)
 {
 	for (unsigned count = 0; count < most; count++) {
-		Request *small = REQUEST(w, .node = limited(w), STATED(10 * MIB));
+		Job *small = REQUEST(w, .node = limited(w), STATED(10 * MIB));
 		bool granted = small->granted;
 
 		world_end(w, small);
@@ -121,8 +124,8 @@ static unsigned count_passes(World *w, unsigned most)
 TEST(a_large_request_blocks_after_eight_have_passed_and_not_for_ever)
 {
 	WORLD(w, MANY);
-	Request *holder = REQUEST(w, .node = limited(w), STATED(500 * MIB));
-	Request *large = REQUEST(w, .node = limited(w), STATED(800 * MIB));
+	Job *holder = REQUEST(w, .node = limited(w), STATED(500 * MIB));
+	Job *large = REQUEST(w, .node = limited(w), STATED(800 * MIB));
 
 	assert_int_equal(count_passes(w, 100), 8);
 	world_advance(w, SECONDS(60));
@@ -151,7 +154,7 @@ TEST(a_tenants_reservations_count_for_no_more_than_its_limit)
 TEST(unknown_jobs_start_two_at_a_time_and_more_once_those_have_settled)
 {
 	WORLD(w, MANY);
-	Request *jobs[50];
+	Job *jobs[50];
 
 	for (size_t i = 0; i < ELEMENTSOF(jobs); i++)
 		jobs[i] = REQUEST(w, .node = limited(w), LEARNED(format_u64(i).text));
@@ -165,16 +168,16 @@ TEST(unknown_jobs_start_two_at_a_time_and_more_once_those_have_settled)
 TEST(a_job_reserves_its_largest_recent_peak)
 {
 	WORLD(w, MANY);
-	Request *request;
+	Job *job;
 
 	for (unsigned run = 0; run < 40; run++) {
-		request = REQUEST(w, .node = limited(w), LEARNED("job"));
+		job = REQUEST(w, .node = limited(w), LEARNED("job"));
 		if (run == 15)
-			assert_in_range(request->bytes, 300 * MIB, 330 * MIB);
+			assert_in_range(job->bytes, 300 * MIB, 330 * MIB);
 		if (run == 39)
-			assert_in_range(request->bytes, 50 * MIB, 55 * MIB);
-		grow(w, request, run == 0 ? 300 * MIB : 50 * MIB);
-		finish(w, request, false);
+			assert_in_range(job->bytes, 50 * MIB, 55 * MIB);
+		grow(w, job, run == 0 ? 300 * MIB : 50 * MIB);
+		finish(w, job, false);
 	}
 	assert_true(REQUEST(w, .node = world_cgroup(w, "/B"), LEARNED("job"))->bytes > GIB);
 }
@@ -182,28 +185,28 @@ TEST(a_job_reserves_its_largest_recent_peak)
 TEST(a_learned_size_that_cannot_fit_runs_alone)
 {
 	WORLD(w, MANY);
-	Request *other, *request = REQUEST(w, .node = limited(w), LEARNED("job"));
+	Job *other, *job = REQUEST(w, .node = limited(w), LEARNED("job"));
 
-	grow(w, request, 700 * MIB);
-	finish(w, request, true);
+	grow(w, job, 700 * MIB);
+	finish(w, job, true);
 	other = REQUEST(w, .node = limited(w), STATED(MIB));
-	request = REQUEST(w, .node = limited(w), LEARNED("job"));
-	assert_false(request->granted);
+	job = REQUEST(w, .node = limited(w), LEARNED("job"));
+	assert_false(job->granted);
 	world_end(w, other);
-	assert_true(request->granted && request->bytes > 1000 * MIB);
+	assert_true(job->granted && job->bytes > 1000 * MIB);
 	assert_false(REQUEST(w, .node = limited(w), STATED(MIB))->granted);
 }
 
 TEST(a_holder_that_never_ends_keeps_no_unknown_job_out_for_good)
 {
 	WORLD(w, MANY);
-	Request *request;
+	Job *job;
 
 	grow(w, REQUEST(w, .node = limited(w), STATED(700 * MIB)), 700 * MIB);
-	request = REQUEST(w, .node = limited(w), LEARNED("job"));
-	assert_false(request->granted);
+	job = REQUEST(w, .node = limited(w), LEARNED("job"));
+	assert_false(job->granted);
 	world_advance(w, SECONDS(61));
-	assert_true(request->granted);
+	assert_true(job->granted);
 }
 
 RUN_TESTS(T(reported_use_is_not_counted_twice),

@@ -20,21 +20,21 @@ typedef struct Tally {
 	uint64_t reserved, claimed_under_a;
 } Tally;
 
-static bool same_lane(const Request *a, const Request *b)
+static bool same_lane(const Job *a, const Job *b)
 {
 	return a->pool == b->pool && a->lane && b->lane && streq(a->lane, b->lane);
 }
 
-static bool is_under_a(const Request *request)
+static bool is_under_a(const Job *job)
 {
-	return startswith(request->node->path, "/A");
+	return startswith(job->node->path, "/A");
 }
 
-static Tally tally(const Governor *g, const Request *about)
+static Tally tally(const Governor *g, const Job *about)
 {
 	Tally t = { 0 };
 
-	LIST_FOREACH(Request, other, &g->requests, in_governor) {
+	LIST_FOREACH(Job, other, &g->jobs, in_governor) {
 		bool same_group = other->node->group == about->node->group;
 
 		if (!other->granted || other == about)
@@ -48,13 +48,12 @@ static Tally tally(const Governor *g, const Request *about)
 	return t;
 }
 
-static bool counts_allow(const Request *request, Tally t)
+static bool counts_allow(const Job *job, Tally t)
 {
-	const GroupRules *rules = &request->node->group->rules;
+	const GroupRules *rules = &job->node->group->rules;
 
-	return t.pool < request->pool->max && t.group < rules->max_permits &&
-	       t.lane < request->pool->per_lane &&
-	       t.reserved + request->bytes <= rules->max_reserved_bytes;
+	return t.pool < job->pool->max && t.group < rules->max_permits &&
+	       t.lane < job->pool->per_lane && t.reserved + job->bytes <= rules->max_reserved_bytes;
 }
 
 static void check_grant(const Event *event, void *userdata)
@@ -64,10 +63,10 @@ static void check_grant(const Event *event, void *userdata)
 
 	if (event->kind != EVENT_GRANTED)
 		return;
-	t = tally(w->g, event->request);
-	assert_true(counts_allow(event->request, t));
-	if (is_under_a(event->request))
-		assert_true(t.claimed_under_a + event->request->bytes < LIMIT * 95 / 100);
+	t = tally(w->g, event->job);
+	assert_true(counts_allow(event->job, t));
+	if (is_under_a(event->job))
+		assert_true(t.claimed_under_a + event->job->bytes < LIMIT * 95 / 100);
 }
 
 /* A waiter that the counts and the room allow may be held only for the sake of an older one. */
@@ -75,43 +74,41 @@ static void check_no_lost_wake_up(const World *w)
 {
 	bool older_is_short = false;
 
-	LIST_FOREACH(Request, request, &w->g->requests, in_governor) {
-		Tally t = tally(w->g, request);
-		bool fits = !is_under_a(request) ||
-			    t.claimed_under_a + request->bytes <= LIMIT * 90 / 100;
+	LIST_FOREACH(Job, job, &w->g->jobs, in_governor) {
+		Tally t = tally(w->g, job);
+		bool fits = !is_under_a(job) || t.claimed_under_a + job->bytes <= LIMIT * 90 / 100;
 
-		if (request->granted)
+		if (job->granted)
 			continue;
-		assert_false(counts_allow(request, t) && fits &&
-			     !(older_is_short && is_under_a(request)));
-		older_is_short |= is_under_a(request) && request->n_passed > 0;
+		assert_false(counts_allow(job, t) && fits && !(older_is_short && is_under_a(job)));
+		older_is_short |= is_under_a(job) && job->n_passed > 0;
 	}
 }
 
-static Request *pick(const World *w, uint64_t *seed, bool granted)
+static Job *pick(const World *w, uint64_t *seed, bool granted)
 {
-	Request *chosen = NULL;
+	Job *chosen = NULL;
 	uint64_t count = 0;
 
-	LIST_FOREACH(Request, request, &w->g->requests, in_governor)
-		if (request->granted == granted && random_between(seed, 0, count++) == 0)
-			chosen = request;
+	LIST_FOREACH(Job, job, &w->g->jobs, in_governor)
+		if (job->granted == granted && random_between(seed, 0, count++) == 0)
+			chosen = job;
 	return chosen;
 }
 
-static void end(World *w, Request *request)
+static void end(World *w, Job *job)
 {
-	if (!request)
+	if (!job)
 		return;
-	sim(request->node)->own_bytes -= request->used_bytes;
-	world_end(w, request);
+	sim(job->node)->own_bytes -= job->used_bytes;
+	world_end(w, job);
 }
 
 static void step(World *w, uint64_t *seed)
 {
 	uint64_t dice = random_between(seed, 0, 99);
 	Node *node = world_cgroup(w, paths[random_between(seed, 0, ELEMENTSOF(paths) - 1)]);
-	Request *holder = pick(w, seed, true);
+	Job *holder = pick(w, seed, true);
 
 	if (dice < 42) {
 		REQUEST(w, .node = node, .pool = dice % 2 ? "job" : "parser",
@@ -136,7 +133,7 @@ static void step(World *w, uint64_t *seed)
 
 static void check_nothing_is_left(const World *w)
 {
-	assert_true(list_is_empty(&w->g->requests));
+	assert_true(list_is_empty(&w->g->jobs));
 	LIST_FOREACH(Pool, pool, &w->g->pools, in_governor)
 		assert_true(pool->n_granted + pool->n_waiting == 0 && list_is_empty(&pool->line));
 	LIST_FOREACH(Group, group, &w->g->groups, in_governor)
@@ -161,7 +158,7 @@ TEST(no_limit_is_exceeded_no_wake_up_lost_and_no_permit_leaked)
 			check_no_lost_wake_up(w);
 		}
 		assert_true(w->events[EVENT_GRANTED] > STEPS / 10);
-		for (Request *holder; (holder = pick(w, &seed, true));) {
+		for (Job *holder; (holder = pick(w, &seed, true));) {
 			end(w, holder);
 			world_advance(w, SECONDS(0.2));
 		}
@@ -175,7 +172,7 @@ TEST(nobody_starves_under_a_steady_stream_of_small_requests)
 		WORLD(w, "[Pool parser]\nMax=12\n[Group a]\nMatch=A/*\n[Group "
 			 "x]\nMatch=A/x\nWeight=8\n");
 		uint64_t seed = number;
-		Request *large = NULL;
+		Job *large = NULL;
 		int turns = 0;
 
 		world_limit(w, "/A", LIMIT);
@@ -211,9 +208,9 @@ static double jain_index(const char *policy, const usec_t lengths[3])
 		}
 		w->now += SECONDS(0.5);
 		for (size_t i = 0; i < 3; i++)
-			LIST_FOREACH(Request, request, &nodes[i]->requests, in_node)
-				if (request->granted && w->now - request->granted_at >= lengths[i])
-					world_end(w, request);
+			LIST_FOREACH(Job, job, &nodes[i]->jobs, in_node)
+				if (job->granted && w->now - job->granted_at >= lengths[i])
+					world_end(w, job);
 	}
 	for (size_t i = 0; i < 3; i++) {
 		sum += held[i];

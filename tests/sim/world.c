@@ -10,9 +10,9 @@ static void on_event(const Event *event, void *userdata)
 	size_t length = strlen(w->grants);
 
 	w->events[event->kind]++;
-	if (event->kind == EVENT_GRANTED && event->request->name)
+	if (event->kind == EVENT_GRANTED && event->job->name)
 		snprintf(w->grants + length, sizeof(w->grants) - length, "%s%s", length ? " " : "",
-			 event->request->name);
+			 event->job->name);
 	if (w->also)
 		w->also(event, w->userdata);
 	if (event->kind == EVENT_NODE_REMOVED)
@@ -154,15 +154,15 @@ void world_advance(World *w, usec_t duration)
 	}
 }
 
-Request *world_request(World *w, RequestSpec spec)
+Job *world_job(World *w, JobSpec spec)
 {
-	Request *request;
+	Job *job;
 
 	spec.id = ++w->last_id;
 	spec.pool = spec.pool ? spec.pool : "parser";
-	require(governor_request(w->g, &spec, w->now, &request) >= 0);
+	require(governor_add_job(w->g, &spec, w->now, &job) >= 0);
 	world_dispatch(w);
-	return request;
+	return job;
 }
 
 void world_ask(World *w, const char *names)
@@ -177,29 +177,29 @@ void world_ask(World *w, const char *names)
 	}
 }
 
-Request *world_find(const World *w, const char *name)
+Job *world_find(const World *w, const char *name)
 {
-	LIST_FOREACH(Request, request, &w->g->requests, in_governor)
-		if (request->name && streq(request->name, name))
-			return request;
+	LIST_FOREACH(Job, job, &w->g->jobs, in_governor)
+		if (job->name && streq(job->name, name))
+			return job;
 	fail_msg("there is no request %s", name);
 	abort();
 }
 
-void world_end(World *w, Request *request)
+void world_end(World *w, Job *job)
 {
-	governor_end_request(w->g, request, NULL, w->now);
+	governor_end_job(w->g, job, NULL, w->now);
 	world_dispatch(w);
 }
 
 void world_run_out(World *w)
 {
 	for (;;) {
-		Request *first = NULL;
+		Job *first = NULL;
 
-		LIST_FOREACH(Request, request, &w->g->requests, in_governor)
-			if (request->granted && (!first || request->granted_at < first->granted_at))
-				first = request;
+		LIST_FOREACH(Job, job, &w->g->jobs, in_governor)
+			if (job->granted && (!first || job->granted_at < first->granted_at))
+				first = job;
 		if (!first)
 			return;
 		w->now += USEC_PER_MSEC;

@@ -53,12 +53,12 @@ void world_dispatch(World *w);
 void world_advance(World *w, usec_t duration);
 
 /* The pool is parser unless the spec names one. */
-Request *world_request(World *w, RequestSpec spec);
-#define REQUEST(w, ...) world_request(w, (RequestSpec){ __VA_ARGS__ })
+Job *world_job(World *w, JobSpec spec);
+#define REQUEST(w, ...) world_job(w, (JobSpec){ __VA_ARGS__ })
 #define STATED(size) .sizing = SIZING_STATED, .bytes = (size)
 /* "Ax1 Bx1": group, lane and number. */
 void world_ask(World *w, const char *names);
-Request *world_find(const World *w, const char *name);
-void world_end(World *w, Request *request);
+Job *world_find(const World *w, const char *name);
+void world_end(World *w, Job *job);
 /* Releases holders in the order granted, until none is left. */
 void world_run_out(World *w);

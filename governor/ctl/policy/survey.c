@@ -106,7 +106,7 @@ static int visit(Place *place, uint64_t id, const char *path)
 		r = cgroup_each_child(place->fd, visit_child, place);
 	if (r >= 0)
 		r = check_thresholds(place);
-	return r == -ENOENT || r == -ENODEV || r == -EACCES ? 0 : r;
+	return cgroup_is_gone(r) || r == -EACCES ? 0 : r;
 }
 
 static int visit_child(const char *name, uint64_t id, void *userdata)

@@ -41,7 +41,7 @@ static void finish(Follower *follower, const char *reason)
 	follower_free(NULL, follower);
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	LIST_FOREACH(Follower, follower, &((Drains *)state)->followers, in_drains) {
 		const char *reason = cgroup_undrained_reason(cgroup_of(follower->group->node));
@@ -113,7 +113,7 @@ static int method_resume(Connection *connection, void *state, json_t *parameters
 	governor_resume(connection->manager->governor, group, clock_now());
 	log_info("Resumed %s", group->node->path);
 	r = drain_record_write(((Drains *)state)->records_fd, group, false);
-	manager_settle(connection->manager);
+	manager_decide(connection->manager);
 	return r < 0 ? r : connection_reply(connection, json_object());
 }
 
@@ -141,7 +141,7 @@ const Feature feature_drain = {
 	.start = start,
 	.stop = stop,
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 	.methods =
 		(const Method[]){
 			{ "io.memgov.Admin.Drain", method_drain },

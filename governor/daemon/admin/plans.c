@@ -23,7 +23,7 @@ static int add_step(Plan *plan, const Cgroup *cgroup, Goal goal)
 			     STEP_PENDING, &step);
 	if (r >= 0)
 		step->initial_bytes = step->current_bytes = current;
-	return r == -ENOENT || r == -ENODEV ? 0 : r;
+	return cgroup_is_gone(r) ? 0 : r;
 }
 
 static int fill(Manager *m, Plan *plan, const Pattern *pattern, const char *glob, Goal goal)

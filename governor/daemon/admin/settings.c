@@ -39,7 +39,7 @@ static int answer(Connection *connection, int r, const Problems *problems)
 	_cleanup_json_ json_t *lines = json_array();
 
 	if (r >= 0) {
-		manager_settle(connection->manager);
+		manager_decide(connection->manager);
 		return connection_reply(connection, json_object());
 	}
 	if (r != -EINVAL)

@@ -69,10 +69,10 @@ static int fill(const Governor *g, const Node *focus, json_t *status)
 	}
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
 		r |= json_array_append_new(json_object_get(status, "pools"), describe_pool(pool));
-	LIST_FOREACH(Request, request, &g->requests, in_governor)
-		if (node_is_within(request->node, focus))
+	LIST_FOREACH(Job, job, &g->jobs, in_governor)
+		if (node_is_within(job->node, focus))
 			r |= json_array_append_new(json_object_get(status, "permits"),
-						   request_describe(g, request));
+						   job_describe(g, job));
 	return r < 0 ? -ENOMEM : 0;
 }
 
@@ -90,7 +90,7 @@ static int method_get_status(Connection *connection, void *state, json_t *parame
 	if (!focus)
 		return 0;
 	sampler_refresh(m->sampler);
-	manager_settle(m);
+	manager_decide(m);
 	r = manager_report(m, &notes, &degraded);
 	if (r < 0)
 		return r;

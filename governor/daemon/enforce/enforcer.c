@@ -70,7 +70,7 @@ static void close_arena(Enforcer *e, Arena *arena)
 	arena_free(arena);
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	Enforcer *e = state;
 	Arena *arena;
@@ -92,7 +92,7 @@ static void settle(Manager *m, void *state)
 		arena_decide(e, arena);
 	else
 		close_arena(e, arena);
-	manager_unsettle(m);
+	manager_decide_later(m);
 }
 
 static void tick(Manager *m, void *state)
@@ -205,7 +205,7 @@ const Feature feature_enforce = {
 	.restore = restore,
 	.stop = stop,
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 	.tick = tick,
 	.adjust_sample = adjust_sample,
 	.file_changed = file_changed,

@@ -64,7 +64,7 @@ void arena_invalidate(Enforcer *e, Arena *arena)
 {
 	if (arena && !list_is_linked(&arena->in_undecided))
 		list_append(&e->undecided, &arena->in_undecided);
-	manager_unsettle(e->manager);
+	manager_decide_later(e->manager);
 }
 
 static void entry_free(Entry *entry, bool finished)

@@ -86,7 +86,7 @@ int reclaimer_adopt(Reclaimer *reclaimer, Plan *plan)
 		return r;
 	plan_free(reclaimer->asked);
 	reclaimer->asked = plan;
-	manager_unsettle(reclaimer->manager);
+	manager_decide_later(reclaimer->manager);
 	return 0;
 }
 
@@ -119,10 +119,10 @@ static void announce(const Cgroup *cgroup, uint64_t from_bytes, uint64_t to_byte
 
 	snprintf(detail, sizeof(detail), "from %s to %s", format_size(from_bytes).text,
 		 format_size(to_bytes).text);
-	manager_announce(cgroup->manager, &(Occurrence){ .kind = "reclaim",
-							 .cgroup = cgroup,
-							 .detail = detail,
-							 .observed = observed });
+	manager_announce(cgroup->manager, (Event){ .word = "reclaim",
+						   .node = cgroup->node,
+						   .detail = detail,
+						   .observed = observed });
 }
 
 void reclaim_for_limit(Cgroup *cgroup, uint64_t target_bytes)
@@ -142,7 +142,7 @@ void reclaim_for_limit(Cgroup *cgroup, uint64_t target_bytes)
 	if (reclaimer->wishes && plan_add(reclaimer->wishes, cgroup->id, cgroup->node->path,
 					  target_bytes, STEP_PENDING, &step) >= 0)
 		step->initial_bytes = step->current_bytes = current;
-	manager_unsettle(cgroup->manager);
+	manager_decide_later(cgroup->manager);
 }
 
 static void end_step(Reclaimer *reclaimer, Plan *plan, Step *step, int result)
@@ -151,7 +151,7 @@ static void end_step(Reclaimer *reclaimer, Plan *plan, Step *step, int result)
 
 	if (result == -EINTR)
 		result = -ETIME;
-	if (result == -ENODEV || (result == -ENOENT && !cgroup))
+	if (cgroup_is_gone(result) && (result != -ENOENT || !cgroup))
 		result = -ECANCELED;
 	/* The ladder asks again if it is still of use, and with a fresh target. */
 	step->cancelled |= plan == reclaimer->automatic;
@@ -192,7 +192,7 @@ static void start_steps(Reclaimer *reclaimer, Plan *plan, const Plan *other)
 	}
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	Reclaimer *reclaimer = state;
 
@@ -222,7 +222,7 @@ static int on_done(sd_event_source *source, int fd, uint32_t revents, void *user
 		if (worker->done)
 			end_step(reclaimer, plan, step, worker_finish(worker));
 	}
-	manager_unsettle(reclaimer->manager);
+	manager_decide_later(reclaimer->manager);
 	return 0;
 }
 
@@ -299,6 +299,6 @@ const Feature feature_reclaim = {
 	.restore = restore,
 	.stop = stop,
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 	.tick = tick,
 };

@@ -23,11 +23,11 @@ _printf_(4, 5) static void announce(const Workload *w, const char *kind, bool al
 	va_start(arguments, format);
 	vsnprintf(detail, sizeof(detail), format, arguments);
 	va_end(arguments);
-	manager_announce(w->cgroup->manager, &(Occurrence){ .kind = kind,
-							    .cgroup = w->cgroup,
-							    .detail = detail,
-							    .alarming = alarming,
-							    .observed = w->observed });
+	manager_announce(w->cgroup->manager, (Event){ .word = kind,
+						      .node = w->cgroup->node,
+						      .detail = detail,
+						      .alarming = alarming,
+						      .observed = w->observed });
 }
 
 static const Entry *strongest_entry(const Workload *w)
@@ -143,7 +143,7 @@ static int impose(Workload *w, const Contender *verdict)
 static void note_failure(Workload *w, int error, const char *what)
 {
 	backoff_fail(&w->backoff, error, &w->enforcer->random_state, clock_now());
-	if (error != -EALREADY && error != -ENOENT && error != -ENODEV)
+	if (error != -EALREADY && !cgroup_is_gone(error))
 		announce(w, "failure", true, "cannot %s it: %s", what, strerror(-error));
 }
 

@@ -32,7 +32,7 @@ int change_make(Change *change, int records_fd, const Cgroup *cgroup, Knob knob,
 /* A cgroup that is gone has nothing left to undo. */
 static int ignore_gone(int r)
 {
-	return r == -ENOENT || r == -ENODEV ? 0 : r;
+	return cgroup_is_gone(r) ? 0 : r;
 }
 
 /* Returns whether it wrote. */

@@ -126,11 +126,11 @@ void counters_action(Counters *counters, const char *kind, const Node *node, boo
 		action_count_add(&group->actions[i], observed);
 }
 
-static void count_grant(Counters *counters, const Request *request)
+static void count_grant(Counters *counters, const Job *job)
 {
-	usec_t waited = sub_sat(request->granted_at, request->arrived_at);
-	CgroupCounters *group = ensure_cgroup(counters, request->node->group->node);
-	PoolCounters *pool = ensure_pool(counters, request->pool->name);
+	usec_t waited = sub_sat(job->granted_at, job->arrived_at);
+	CgroupCounters *group = ensure_cgroup(counters, job->node->group->node);
+	PoolCounters *pool = ensure_pool(counters, job->pool->name);
 	size_t i = 0;
 
 	if (group) {
@@ -152,6 +152,8 @@ void counters_event(Counters *counters, const Event *event)
 	CgroupCounters *cgroup;
 	PoolCounters *pool;
 
+	if (event->word)
+		counters_action(counters, event->word, event->node, event->observed);
 	switch (event->kind) {
 	case EVENT_LIMIT_ADDED:
 		/* Now, so that closing its gate allocates nothing. */
@@ -173,12 +175,12 @@ void counters_event(Counters *counters, const Event *event)
 		counters_action(counters, "hold", event->node, true);
 		break;
 	case EVENT_GRANTED:
-		count_grant(counters, event->request);
+		count_grant(counters, event->job);
 		break;
-	case EVENT_REQUEST_ENDED:
-		if (event->request->granted)
+	case EVENT_JOB_ENDED:
+		if (event->job->granted)
 			break;
-		pool = ensure_pool(counters, event->request->pool->name);
+		pool = ensure_pool(counters, event->job->pool->name);
 		if (pool)
 			pool->abandoned++;
 		break;

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "core/explain.h"
 #include "daemon/tree.h"
-#include "daemon/workloads/ticket.h"
+#include "daemon/workloads/permit.h"
 
 json_t *limit_describe_public(const Limit *limit)
 {
@@ -41,17 +41,17 @@ json_t *limit_describe(const Limit *limit)
 	return TAKE_PTR(entry);
 }
 
-json_t *request_describe(const Governor *g, const Request *request)
+json_t *job_describe(const Governor *g, const Job *job)
 {
-	const Request *r = request;
+	const Job *r = job;
 	usec_t now = clock_now();
 	bool waits = list_is_linked(&r->in_queue);
 	Explanation why;
 
 	if (waits)
-		request_explain(g, r, &why);
+		job_explain(g, r, &why);
 	return json_pack("{s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s?}", "id",
-			 json_count(r->id), "cgroup", r->node->path, "pid", request_pid(r), "pool",
+			 json_count(r->id), "cgroup", r->node->path, "pid", job_pid(r), "pool",
 			 r->pool->name, "lane", r->lane, "name", r->name, "reserved_bytes",
 			 json_count(r->bytes), "used_bytes", json_count(r->used_bytes), "granted",
 			 r->granted, "borrowed", r->borrowed, "age_usec",

@@ -6,7 +6,7 @@
 /* Only the fields that a workload is shown. */
 json_t *limit_describe_public(const Limit *limit);
 json_t *limit_describe(const Limit *limit);
-json_t *request_describe(const Governor *g, const Request *request);
+json_t *job_describe(const Governor *g, const Job *job);
 json_t *setting_describe(const Manager *m, const Setting *setting);
 /* null without BPF. */
 json_t *allocation_rate_describe(const Node *node);

@@ -22,7 +22,7 @@ typedef struct News {
 	char text[1024];
 	const Node *node;
 	const Limit *limit;
-	const Request *request;
+	const Job *job;
 	bool observed;
 } News;
 
@@ -34,15 +34,15 @@ static void send_news(const Subscriber *subscriber, const News *news)
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	text_escape_into(text, sizeof(text), news->text);
-	connection_notify(
-		subscriber->connection,
-		json_pack("{s:I s:s s:s s:s* s:o* s:o* s:o* s:b}", "time_usec",
-			  json_count(usec_from_timespec(now)), "kind", news->kind, "text", text,
-			  "cgroup", news->node ? news->node->path : NULL, "cgroup_id",
-			  news->node ? json_integer(json_count(news->node->id)) : NULL, "limit",
-			  news->limit ? limit_describe(news->limit) : NULL, "permit",
-			  news->request ? request_describe(g, news->request) : NULL, "observed",
-			  news->observed));
+	connection_notify(subscriber->connection,
+			  json_pack("{s:I s:s s:s s:s* s:o* s:o* s:o* s:b}", "time_usec",
+				    json_count(usec_from_timespec(now)), "kind", news->kind, "text",
+				    text, "cgroup", news->node ? news->node->path : NULL,
+				    "cgroup_id",
+				    news->node ? json_integer(json_count(news->node->id)) : NULL,
+				    "limit", news->limit ? limit_describe(news->limit) : NULL,
+				    "permit", news->job ? job_describe(g, news->job) : NULL,
+				    "observed", news->observed));
 }
 
 /* False while it is too far behind. */
@@ -71,7 +71,7 @@ static bool is_at_or_below(const char *path, const char *top)
 static void publish(List *subscribers, const News *news)
 {
 	LIST_FOREACH(Subscriber, s, subscribers, in_subscribers) {
-		if ((news->request && !s->permits && !news->observed) ||
+		if ((news->job && !s->permits && !news->observed) ||
 		    (news->node && !is_at_or_below(news->node->path, s->path) &&
 		     !is_at_or_below(s->path, news->node->path)))
 			continue;
@@ -98,13 +98,13 @@ static void word_limit(const Event *event, News *news)
 		 format_size(limit->usage_bytes).text, format_size(limit->limit_bytes).text);
 }
 
-static void word_request(const Event *event, News *news)
+static void word_job(const Event *event, News *news)
 {
-	const Request *r = event->request;
+	const Job *r = event->job;
 
 	if (event->kind == EVENT_REQUESTED || event->kind == EVENT_GRANTED)
 		news->kind = r->granted ? "granted" : "requested";
-	else if (event->kind == EVENT_REQUEST_ENDED)
+	else if (event->kind == EVENT_JOB_ENDED)
 		news->kind = r->granted ? "released" : "cancelled";
 	else if (event->kind == EVENT_WOULD_HOLD)
 		news->kind = "hold";
@@ -138,6 +138,12 @@ static void word_other(const Governor *g, const Event *event, News *news)
 	snprintf(news->text, sizeof(news->text), "%s", text);
 }
 
+static void word_notice(const Event *event, News *news)
+{
+	*news = (News){ .kind = event->word, .node = event->node, .observed = event->observed };
+	snprintf(news->text, sizeof(news->text), "%s", event->detail);
+}
+
 static void on_event(Manager *m, void *state, const Event *event)
 {
 	News news;
@@ -146,26 +152,18 @@ static void on_event(Manager *m, void *state, const Event *event)
 		return;
 	news = (News){ .node = event->node,
 		       .limit = event->limit,
-		       .request = event->request,
+		       .job = event->job,
 		       .observed = event->kind == EVENT_WOULD_HOLD };
-	if (event->limit)
+	if (event->word)
+		word_notice(event, &news);
+	else if (event->limit)
 		word_limit(event, &news);
-	else if (event->request)
-		word_request(event, &news);
+	else if (event->job)
+		word_job(event, &news);
 	else
 		word_other(m->governor, event, &news);
 	if (news.kind)
 		publish(state, &news);
-}
-
-static void occurrence(Manager *m, void *state, const Occurrence *o)
-{
-	News news = { .kind = o->kind,
-		      .node = o->cgroup ? o->cgroup->node : NULL,
-		      .observed = o->observed };
-
-	snprintf(news.text, sizeof(news.text), "%s", o->detail ? o->detail : "");
-	publish(state, &news);
 }
 
 static void tick(Manager *m, void *state)
@@ -214,7 +212,6 @@ const Feature feature_events = {
 	.name = "events",
 	.state_size = sizeof(List),
 	.event = on_event,
-	.occurrence = occurrence,
 	.tick = tick,
 	.methods = (const Method[]){ { "io.memgov.Monitor.Subscribe", method_subscribe }, { 0 } },
 };

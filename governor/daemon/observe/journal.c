@@ -56,11 +56,24 @@ static void log_stuck(const Limit *limit, const Blame *blame)
 	log_gate(limit, LOG_WARNING, "stuck", message);
 }
 
+static void log_word(const Event *event)
+{
+	const char *path = event->node ? event->node->path : NULL;
+
+	log_full(event->alarming ? LOG_WARNING : LOG_INFO, 0,
+		 LOG_FIELDS({ "MEMGOV_EVENT", event->word }, { "MEMGOV_CGROUP", path },
+			    { "MEMGOV_OBSERVED", event->observed ? "1" : NULL }),
+		 "%s%s %s: %s", event->observed ? "would " : "", event->word,
+		 path ? path : "memgov", event->detail);
+}
+
 static void on_event(Manager *m, void *state, const Event *event)
 {
 	const Limit *limit = event->limit;
 	Journal *journal = state;
 
+	if (event->word)
+		log_word(event);
 	if (event->kind != EVENT_GATE_CHANGED &&
 	    !(event->kind == EVENT_GATE_STUCK && limit->gate.stuck))
 		return;
@@ -75,7 +88,7 @@ static void on_event(Manager *m, void *state, const Event *event)
 		journal->stuck_ids[journal->n_stuck++] = limit->id;
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	Journal *journal = state;
 	const Cgroup *cgroup;
@@ -83,23 +96,12 @@ static void settle(Manager *m, void *state)
 
 	if (journal->n_stuck == 0)
 		return;
-	manager_unsettle(m);
+	manager_decide_later(m);
 	cgroup = tree_find_id(m, journal->stuck_ids[--journal->n_stuck]);
 	if (!cgroup || !cgroup->node->limit)
 		return;
 	blame = blame_find(cgroup->node->limit);
 	log_stuck(cgroup->node->limit, &blame);
-}
-
-static void occurrence(Manager *m, void *state, const Occurrence *o)
-{
-	const char *path = o->cgroup ? o->cgroup->node->path : NULL;
-
-	log_full(o->alarming ? LOG_WARNING : LOG_INFO, 0,
-		 LOG_FIELDS({ "MEMGOV_EVENT", o->kind }, { "MEMGOV_CGROUP", path },
-			    { "MEMGOV_OBSERVED", o->observed ? "1" : NULL }),
-		 "%s%s %s: %s", o->observed ? "would " : "", o->kind, path ? path : "memgov",
-		 o->detail ? o->detail : "done");
 }
 
 static void tick(Manager *m, void *state)
@@ -155,8 +157,7 @@ const Feature feature_journal = {
 	.state_size = sizeof(Journal),
 	.restore = restore,
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 	.tick = tick,
-	.occurrence = occurrence,
 	.report = report,
 };

@@ -149,15 +149,7 @@ static void metrics_event(Manager *m, void *state, const Event *event)
 	counters_event(&metrics->counters, event);
 }
 
-static void metrics_occurrence(Manager *m, void *state, const Occurrence *occurrence)
-{
-	Metrics *metrics = state;
-
-	counters_action(&metrics->counters, occurrence->kind,
-			occurrence->cgroup ? occurrence->cgroup->node : NULL, occurrence->observed);
-}
-
-static void metrics_settle(Manager *m, void *state)
+static void metrics_act(Manager *m, void *state)
 {
 	Metrics *metrics = state;
 
@@ -191,9 +183,8 @@ const Feature feature_metrics = {
 	.restore = metrics_restore,
 	.stop = metrics_stop,
 	.event = metrics_event,
-	.settle = metrics_settle,
+	.act = metrics_act,
 	.tick = metrics_tick,
-	.occurrence = metrics_occurrence,
 	.report = metrics_report,
 	.methods =
 		(const Method[]){ { "io.memgov.Monitor.GetMetrics", method_get_metrics }, { 0 } },

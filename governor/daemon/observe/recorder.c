@@ -53,7 +53,7 @@ static void on_event(Manager *m, void *state, const Event *event)
 			json_decref(TAKE_PTR(recording->entries));
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	LIST_FOREACH(Recording, recording, (List *)state, in_recordings)
 		if (json_array_size(recording->entries) >= BATCH_ENTRIES)
@@ -62,7 +62,7 @@ static void settle(Manager *m, void *state)
 
 static void tick(Manager *m, void *state)
 {
-	manager_settle(m);
+	manager_decide(m);
 	LIST_FOREACH(Recording, recording, (List *)state, in_recordings)
 		flush(recording);
 }
@@ -77,7 +77,7 @@ static int method_record(Connection *connection, void *state, json_t *parameters
 	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(NUMBER, "for_usec", &duration)) ||
 	    !connection_require_more(connection))
 		return 0;
-	manager_settle(m);
+	manager_decide(m);
 	if (!recording || recording_begin(entries, m->governor, sources_of(m), clock_now()) < 0)
 		return -ENOMEM;
 	connection_notify(connection, json_pack("{s:O}", "entries", entries));
@@ -91,7 +91,7 @@ const Feature feature_recorder = {
 	.name = "recordings",
 	.state_size = sizeof(List),
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 	.tick = tick,
 	.methods = (const Method[]){ { "io.memgov.Monitor.Record", method_record }, { 0 } },
 };

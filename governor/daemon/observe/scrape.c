@@ -72,7 +72,7 @@ int scrape_new(Manager *m, const Counters *counters, Scrape **ret)
 		return -ENOMEM;
 	tree_refresh(m->tree);
 	sampler_refresh(m->sampler);
-	manager_settle(m);
+	manager_decide(m);
 
 	*scrape = (Scrape){ .manager = m, .counters = counters, .metric = metric_catalogue };
 	scrape->chosen =

@@ -158,12 +158,12 @@ static void write_oldest_wait(const Subject *s)
 {
 	if (s->pool->n_waiting == 0)
 		return;
-	LIST_FOREACH(Request, request, &s->manager->governor->requests, in_governor)
-		if (request->pool == s->pool && !request->granted) {
+	LIST_FOREACH(Job, job, &s->manager->governor->jobs, in_governor)
+		if (job->pool == s->pool && !job->granted) {
 			write_line(s, "",
-				   LABELS({ "cgroup", request->node->group->node->path },
-					  { "lane", request->lane ?: "" }),
-				   format_millionths(sub_sat(clock_now(), request->arrived_at)));
+				   LABELS({ "cgroup", job->node->group->node->path },
+					  { "lane", job->lane ?: "" }),
+				   format_millionths(sub_sat(clock_now(), job->arrived_at)));
 			return;
 		}
 }

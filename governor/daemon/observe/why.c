@@ -8,7 +8,7 @@
 #include "daemon/observe/blame.h"
 #include "daemon/observe/describe.h"
 #include "daemon/sampler.h"
-#include "daemon/workloads/ticket.h"
+#include "daemon/workloads/permit.h"
 #include "host/cgroup.h"
 #include "host/process.h"
 
@@ -20,7 +20,7 @@
 typedef struct Finding {
 	Explanation why;
 	const Node *node;
-	const Request *first; /* or NULL */
+	const Job *first; /* or NULL */
 	bool enforcement;
 	json_t *waiters;
 	uint64_t n_waiting;
@@ -60,10 +60,10 @@ static void inquiry_done(Inquiry *inquiry)
 	json_decref(inquiry->holders);
 }
 
-static void list(const Governor *g, json_t *array, uint64_t *count, const Request *request)
+static void list(const Governor *g, json_t *array, uint64_t *count, const Job *job)
 {
 	if ((*count)++ < LISTED_MAX)
-		json_array_append_new(array, request_describe(g, request));
+		json_array_append_new(array, job_describe(g, job));
 }
 
 static Finding *find_or_add(Inquiry *inquiry, const Node *node, const Explanation *why)
@@ -86,37 +86,37 @@ static Finding *find_or_add(Inquiry *inquiry, const Node *node, const Explanatio
 	return &inquiry->findings[inquiry->n_findings++];
 }
 
-static bool is_about(Inquiry *inquiry, const Request *request)
+static bool is_about(Inquiry *inquiry, const Job *job)
 {
-	pid_t pid = request_pid(request);
+	pid_t pid = job_pid(job);
 
 	if (!inquiry->pid || pid == inquiry->pid)
-		return inquiry->pid || node_is_within(request->node, inquiry->node);
-	return request->node == inquiry->node && inquiry->n_followed++ < RELATIVES_MAX &&
+		return inquiry->pid || node_is_within(job->node, inquiry->node);
+	return job->node == inquiry->node && inquiry->n_followed++ < RELATIVES_MAX &&
 	       (process_descends_from(pid, inquiry->pid) ||
-		(request->granted && process_descends_from(inquiry->pid, pid)));
+		(job->granted && process_descends_from(inquiry->pid, pid)));
 }
 
 static void look_at_requests(Inquiry *inquiry)
 {
 	const Governor *g = inquiry->manager->governor;
 
-	LIST_FOREACH(Request, request, &g->requests, in_governor) {
+	LIST_FOREACH(Job, job, &g->jobs, in_governor) {
 		Finding *finding;
 		Explanation why;
 
-		if (!is_about(inquiry, request))
+		if (!is_about(inquiry, job))
 			continue;
-		if (request->granted) {
-			list(g, inquiry->holders, &inquiry->n_holding, request);
+		if (job->granted) {
+			list(g, inquiry->holders, &inquiry->n_holding, job);
 			continue;
 		}
-		request_explain(g, request, &why);
-		finding = find_or_add(inquiry, request->node, &why);
+		job_explain(g, job, &why);
+		finding = find_or_add(inquiry, job->node, &why);
 		if (!finding)
 			continue;
-		finding->first = finding->first ? finding->first : request;
-		list(g, finding->waiters, &finding->n_waiting, request);
+		finding->first = finding->first ? finding->first : job;
+		list(g, finding->waiters, &finding->n_waiting, job);
 	}
 }
 
@@ -139,9 +139,9 @@ static void look_at_cgroup(Inquiry *inquiry, const Node *node)
 		find_or_add(inquiry, node, &why);
 }
 
-static bool is_in_the_way(const Finding *finding, const Request *holder)
+static bool is_in_the_way(const Finding *finding, const Job *holder)
 {
-	const Request *waiter = finding->first;
+	const Job *waiter = finding->first;
 	Obstacle obstacle = finding->why.obstacle;
 
 	if (!holder->granted || holder->borrowed || obstacle == OBSTACLE_CORDON)
@@ -149,7 +149,7 @@ static bool is_in_the_way(const Finding *finding, const Request *holder)
 	if (finding->why.limit || !waiter)
 		return finding->why.limit && node_is_within(holder->node, finding->why.limit->node);
 	if (obstacle == OBSTACLE_PER_LANE)
-		return holder->queue == waiter->queue;
+		return holder->own_lane == waiter->own_lane;
 	if (obstacle == OBSTACLE_MAX_PERMITS || obstacle == OBSTACLE_MAX_RESERVED)
 		return holder->node->group == waiter->node->group;
 	return holder->pool == waiter->pool;
@@ -184,9 +184,9 @@ static json_t *describe_finding(const Manager *m, const Finding *finding)
 	uint64_t n_holding = 0;
 	Blame blame = limit ? blame_find(limit) : (Blame){ .count = 0 };
 
-	LIST_FOREACH(Request, request, &m->governor->requests, in_governor)
-		if (is_in_the_way(finding, request))
-			list(m->governor, holders, &n_holding, request);
+	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor)
+		if (is_in_the_way(finding, job))
+			list(m->governor, holders, &n_holding, job);
 	for (size_t i = 0; i < blame.count; i++)
 		json_array_append_new(
 			users, json_pack("{s:s s:I}", "cgroup", blame.nodes[i]->path, "usage_bytes",
@@ -196,8 +196,8 @@ static json_t *describe_finding(const Manager *m, const Finding *finding)
 			 "text", finding->why.text, "limit", limit ? limit_describe(limit) : NULL,
 			 "users", users, "settings", describe_settings(m, finding), "waiters",
 			 finding->waiters, "waiting", json_count(finding->n_waiting), "ahead",
-			 json_count(finding->first ? request_position(finding->first) : 0),
-			 "holders", holders, "holding", json_count(n_holding));
+			 json_count(finding->first ? job_position(finding->first) : 0), "holders",
+			 holders, "holding", json_count(n_holding));
 }
 
 static int answer(Connection *connection, Inquiry *inquiry)
@@ -252,7 +252,7 @@ static int method_explain(Connection *connection, void *state, json_t *parameter
 	if (!cgroup)
 		return 0;
 	cgroup_refresh_path(cgroup);
-	manager_settle(m);
+	manager_decide(m);
 	inquiry.node = cgroup->node;
 	inquiry.pid = (pid_t)pid;
 	return answer(connection, &inquiry);

@@ -8,73 +8,76 @@
 #include "daemon/tree.h"
 #include "daemon/workloads/drain-record.h"
 
-typedef struct Members {
+typedef struct Participants {
 	int records_fd;
 	uint64_t last_id;
 	Map by_token;
 	bool unrecorded; /* some record is out of date */
-} Members;
+} Participants;
 
-typedef struct Member {
-	Members *members;
+typedef struct Session {
+	Participants *participants;
 	Token token;
 	Connection *connection;
 	Participant *participant; /* NULL once its cgroup is gone */
-} Member;
+} Session;
 
-static void record(Members *members, const Group *group)
+static void record(Participants *participants, const Group *group)
 {
-	int r = drain_record_write(members->records_fd, group, group->cordoned);
+	int r = drain_record_write(participants->records_fd, group, group->cordoned);
 
 	if (r < 0)
 		log_limited(r, "Cannot record the participants of %s", group->node->path);
-	members->unrecorded |= r < 0;
+	participants->unrecorded |= r < 0;
 }
 
-static void member_end(Member *member, bool clean)
+static void session_end(Session *session, bool clean)
 {
-	Manager *m = member->connection->manager;
+	Manager *m = session->connection->manager;
 
 	/* At shutdown it stays in the record, for the next daemon to expect. */
-	if (member->participant && !m->stopping) {
-		const Group *group = member->participant->node->group;
+	if (session->participant && !m->stopping) {
+		const Group *group = session->participant->node->group;
 
-		governor_leave(m->governor, member->participant, clean, clock_now());
-		record(member->members, group);
+		governor_leave(m->governor, session->participant, clean, clock_now());
+		record(session->participants, group);
 	}
-	map_remove_string(&member->members->by_token, member->token.text);
-	free(member);
+	map_remove_string(&session->participants->by_token, session->token.text);
+	free(session);
 }
 
 static void on_cancel(Connection *connection, void *userdata)
 {
-	member_end(userdata, false);
+	session_end(userdata, false);
 }
 
-static int join(Member *member, const char *name)
+static int join(Session *session, const char *name)
 {
-	Members *members = member->members;
-	Node *node = member->connection->cgroup->node;
-	int r = token_new(&member->token);
+	Participants *participants = session->participants;
+	Node *node = session->connection->cgroup->node;
+	int r = token_new(&session->token);
 
 	if (r >= 0)
-		r = map_put_string(&members->by_token, member->token.text, member);
+		r = map_put_string(&participants->by_token, session->token.text, session);
 	if (r >= 0)
-		r = governor_join(member->connection->manager->governor, node, ++members->last_id,
-				  name, clock_now(), &member->participant);
+		r = governor_join(session->connection->manager->governor, node,
+				  ++participants->last_id, name, clock_now(),
+				  &session->participant);
 	if (r < 0)
 		return r;
-	member->participant->userdata = member;
-	return drain_record_write(members->records_fd, node->group, node->group->cordoned);
+	session->participant->userdata = session;
+	return drain_record_write(participants->records_fd, node->group, node->group->cordoned);
 }
 
 static int method_join(Connection *connection, void *state, json_t *parameters)
 {
 	char name[LABEL_MAX + 1] = "", reason[64];
-	Member *member;
+	const char *previous = NULL;
+	Session *session;
 	int r;
 
-	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(LABEL, "name", name)) ||
+	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(LABEL, "name", name),
+			      OPTIONAL(STRING, "previous", &previous)) ||
 	    !connection_require_more(connection))
 		return 0;
 	if (connection->cgroup->node->group->n_participants >= GROUP_PARTICIPANTS_MAX) {
@@ -83,26 +86,27 @@ static int method_join(Connection *connection, void *state, json_t *parameters)
 		report_hoarding(connection->cgroup, reason);
 		return connection_refuse(connection, "LimitExceeded", "%s", reason);
 	}
-	member = malloc(sizeof(Member));
-	if (!member)
+	session = malloc(sizeof(Session));
+	if (!session)
 		return -ENOMEM;
-	*member = (Member){ .members = state, .connection = connection };
-	r = join(member, name);
+	*session = (Session){ .participants = state, .connection = connection };
+	r = join(session, name);
 	if (r < 0) {
-		member_end(member, true);
+		session_end(session, true);
 		return r;
 	}
-	connection_defer(connection, on_cancel, member);
-	return connection_notify(connection, json_pack("{s:s}", "participant", member->token.text));
+	connection_defer(connection, on_cancel, session);
+	return connection_notify(connection,
+				 json_pack("{s:s}", "participant", session->token.text));
 }
 
 /* Answers the call and returns NULL if there is none. */
-static Member *find(Connection *connection, Members *members, const char *token)
+static Session *find(Connection *connection, Participants *participants, const char *token)
 {
-	Member *member = map_get_string(&members->by_token, token);
+	Session *session = map_get_string(&participants->by_token, token);
 
-	if (member && member->participant)
-		return member;
+	if (session && session->participant)
+		return session;
 	connection_error(connection, "UnknownParticipant", json_object());
 	return NULL;
 }
@@ -110,42 +114,43 @@ static Member *find(Connection *connection, Members *members, const char *token)
 static int method_acknowledge(Connection *connection, void *state, json_t *parameters)
 {
 	const char *token = "", *failure = NULL;
-	const Member *member;
+	const Session *session;
 	uint64_t flush = 0;
 
 	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "participant", &token),
 			      REQUIRED(NUMBER, "flush", &flush),
 			      OPTIONAL(STRING, "failure", &failure)))
 		return 0;
-	member = find(connection, state, token);
-	if (!member)
+	session = find(connection, state, token);
+	if (!session)
 		return 0;
-	if (governor_acknowledge(connection->manager->governor, member->participant, flush,
+	if (governor_acknowledge(connection->manager->governor, session->participant, flush,
 				 failure != NULL, clock_now()) < 0)
 		return connection_error(connection, "StaleFlush", json_object());
 	if (failure)
 		log_limited(0, "%s of %s failed to flush: %s",
-			    member->participant->name ? member->participant->name : "A participant",
-			    member->participant->node->path, failure);
+			    session->participant->name ? session->participant->name
+						       : "A participant",
+			    session->participant->node->path, failure);
 	return connection_reply(connection, json_object());
 }
 
-static Member *find_named(Connection *connection, Members *members, json_t *parameters)
+static Session *find_named(Connection *connection, Participants *participants, json_t *parameters)
 {
 	const char *token = "";
 
 	return CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "participant", &token))
-		       ? find(connection, members, token)
+		       ? find(connection, participants, token)
 		       : NULL;
 }
 
 static int method_begin_work(Connection *connection, void *state, json_t *parameters)
 {
-	const Member *member = find_named(connection, state, parameters);
+	const Session *session = find_named(connection, state, parameters);
 
-	if (!member)
+	if (!session)
 		return 0;
-	if (governor_begin_work(connection->manager->governor, member->participant, clock_now()) <
+	if (governor_begin_work(connection->manager->governor, session->participant, clock_now()) <
 	    0)
 		return connection_error(connection, "Cordoned", json_object());
 	return connection_reply(connection, json_object());
@@ -153,72 +158,73 @@ static int method_begin_work(Connection *connection, void *state, json_t *parame
 
 static int method_leave(Connection *connection, void *state, json_t *parameters)
 {
-	Member *member = find_named(connection, state, parameters);
+	Session *session = find_named(connection, state, parameters);
 
-	if (!member)
+	if (!session)
 		return 0;
-	connection_reply(member->connection, json_pack("{s:s}", "participant", member->token.text));
-	member_end(member, true);
+	connection_reply(session->connection,
+			 json_pack("{s:s}", "participant", session->token.text));
+	session_end(session, true);
 	return connection_reply(connection, json_object());
 }
 
 static void on_event(Manager *m, void *state, const Event *event)
 {
-	Member *member = event->participant ? event->participant->userdata : NULL;
-	Members *members = state;
+	Session *session = event->participant ? event->participant->userdata : NULL;
+	Participants *participants = state;
 
-	if (member && event->kind == EVENT_FLUSH)
-		connection_notify(member->connection,
-				  json_pack("{s:s s:I}", "participant", member->token.text, "flush",
-					    json_count(event->number)));
-	else if (member && event->kind == EVENT_PARTICIPANT_ENDED)
-		member->participant = NULL;
+	if (session && event->kind == EVENT_FLUSH)
+		connection_notify(session->connection,
+				  json_pack("{s:s s:I}", "participant", session->token.text,
+					    "flush", json_count(event->number)));
+	else if (session && event->kind == EVENT_PARTICIPANT_ENDED)
+		session->participant = NULL;
 	else if (event->kind == EVENT_GROUP_REMOVED)
-		drain_record_remove(members->records_fd, event->group);
+		drain_record_remove(participants->records_fd, event->group);
 	else if (event->kind == EVENT_RULES_SET)
-		members->unrecorded = true;
+		participants->unrecorded = true;
 }
 
-static void record_all(Manager *m, Members *members)
+static void record_all(Manager *m, Participants *participants)
 {
-	members->unrecorded = false;
+	participants->unrecorded = false;
 	LIST_FOREACH(Group, group, &m->governor->groups, in_governor)
 		if (group->took_part || group->cordoned || group->n_lost > 0)
-			record(members, group);
+			record(participants, group);
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
-	if (((Members *)state)->unrecorded)
+	if (((Participants *)state)->unrecorded)
 		record_all(m, state);
 }
 
 static int start(Manager *m, void *state)
 {
-	return ((Members *)state)->records_fd = drain_records_open(m);
+	return ((Participants *)state)->records_fd = drain_records_open(m);
 }
 
 static int restore(Manager *m, void *state)
 {
-	return drain_records_restore(m, ((Members *)state)->records_fd);
+	return drain_records_restore(m, ((Participants *)state)->records_fd);
 }
 
 static void stop(Manager *m, void *state)
 {
-	Members *members = state;
+	Participants *participants = state;
 
-	map_clear(&members->by_token);
-	closep(&members->records_fd);
+	map_clear(&participants->by_token);
+	closep(&participants->records_fd);
 }
 
 const Feature feature_participants = {
 	.name = "participants",
-	.state_size = sizeof(Members),
+	.state_size = sizeof(Participants),
 	.start = start,
 	.restore = restore,
 	.stop = stop,
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 	.methods =
 		(const Method[]){
 			{ "io.memgov.Join", method_join },

@@ -7,7 +7,7 @@
 #include "daemon/record.h"
 #include "daemon/server.h"
 #include "daemon/tree.h"
-#include "daemon/workloads/ticket.h"
+#include "daemon/workloads/permit.h"
 
 /* A waiter hears a changed reason again once it has waited twice as long, or this much longer. */
 #define EXPLAIN_INTERVAL_MAX_USEC (30 * USEC_PER_SEC)
@@ -34,77 +34,88 @@ static int refuse(Connection *connection, int error, const char *pool, uint64_t 
 
 static void on_cancel(Connection *connection, void *userdata)
 {
-	ticket_end_request(userdata, NULL);
+	permit_end_job(userdata, NULL);
 }
 
-static int submit(Connection *connection, Permits *permits, RequestSpec *spec, bool may_wait)
+static int submit(Connection *connection, Permits *permits, JobSpec *spec, bool may_wait)
 {
 	const Group *group = connection->cgroup->node->group;
-	Ticket *ticket;
-	int r = connection->ticket ? 0 : ticket_new(permits, connection, &connection->ticket);
+	Permit *permit;
+	int r = connection->permit ? 0 : permit_new(permits, connection, &connection->permit);
 
 	if (r < 0)
 		return r;
 	if (group->n_granted + group->n_waiting >= server_group_cap(permits->manager))
 		return -EDQUOT;
-	ticket = connection->ticket;
+	permit = connection->permit;
 	spec->id = ++permits->last_id;
 	spec->node = connection->cgroup->node;
-	spec->userdata = ticket;
-	r = governor_request(permits->manager->governor, spec, clock_now(), &ticket->request);
+	spec->userdata = permit;
+	r = governor_add_job(permits->manager->governor, spec, clock_now(), &permit->job);
 	if (r < 0)
 		return r == -EMFILE ? -EDQUOT : r;
-	ticket->may_wait = may_wait;
-	ticket->refusal = 0;
-	ticket->reason_hash = 0;
-	list_append(&permits->undecided, &ticket->in_news);
-	connection_defer(connection, on_cancel, ticket);
+	permit->may_wait = may_wait;
+	permit->refusal = 0;
+	permit->reason_hash = 0;
+	list_append(&permits->undecided, &permit->in_news);
+	connection_defer(connection, on_cancel, permit);
 	return 0;
 }
 
 static int method_acquire(Connection *connection, void *state, json_t *parameters)
 {
 	char pool[LABEL_MAX + 1] = "parser", lane[LABEL_MAX + 1] = "", name[LABEL_MAX + 1] = "";
-	RequestSpec spec = { .pool = pool, .lane = lane, .name = name, .bytes = UINT64_MAX };
+	JobSpec spec = { .pool = pool, .lane = lane, .name = name, .bytes = UINT64_MAX };
 	bool learn = false, may_wait = true;
 	Permits *permits = state;
-	const Ticket *lender;
-	const char *outer = "";
+	const Permit *lender;
+	char digest[LABEL_MAX + 1] = "", former_name[LABEL_MAX + 1] = "";
+	const char *outer = "", *kind = "permit";
 	int r;
 
-	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(LABEL, "pool", pool),
-			      OPTIONAL(LABEL, "lane", lane), OPTIONAL(LABEL, "name", name),
-			      OPTIONAL(NUMBER, "bytes", &spec.bytes),
-			      OPTIONAL(BOOL, "learn", &learn),
-			      OPTIONAL(BOOL, "catch_up", &spec.catch_up),
-			      OPTIONAL(STRING, "outer", &outer), OPTIONAL(BOOL, "wait", &may_wait)))
+	if (!CONNECTION_PARSE(
+		    connection, parameters, OPTIONAL(LABEL, "pool", pool),
+		    OPTIONAL(LABEL, "lane", lane), OPTIONAL(LABEL, "name", name),
+		    OPTIONAL(NUMBER, "bytes", &spec.bytes), OPTIONAL(BOOL, "learn", &learn),
+		    OPTIONAL(BOOL, "catch_up", &spec.catch_up), OPTIONAL(STRING, "outer", &outer),
+		    OPTIONAL(BOOL, "wait", &may_wait), OPTIONAL(LABEL, "digest", digest),
+		    OPTIONAL(LABEL, "former_name", former_name), OPTIONAL(STRING, "kind", &kind),
+		    OPTIONAL(BOOL, "pausable", &spec.pausable),
+		    OPTIONAL(BOOL, "repeatable", &spec.repeatable),
+		    OPTIONAL(NUMBER, "place", &spec.place)))
 		return 0;
-	if (connection->ticket && connection->ticket->request)
+	while (spec.kind < JOB_CGROUP && !streq(kind, job_kind_name(spec.kind)))
+		spec.kind++;
+	if (spec.kind == JOB_CGROUP)
+		return connection_invalid_parameter(connection, "kind");
+	spec.digest = digest;
+	spec.former_name = former_name;
+	if (connection->permit && connection->permit->job)
 		return connection_error(connection, "AlreadyHolding", json_object());
 	spec.sizing = learn                      ? SIZING_LEARNED
 		      : spec.bytes == UINT64_MAX ? SIZING_POOL
 						 : SIZING_STATED;
 	if (spec.bytes == UINT64_MAX)
 		spec.bytes = 0;
-	lender = map_get_string(&permits->by_permit, outer);
-	spec.outer = lender ? lender->request : NULL;
+	lender = map_get_string(&permits->by_token, outer);
+	spec.outer = lender ? lender->job : NULL;
 	r = submit(connection, permits, &spec, may_wait);
 	return r < 0 ? refuse(connection, r, pool, spec.bytes) : 0;
 }
 
 static int method_report_use(Connection *connection, void *state, json_t *parameters)
 {
-	const char *permit = "";
-	const Ticket *ticket;
-	uint64_t bytes = 0;
+	const char *text = "";
+	const Permit *permit;
+	uint64_t bytes = 0, pid = 0;
 
-	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "permit", &permit),
-			      REQUIRED(NUMBER, "bytes", &bytes)))
+	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "permit", &text),
+			      REQUIRED(NUMBER, "bytes", &bytes), OPTIONAL(NUMBER, "pid", &pid)))
 		return 0;
-	ticket = map_get_string(&((Permits *)state)->by_permit, permit);
-	if (!ticket)
+	permit = map_get_string(&((Permits *)state)->by_token, text);
+	if (!permit)
 		return connection_error(connection, "UnknownPermit", json_object());
-	governor_report_use(connection->manager->governor, ticket->request, bytes, clock_now());
+	governor_report_use(connection->manager->governor, permit->job, bytes, clock_now());
 	return connection_reply(connection, json_object());
 }
 
@@ -112,86 +123,103 @@ static int method_release(Connection *connection, void *state, json_t *parameter
 {
 	Outcome outcome = { .peak_bytes = UINT64_MAX };
 	char lane[LABEL_MAX + 1] = "(none)";
-	const char *permit = "";
-	Ticket *ticket;
+	const char *result = NULL;
+	bool oom_killed = false;
+	const char *text = "";
+	Permit *permit;
 
-	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "permit", &permit),
+	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "permit", &text),
 			      OPTIONAL(LABEL, "lane", lane),
 			      OPTIONAL(NUMBER, "peak_bytes", &outcome.peak_bytes),
-			      OPTIONAL(BOOL, "oom_killed", &outcome.oom_killed)))
+			      OPTIONAL(BOOL, "oom_killed", &oom_killed),
+			      OPTIONAL(STRING, "result", &result)))
 		return 0;
-	ticket = map_get_string(&((Permits *)state)->by_permit, permit);
-	if (!ticket) {
+	if (result && result_from_name(result) < 0)
+		return connection_invalid_parameter(connection, "result");
+	/* A caller that gives no result gives a peak only for a job that succeeded or ran out. */
+	if (result)
+		outcome.result = result_from_name(result);
+	else if (outcome.peak_bytes != UINT64_MAX)
+		outcome.result = oom_killed ? RESULT_OOM_KILLED : RESULT_SUCCESS;
+	if (outcome.peak_bytes == UINT64_MAX)
+		outcome.peak_bytes = 0;
+	permit = map_get_string(&((Permits *)state)->by_token, text);
+	if (!permit) {
 		log_limited(0, "%s released a permit that it does not hold, in the lane %s",
 			    connection->cgroup->node->group->node->path, lane);
 		return connection_error(connection, "UnknownPermit", json_object());
 	}
-	ticket_end_request(ticket, outcome.peak_bytes == UINT64_MAX ? NULL : &outcome);
-	if (!ticket->connection)
-		ticket_destroy(ticket);
+	permit_end_job(permit, outcome.result == RESULT_UNKNOWN ? NULL : &outcome);
+	if (!permit->connection)
+		permit_destroy(permit);
 	return connection_reply(connection, json_object());
 }
 
-static void tell_grant(Ticket *ticket)
+static void tell_grant(Permit *permit)
 {
-	const Request *request = ticket->request;
-	int r = ticket_issue(ticket);
+	const Job *job = permit->job;
+	int r = permit_issue(permit);
 
 	if (r < 0) {
-		log_limited(r, "Cannot record a permit for %s", request->node->path);
-		connection_fail(ticket->connection, r);
-		ticket_end_request(ticket, NULL);
+		log_limited(r, "Cannot record a permit for %s", job->node->path);
+		connection_fail(permit->connection, r);
+		permit_end_job(permit, NULL);
 		return;
 	}
-	connection_reply(ticket->connection,
-			 json_pack("{s:s s:s+ s:I s:b}", "permit", ticket->permit.text, "fifo",
-				   FIFOS_DIR "/", ticket->file.text, "reserved_bytes",
-				   json_count(request->bytes), "borrowed", request->borrowed));
+	connection_reply(
+		permit->connection,
+		json_pack("{s:s s:s+ s:I s:b s:I s:o*}", "permit", permit->token.text, "fifo",
+			  FIFOS_DIR "/", permit->file.text, "reserved_bytes",
+			  json_count(job->bytes), "borrowed", job->borrowed, "place",
+			  json_count(job->arrived_at), "pool_max",
+			  job->pool->max == COUNT_UNLIMITED ? NULL : json_integer(job->pool->max)));
 }
 
-static void tell_reason(Ticket *ticket, usec_t now)
+static void tell_reason(Permit *permit, usec_t now)
 {
 	uint64_t hash = 1;
 	Explanation why;
 
-	request_explain(ticket->permits->manager->governor, ticket->request, &why);
+	job_explain(permit->permits->manager->governor, permit->job, &why);
 	for (const char *p = why.text; *p; p++)
 		hash = hash * 31 + (unsigned char)*p;
-	if (hash != ticket->reason_hash)
-		connection_notify(ticket->connection, json_pack("{s:s}", "waiting", why.text));
-	ticket->reason_hash = hash;
-	ticket->explained_at = now;
+	if (hash != permit->reason_hash)
+		connection_notify(permit->connection,
+				  json_pack("{s:s s:I}", "waiting", why.text, "place",
+					    json_count(permit->job->arrived_at)));
+	permit->reason_hash = hash;
+	permit->explained_at = now;
 }
 
-static void tell(Ticket *ticket)
+static void tell(Permit *permit)
 {
-	const Request *request = ticket->request;
-	Connection *connection = ticket->connection;
+	const Job *job = permit->job;
+	Connection *connection = permit->connection;
 	Explanation why;
 
-	if (request->granted) {
-		tell_grant(ticket);
-	} else if (ticket->refusal < 0) {
-		refuse(connection, ticket->refusal, request->pool->name, request->asked_bytes);
-		ticket_end_request(ticket, NULL);
-	} else if (!ticket->may_wait) {
-		request_explain(connection->manager->governor, request, &why);
+	if (job->granted) {
+		tell_grant(permit);
+	} else if (permit->refusal < 0) {
+		refuse(connection, permit->refusal, job->pool->name, job->asked_bytes);
+		permit_end_job(permit, NULL);
+	} else if (!permit->may_wait) {
+		job_explain(connection->manager->governor, job, &why);
 		connection_refuse(connection, "WouldWait", "%s", why.text);
-		ticket_end_request(ticket, NULL);
+		permit_end_job(permit, NULL);
 	} else if (connection->more) {
-		tell_reason(ticket, request->arrived_at);
-		list_append(&ticket->permits->waiting, &ticket->in_news);
+		tell_reason(permit, job->arrived_at);
+		list_append(&permit->permits->waiting, &permit->in_news);
 	}
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	Permits *permits = state;
 
-	for (Ticket *ticket; (ticket = LIST_FIRST_ITEM(&permits->undecided, Ticket, in_news));) {
-		list_remove(&ticket->in_news);
-		if (!ticket->connection->closing)
-			tell(ticket);
+	for (Permit *permit; (permit = LIST_FIRST_ITEM(&permits->undecided, Permit, in_news));) {
+		list_remove(&permit->in_news);
+		if (!permit->connection->closing)
+			tell(permit);
 	}
 }
 
@@ -200,41 +228,41 @@ static void tick(Manager *m, void *state)
 	Permits *permits = state;
 	usec_t now = clock_now();
 
-	LIST_FOREACH(Ticket, ticket, &permits->waiting, in_news)
-		if (now - ticket->explained_at >=
-		    min_u64(ticket->explained_at - ticket->request->arrived_at,
+	LIST_FOREACH(Permit, permit, &permits->waiting, in_news)
+		if (now - permit->explained_at >=
+		    min_u64(permit->explained_at - permit->job->arrived_at,
 			    EXPLAIN_INTERVAL_MAX_USEC))
-			tell_reason(ticket, now);
-	MAP_FOREACH(Ticket, ticket, &permits->by_permit)
-		if (!ticket->connection && !ticket->fifo_source) {
-			ticket_follow_fifo(ticket);
+			tell_reason(permit, now);
+	MAP_FOREACH(Permit, permit, &permits->by_token)
+		if (!permit->connection && !permit->fifo_source) {
+			permit_follow_fifo(permit);
 			break;
 		}
 }
 
 static void on_event(Manager *m, void *state, const Event *event)
 {
-	Ticket *ticket = event->request ? event->request->userdata : NULL;
+	Permit *permit = event->job ? event->job->userdata : NULL;
 
-	if (!ticket)
+	if (!permit || event->job->kind == JOB_CGROUP)
 		return;
 	if (event->kind == EVENT_GRANTED || event->kind == EVENT_REFUSED) {
-		ticket->refusal = event->error;
-		list_append(&((Permits *)state)->undecided, &ticket->in_news);
-	} else if (event->kind == EVENT_REQUEST_ENDED) {
-		ticket->request = NULL;
-		list_remove(&ticket->in_news);
+		permit->refusal = event->error;
+		list_append(&((Permits *)state)->undecided, &permit->in_news);
+	} else if (event->kind == EVENT_JOB_ENDED) {
+		permit->job = NULL;
+		list_remove(&permit->in_news);
 	}
 }
 
 static void disconnected(Manager *m, void *state, Connection *connection)
 {
-	Ticket *ticket = TAKE_PTR(connection->ticket);
+	Permit *permit = TAKE_PTR(connection->permit);
 
-	if (!ticket)
+	if (!permit)
 		return;
-	ticket->connection = NULL;
-	ticket_follow_fifo(ticket);
+	permit->connection = NULL;
+	permit_follow_fifo(permit);
 }
 
 static int start(Manager *m, void *state)
@@ -249,16 +277,16 @@ static int start(Manager *m, void *state)
 
 static int restore(Manager *m, void *state)
 {
-	return tickets_restore(state);
+	return permits_restore(state);
 }
 
 static void stop(Manager *m, void *state)
 {
 	Permits *permits = state;
 
-	LIST_FOREACH(Ticket, ticket, &permits->tickets, in_permits)
-		ticket_free(ticket);
-	map_clear(&permits->by_permit);
+	LIST_FOREACH(Permit, permit, &permits->all, in_permits)
+		permit_free(permit);
+	map_clear(&permits->by_token);
 	closep(&permits->fifos_fd);
 	closep(&permits->records_fd);
 }
@@ -270,7 +298,7 @@ const Feature feature_permits = {
 	.restore = restore,
 	.stop = stop,
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 	.tick = tick,
 	.disconnected = disconnected,
 	.methods =

@@ -102,7 +102,7 @@ static int load_line(Manager *m, const char *text)
 {
 	_cleanup_json_ json_t *line = NULL;
 	json_int_t version, peak, runs;
-	LearnedSize size;
+	LearnedSize size = { 0 };
 
 	if (message_parse(text, strlen(text), &line) < 0)
 		return -EBADMSG;

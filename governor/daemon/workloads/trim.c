@@ -86,7 +86,7 @@ static void ask(Manager *m, const Trims *trims, Cgroup *cgroup)
 		cgroup_each_process(cgroup->fd, signal_process, &(Signalling){ cgroup, 0 });
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	Trims *trims = state;
 	unsigned count = 0;
@@ -96,7 +96,7 @@ static void settle(Manager *m, void *state)
 		Cgroup *owner = cgroup_of(group->node);
 
 		if (++count > CGROUPS_PER_ROUND) {
-			manager_unsettle(m);
+			manager_decide_later(m);
 			break;
 		}
 		list_remove(&cgroup->in_trim);
@@ -150,5 +150,5 @@ const Feature feature_trim = {
 	.start = start,
 	.stop = stop,
 	.event = on_event,
-	.settle = settle,
+	.act = act,
 };

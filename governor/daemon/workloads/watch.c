@@ -65,10 +65,10 @@ static void on_event(Manager *m, void *state, const Event *event)
 static void trim(Manager *m, void *state, Cgroup *cgroup)
 {
 	note_news(state, cgroup, true);
-	manager_unsettle(m);
+	manager_decide_later(m);
 }
 
-static void settle(Manager *m, void *state)
+static void act(Manager *m, void *state)
 {
 	LIST_FOREACH(Connection, connection, (List *)state, in_news) {
 		list_remove(&connection->in_news);
@@ -87,7 +87,7 @@ const Feature feature_watch = {
 	.state_size = sizeof(List),
 	.event = on_event,
 	.trim = trim,
-	.settle = settle,
+	.act = act,
 	.disconnected = disconnected,
 	.methods =
 		(const Method[]){
