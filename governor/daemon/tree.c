@@ -16,6 +16,7 @@
 #include "daemon/log.h"
 #include "daemon/sampler.h"
 #include "host/cgroup.h"
+#include "host/freezer.h"
 
 #define WATCH_MASK (IN_CREATE | IN_DELETE | IN_MODIFY | IN_ONLYDIR)
 #define RESCANS_PER_TICK 64
@@ -172,6 +173,8 @@ static Cgroup *reconcile(Tree *tree, Cgroup *parent, const char *name)
 	struct stat st;
 	int r = 0;
 
+	if (freezer_has_name(name))
+		return NULL;
 	if ((size_t)snprintf(path, sizeof(path), "%s/%s", parent->depth > 0 ? parent->path : "",
 			     name) >= sizeof(path)) {
 		note_failure(tree, parent, name, -ENAMETOOLONG);

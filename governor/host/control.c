@@ -52,6 +52,11 @@ int cgroup_kill(int dir_fd)
 	return write_value(dir_fd, "cgroup.kill", 1);
 }
 
+int cgroup_take_process(int dir_fd, pid_t pid)
+{
+	return write_value(dir_fd, "cgroup.procs", (uint64_t)pid);
+}
+
 int cgroup_reclaim(int dir_fd, uint64_t target_bytes, const atomic_bool *stop,
 		   _Atomic uint64_t *current_bytes)
 {

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 typedef enum Knob {
 	KNOB_FREEZE, /* cgroup.freeze: 0 or 1 */
@@ -15,6 +16,7 @@ int knob_write(int dir_fd, Knob knob, uint64_t value);
 
 int cgroup_read_current(int dir_fd, uint64_t *ret_bytes);
 int cgroup_kill(int dir_fd);
+int cgroup_take_process(int dir_fd, pid_t pid);
 
 /*
  * Blocks until memory.current is at most target_bytes. -ENODATA if nothing more can be reclaimed.

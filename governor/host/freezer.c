@@ -1,0 +1,250 @@
+/* Each operation visits the cgroups at and below the freezer's, but for freezers themselves. */
+#include "host/freezer.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "host/cgroup.h"
+#include "host/control.h"
+#include "host/family.h"
+
+#define PREFIX "memgov-paused-"
+#define DEPTH_MAX 32
+/* A process that forks while the others are moved leaves its child to the next pass. */
+#define PASSES_MAX 16
+
+typedef struct Walk Walk;
+struct Walk {
+	int (*visit)(Walk *walk); /* of the cgroup at dir_fd */
+	char name[sizeof(PREFIX) + 20];
+	int dir_fd, child_fd;
+	unsigned depth;
+	int count;
+	Family *chosen; /* NULL: every process */
+	ProcessVisitor visit_process;
+	void *userdata;
+};
+
+bool freezer_has_name(const char *name)
+{
+	const char *digits = startswith(name, PREFIX);
+
+	return digits && *digits && !digits[strspn(digits, "0123456789")];
+}
+
+static int walk_from(Walk *walk, int dir_fd);
+
+static int walk_child(const char *name, uint64_t id, void *userdata)
+{
+	_cleanup_close_ int fd = -1;
+	Walk *walk = userdata;
+
+	if (freezer_has_name(name))
+		return 0;
+	fd = cgroup_open_at(walk->dir_fd, name, &id);
+	if (fd < 0)
+		return cgroup_is_gone(fd) ? 0 : fd;
+	return walk_from(walk, fd);
+}
+
+static int walk_from(Walk *walk, int dir_fd)
+{
+	int r, above_fd = walk->dir_fd;
+
+	walk->dir_fd = dir_fd;
+	walk->child_fd = -1;
+	r = walk->visit(walk);
+	closep(&walk->child_fd);
+	if (r >= 0 && walk->depth < DEPTH_MAX) {
+		walk->depth++;
+		r = cgroup_each_child(dir_fd, walk_child, walk);
+		walk->depth--;
+	}
+	walk->dir_fd = above_fd;
+	return cgroup_is_gone(r) ? 0 : r;
+}
+
+static int walk_freezer(Freezer freezer, Walk walk)
+{
+	int r;
+
+	snprintf(walk.name, sizeof(walk.name), PREFIX "%ju", (uintmax_t)freezer.number);
+	r = walk_from(&walk, freezer.dir_fd);
+	return r < 0 ? r : walk.count;
+}
+
+/* Returns whether there is one. */
+static int open_child(Walk *walk)
+{
+	walk->child_fd = openat(walk->dir_fd, walk->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (walk->child_fd >= 0)
+		return 1;
+	return errno == ENOENT ? 0 : negative_errno();
+}
+
+static int make_child(Walk *walk)
+{
+	int r;
+
+	if (mkdirat(walk->dir_fd, walk->name, 0755) < 0 && errno != EEXIST)
+		return negative_errno();
+	r = open_child(walk);
+	return r <= 0 ? r : knob_write(walk->child_fd, KNOB_FREEZE, 1);
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+	return ((const Process *)a)->pid - ((const Process *)b)->pid;
+}
+
+/*
+ * Whether a manager outside the cgroup is starting it. After vfork() that manager sleeps until its
+ * child calls exec(), and till then the child has its name.
+ */
+static bool is_being_started(pid_t pid)
+{
+	char name[32], parent_name[32], cgroup[4096], parent_cgroup[4096];
+	Process process;
+
+	return process_read(pid, &process) && process.forked &&
+	       proc_read(pid, "comm", name, sizeof(name)) &&
+	       proc_read(process.parent, "comm", parent_name, sizeof(parent_name)) &&
+	       streq(name, parent_name) && cgroup_path_of_pid(pid, cgroup, sizeof(cgroup)) >= 0 &&
+	       cgroup_path_of_pid(process.parent, parent_cgroup, sizeof(parent_cgroup)) >= 0 &&
+	       !startswith(parent_cgroup, cgroup);
+}
+
+static bool is_chosen(const Walk *walk, pid_t pid)
+{
+	if (!walk->chosen)
+		return !is_being_started(pid);
+	return bsearch(&(Process){ .pid = pid }, walk->chosen->processes, walk->chosen->count,
+		       sizeof(Process), compare_pids);
+}
+
+static int move_in(pid_t pid, void *userdata)
+{
+	Walk *walk = userdata;
+	int r = 0;
+
+	if (!is_chosen(walk, pid))
+		return 0;
+	if (walk->child_fd < 0)
+		r = make_child(walk);
+	if (r >= 0)
+		r = cgroup_take_process(walk->child_fd, pid);
+	walk->count += r >= 0;
+	return r == -ESRCH ? 0 : r;
+}
+
+static int fill_one(Walk *walk)
+{
+	return cgroup_each_process(walk->dir_fd, move_in, walk);
+}
+
+int freezer_fill(Freezer freezer, pid_t top)
+{
+	_cleanup_(family_done) Family family = { 0 };
+	int total = 0, r = 1;
+
+	for (unsigned pass = 0; r > 0 && pass < PASSES_MAX; pass++) {
+		if (top > 0) {
+			family_read(&family, top, NULL, NULL);
+			if (family.count == 0)
+				break;
+			qsort(family.processes, family.count, sizeof(Process), compare_pids);
+		}
+		r = walk_freezer(freezer,
+				 (Walk){ .visit = fill_one, .chosen = top > 0 ? &family : NULL });
+		total += r;
+	}
+	return r < 0 ? r : total;
+}
+
+static int move_out(pid_t pid, void *userdata)
+{
+	int r = cgroup_take_process(((Walk *)userdata)->dir_fd, pid);
+
+	return r == -ESRCH ? 0 : r;
+}
+
+/* Thawing comes first: it is instant, and cannot fail for any one process. */
+static int thaw_one(Walk *walk)
+{
+	int r = open_child(walk);
+
+	walk->count |= r > 0;
+	return r <= 0 ? r : knob_write(walk->child_fd, KNOB_FREEZE, 0);
+}
+
+static int remove_one(Walk *walk)
+{
+	int r = open_child(walk);
+
+	for (unsigned pass = 0; r > 0 && pass < PASSES_MAX; pass++) {
+		int moved = cgroup_each_process(walk->child_fd, move_out, walk);
+
+		if (moved < 0)
+			return moved;
+		if (unlinkat(walk->dir_fd, walk->name, AT_REMOVEDIR) == 0)
+			return 0;
+		if (errno != EBUSY)
+			return negative_errno();
+	}
+	/* A process that is exiting cannot be moved, and keeps the child until it has gone. */
+	return r > 0 ? -EBUSY : r;
+}
+
+int freezer_empty(Freezer freezer)
+{
+	int r = walk_freezer(freezer, (Walk){ .visit = thaw_one });
+
+	if (r > 0) {
+		int removed = walk_freezer(freezer, (Walk){ .visit = remove_one });
+
+		if (removed < 0)
+			return removed;
+	}
+	return r;
+}
+
+static int kill_one(Walk *walk)
+{
+	int r = open_child(walk);
+
+	return r <= 0 ? r : cgroup_kill(walk->child_fd);
+}
+
+int freezer_kill(Freezer freezer)
+{
+	return walk_freezer(freezer, (Walk){ .visit = kill_one });
+}
+
+static int visit_inside(Walk *walk)
+{
+	int r = open_child(walk);
+
+	return r <= 0 ? r
+		      : cgroup_each_process(walk->child_fd, walk->visit_process, walk->userdata);
+}
+
+int freezer_each_inside(Freezer freezer, ProcessVisitor visit, void *userdata)
+{
+	return walk_freezer(
+		freezer,
+		(Walk){ .visit = visit_inside, .visit_process = visit, .userdata = userdata });
+}
+
+static int visit_outside(Walk *walk)
+{
+	return cgroup_each_process(walk->dir_fd, walk->visit_process, walk->userdata);
+}
+
+int freezer_each_outside(int dir_fd, ProcessVisitor visit, void *userdata)
+{
+	return walk_freezer(
+		(Freezer){ dir_fd, 0 },
+		(Walk){ .visit = visit_outside, .visit_process = visit, .userdata = userdata });
+}
