@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/timerfd.h>
 
 #include "base/clock.h"
@@ -16,6 +17,7 @@
 #define REPLY_MAX (256 * KIB)
 #define BACKOFF_MIN_USEC (10 * USEC_PER_MSEC)
 #define BACKOFF_MAX_USEC (500 * USEC_PER_MSEC)
+#define PROBE_INTERVAL_MAX_USEC (10 * USEC_PER_SEC)
 
 static const struct {
 	const char *name;
@@ -31,6 +33,11 @@ static const struct {
 	{ "io.memgov.LimitExceeded", EDQUOT },
 	{ "io.memgov.Failed", ENOTCONN },
 	{ "org.varlink.service.InvalidParameter", EINVAL },
+};
+
+/* What the daemon of release 0.1 refuses. A call means the same without them, only less. */
+static const char *const later_parameters[] = {
+	"digest", "former_name", "kind", "pausable", "repeatable", "place", "previous", "result",
 };
 
 usec_t deadline_after(uint64_t timeout_usec)
@@ -57,6 +64,7 @@ void channel_init(Channel *channel, memgov *client)
 		.epoll_fd = -1,
 		.timer_fd = -1,
 		.watched_fd = -1,
+		.probe_fd = -1,
 	};
 	stream_init(&channel->stream, -1, REPLY_MAX);
 }
@@ -86,6 +94,7 @@ void channel_disconnect(Channel *channel)
 {
 	unwatch(channel);
 	stream_close(&channel->stream);
+	closep(&channel->probe_fd);
 	channel->losses++;
 	channel->sent = channel->answered = false;
 }
@@ -97,7 +106,7 @@ void channel_end(Channel *channel)
 	unwatch(channel);
 	if (stream->fd >= 0 && !channel->call && stream_backlog(stream) == 0 &&
 	    !stream_has_input(stream) && channel->pid == getpid())
-		client_put_idle(channel->client, TAKE_FD(stream->fd));
+		idle_put(&channel->client->idle, TAKE_FD(stream->fd));
 	channel_disconnect(channel);
 	json_decref(TAKE_PTR(channel->call));
 	channel->backoff_usec = 0;
@@ -161,7 +170,7 @@ static int send_message(Channel *channel, const json_t *message)
 	for (;;) {
 		if (stream->fd < 0) {
 			channel->pid = getpid();
-			stream_init(stream, client_take_idle(channel->client), REPLY_MAX);
+			stream_init(stream, idle_take(&channel->client->idle), REPLY_MAX);
 		}
 		if (stream->fd < 0)
 			break;
@@ -190,6 +199,20 @@ int channel_post(Channel *channel, const json_t *message)
 	if (stream_backlog(&channel->stream) > 0)
 		return -EAGAIN;
 	return send_message(channel, message);
+}
+
+/* Returns whether there was anything to leave out. */
+static bool rephrase_for_first_release(json_t *call)
+{
+	json_t *parameters = json_object_get(call, "parameters");
+	json_t *former_name = json_object_get(parameters, "former_name");
+	bool changed = false;
+
+	if (former_name)
+		json_object_set(parameters, "name", former_name);
+	FOREACH_ARRAY(name, later_parameters, ELEMENTSOF(later_parameters))
+		changed |= json_object_del(parameters, *name) == 0;
+	return changed;
 }
 
 static int error_from_reply(Channel *channel, const char *name, const json_t *parameters)
@@ -242,10 +265,53 @@ static usec_t give_up_at(const Channel *channel)
 		       channel->sent ? max_u64(timeout, ANSWER_TIMEOUT_MIN_USEC) : timeout);
 }
 
+static usec_t next_probe_at(const Channel *channel)
+{
+	return clock_now() + clamp_u64(channel->client->connect_timeout_usec / 3, USEC_PER_SEC,
+				       PROBE_INTERVAL_MAX_USEC);
+}
+
+/*
+ * A daemon that hangs keeps its connections open, and looks like one with nothing to say. So a
+ * second connection is made and half closed. A daemon that works closes it too, at once.
+ */
+static void probe(Channel *channel, usec_t now)
+{
+	Stream stream;
+	char byte;
+
+	channel->probe_at = next_probe_at(channel);
+	if (channel->probe_fd >= 0) {
+		if (recv(channel->probe_fd, &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)
+			return;
+		closep(&channel->probe_fd);
+		channel->silent_since = USEC_INFINITY;
+	}
+	switch (stream_connect(&stream, channel->client->runtime_dir, PUBLIC_SOCKET, REPLY_MAX)) {
+	case 0:
+		shutdown(stream.fd, SHUT_WR);
+		channel->probe_fd = stream.fd;
+		channel->silent_since = now;
+		break;
+	case -EAGAIN: /* It has not accepted connections for a while. */
+		channel->silent_since = min_u64(channel->silent_since, now);
+		break;
+	default: /* That says nothing of the daemon on the first connection. */
+		channel->silent_since = USEC_INFINITY;
+	}
+}
+
+static bool is_probing(const Channel *channel)
+{
+	return channel->probes && channel->answered;
+}
+
 static int check_patience(Channel *channel)
 {
 	usec_t now = clock_now();
 
+	if (is_probing(channel) && now >= min_u64(channel->probe_at, give_up_at(channel)))
+		probe(channel, now);
 	if (now < give_up_at(channel))
 		return 0;
 	if (channel->sent)
@@ -266,6 +332,10 @@ int channel_step(Channel *channel, json_t **ret)
 		r = send_message(channel, channel->call);
 		channel->sent = r == 0;
 	}
+	if (r == -EINVAL && rephrase_for_first_release(channel->call)) {
+		channel_set_reason(channel, NULL);
+		r = send_message(channel, channel->call);
+	}
 	if (r == -ENOTCONN || r == -EAGAIN) {
 		schedule_retry(channel);
 		r = 0;
@@ -274,10 +344,13 @@ int channel_step(Channel *channel, json_t **ret)
 		return check_patience(channel);
 
 	if (continues) {
+		closep(&channel->probe_fd);
 		channel->answered = true;
 		channel->silent_since = USEC_INFINITY;
+		channel->probe_at = next_probe_at(channel);
 		return 1;
 	}
+	closep(&channel->probe_fd);
 	/* After any other failure, there is no telling what is still on the connection. */
 	if (r < 0 && r != -ETIMEDOUT && r != -EBUSY && r != -ESTALE)
 		channel_disconnect(channel);
@@ -285,7 +358,7 @@ int channel_step(Channel *channel, json_t **ret)
 	return r;
 }
 
-static usec_t wake_at(const Channel *channel)
+usec_t channel_wake_at(const Channel *channel)
 {
 	usec_t at = channel->alarm_at;
 
@@ -294,6 +367,8 @@ static usec_t wake_at(const Channel *channel)
 	if (!channel->call)
 		return at;
 	at = min_u64(at, give_up_at(channel));
+	if (is_probing(channel))
+		at = min_u64(at, channel->probe_at);
 	return channel->sent ? at : min_u64(at, channel->retry_at);
 }
 
@@ -303,7 +378,7 @@ int channel_sleep(Channel *channel, usec_t deadline, memgov_cancel *cancel)
 		{ .fd = channel->stream.fd, .events = POLLIN },
 		{ .fd = cancel_get_fd(cancel), .events = POLLIN },
 	};
-	usec_t now = clock_now(), until = min_u64(deadline, wake_at(channel));
+	usec_t now = clock_now(), until = min_u64(deadline, channel_wake_at(channel));
 	struct timespec timeout = timespec_from_usec(min_u64(sub_sat(until, now), INT32_MAX));
 
 	if (now >= deadline)
@@ -338,7 +413,7 @@ void channel_update_fd(Channel *channel)
 
 	if (channel->epoll_fd < 0)
 		return;
-	at = wake_at(channel);
+	at = channel_wake_at(channel);
 	if (!channel->call) {
 		unwatch(channel);
 	} else if (channel->sent && channel->watched_fd < 0) {

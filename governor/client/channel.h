@@ -24,6 +24,10 @@ typedef struct Channel {
 	usec_t retry_at, backoff_usec;
 	usec_t alarm_at; /* the owner's own reason to wake up */
 
+	bool probes;  /* an answered call fails too, if the daemon then hangs */
+	int probe_fd; /* a connection that the daemon has yet to close, or -1 */
+	usec_t probe_at;
+
 	int epoll_fd, timer_fd, watched_fd; /* -1 until channel_get_fd() */
 	char reason[1024];                  /* the daemon's or the channel's latest explanation */
 } Channel;
@@ -61,6 +65,8 @@ int channel_post(Channel *channel, const json_t *message);
 /* Like channel_step(), for the reply to a posted message. -ENOTCONN if it will never come. */
 int channel_receive(Channel *channel, json_t **ret);
 
+/* When a step is due, even if nothing has come. */
+usec_t channel_wake_at(const Channel *channel);
 int channel_get_fd(Channel *channel);
 /* Makes that descriptor reflect the channel. Call it before returning to the library's user. */
 void channel_update_fd(Channel *channel);

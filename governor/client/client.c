@@ -1,4 +1,4 @@
-/* The shared handle: its memory, and the idle connections that make a call cheap. */
+/* The shared handle: its memory, and the slot that is mapped beside it. */
 #include "client/client.h"
 
 #include <fcntl.h>
@@ -37,7 +37,7 @@ int memgov_new(const char *runtime_dir, memgov **ret)
 	client = (memgov *)(pages + page_size()) - 1;
 	*client = (memgov){
 		.connect_timeout_usec = CONNECT_TIMEOUT_USEC,
-		.idle_lock = PTHREAD_MUTEX_INITIALIZER,
+		.idle.lock = PTHREAD_MUTEX_INITIALIZER,
 		.slot_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	snprintf(client->runtime_dir, sizeof(client->runtime_dir), "%s", runtime_dir);
@@ -48,19 +48,12 @@ int memgov_new(const char *runtime_dir, memgov **ret)
 	return 0;
 }
 
-static void close_idle(memgov *client)
-{
-	while (client->idle_count > 0)
-		close(client->idle_fds[--client->idle_count]);
-}
-
 void memgov_free(memgov *client)
 {
 	if (!client)
 		return;
 	channel_done(&client->slot_channel);
-	close_idle(client);
-	pthread_mutex_destroy(&client->idle_lock);
+	idle_done(&client->idle);
 	pthread_mutex_destroy(&client->slot_lock);
 	munmap((char *)client_slot(client) - page_size(), 2 * page_size());
 }
@@ -93,35 +86,18 @@ int client_map_slot(memgov *client, int fd)
 	return r;
 }
 
-static void lock_idle(memgov *client)
+void client_unmap_slot(memgov *client)
 {
-	pid_t pid = getpid();
+	Slot *slot =
+		mmap(NULL, page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	pthread_mutex_lock(&client->idle_lock);
-	if (client->idle_pid != pid)
-		close_idle(client);
-	client->idle_pid = pid;
-}
-
-int client_take_idle(memgov *client)
-{
-	int fd = -1;
-
-	/* Newest first: a request then follows its thread's last release on the same connection. */
-	lock_idle(client);
-	if (client->idle_count > 0)
-		fd = client->idle_fds[--client->idle_count];
-	pthread_mutex_unlock(&client->idle_lock);
-	return fd;
-}
-
-void client_put_idle(memgov *client, int fd)
-{
-	lock_idle(client);
-	if (client->idle_count < IDLE_CONNECTIONS_MAX)
-		client->idle_fds[client->idle_count++] = TAKE_FD(fd);
-	pthread_mutex_unlock(&client->idle_lock);
-	closep(&fd);
+	if (slot == MAP_FAILED)
+		return;
+	atomic_init(&slot->gate, SLOT_RETIRED);
+	atomic_init(&slot->trims, atomic_load(&client_slot(client)->trims));
+	if (mremap(slot, page_size(), page_size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+		   client_slot(client)) == MAP_FAILED)
+		munmap(slot, page_size());
 }
 
 int client_open_public(const memgov *client, const char *name, int flags)

@@ -4,9 +4,8 @@
 #include <pthread.h>
 
 #include "client/channel.h"
+#include "client/idle.h"
 #include "wire/slot.h"
-
-#define IDLE_CONNECTIONS_MAX 16
 
 /*
  * It lies at the very end of a page, and the slot is mapped on the next. So the gate is one load
@@ -16,15 +15,14 @@ struct memgov {
 	char runtime_dir[108];
 	_Atomic usec_t connect_timeout_usec;
 
-	pthread_mutex_t idle_lock;
-	pid_t idle_pid; /* a forked child must not talk on its parent's connections */
-	int idle_fds[IDLE_CONNECTIONS_MAX];
-	size_t idle_count;
+	IdleConnections idle;
 
 	pthread_mutex_t slot_lock;
 	Channel slot_channel;
 	usec_t slot_asked_at;
 	_Atomic usec_t slot_retry_at;
+	char slot_name[64];          /* as the daemon gave it */
+	_Atomic time_t slot_seen_at; /* when its file was last looked for */
 };
 
 static inline Slot *client_slot(memgov *client)
@@ -35,10 +33,8 @@ static inline Slot *client_slot(memgov *client)
 /* Maps the slot in this file in place of the current one. */
 int client_map_slot(memgov *client, int fd);
 
-/* An idle connection, which the daemon may since have closed, or -1. */
-int client_take_idle(memgov *client);
-/* Takes over fd, a connection with no call outstanding. */
-void client_put_idle(memgov *client, int fd);
+/* Puts a retired slot in its place, which has the next check ask for a real one. */
+void client_unmap_slot(memgov *client);
 
 /* Opens a file that the daemon named relative to its socket. */
 int client_open_public(const memgov *client, const char *name, int flags);

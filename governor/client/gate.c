@@ -13,7 +13,7 @@
 
 DEFINE_CLEANUP(memgov_watch *, memgov_watch_free)
 
-/* Out of line, so that the open case needs no stack frame. */
+/* Out of line, so that the open case stays short. */
 __attribute__((noinline, cold)) static int check_slowly(memgov *client)
 {
 	return slot_read(client, FIRST_ANSWER_USEC) == GATE_READS_CLOSED;
@@ -21,7 +21,8 @@ __attribute__((noinline, cold)) static int check_slowly(memgov *client)
 
 int memgov_gate_is_closed(memgov *client)
 {
-	if (atomic_load_explicit(&client_slot(client)->gate, memory_order_relaxed) == SLOT_OPEN)
+	if (atomic_load_explicit(&client_slot(client)->gate, memory_order_relaxed) == SLOT_OPEN &&
+	    slot_is_trusted(client))
 		return 0;
 	return check_slowly(client);
 }

@@ -33,6 +33,9 @@ static int take_reply(memgov_participant *p, json_t *reply)
 	if (!id || strlen(id) != TOKEN_LENGTH)
 		return -EPROTO;
 	memcpy(p->id, id, sizeof(p->id));
+	/* So that a restarted daemon can tell this participant from a newcomer. */
+	if (parameters_set_label(json_object_get(p->join, "parameters"), "previous", id) < 0)
+		return -ENOMEM;
 	if (json_is_integer(flush)) {
 		json_decref(p->flush_asked);
 		p->flush_asked = json_incref(flush);

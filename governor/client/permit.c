@@ -4,6 +4,8 @@
  * The FIFO is open only while the permit is held. Were it kept with the idle connection, a daemon
  * that died before reading a release would find the permit alive when it came back.
  */
+#include "client/permit.h"
+
 #include <fcntl.h>
 #include <sys/socket.h>
 
@@ -16,6 +18,7 @@
 #define KNOWN_FLAGS (MEMGOV_PERMIT_CATCH_UP | MEMGOV_PERMIT_LEARN)
 /* Long enough for systemd to restart the daemon. */
 #define RELEASE_TIMEOUT_USEC (2 * USEC_PER_SEC)
+#define LAST_ANSWER_USEC (500 * USEC_PER_MSEC)
 
 typedef struct Grant {
 	int fifo_fd; /* -1 unless held */
@@ -23,12 +26,21 @@ typedef struct Grant {
 	pid_t pid;
 	uint64_t reserved_bytes, peak_bytes;
 	bool borrowed, shared, oom_killed, has_outcome;
+	bool first_release; /* its daemon knows nothing of pids and results */
+	const char *result;
+
+	bool reported; /* and not yet answered, on the connection after this many losses */
+	unsigned losses;
+	PermitNews news;
 } Grant;
 
 struct memgov_permit {
 	Channel channel;
 	json_t *parameters;
 	json_t *request; /* the Acquire call, from queueing until the permit is held */
+	json_t *place;   /* in the queue, as the daemon last told it */
+	bool keeps_place;
+	uint64_t pool_max;
 	Grant grant;
 };
 
@@ -52,6 +64,7 @@ int memgov_permit_new(memgov *client, const char *pool, memgov_permit **ret)
 	if (!permit)
 		return -ENOMEM;
 	channel_init(&permit->channel, client);
+	permit->channel.probes = true;
 	permit->grant.fifo_fd = -1;
 	permit->parameters = json_object();
 	if (!permit->parameters)
@@ -70,6 +83,7 @@ void memgov_permit_free(memgov_permit *permit)
 	memgov_permit_release(permit);
 	channel_done(&permit->channel);
 	json_decref(permit->parameters);
+	json_decref(permit->place);
 	free(permit);
 }
 
@@ -110,11 +124,41 @@ int memgov_permit_set_flags(memgov_permit *permit, unsigned flags)
 	return set_parameter(permit, "learn", json_boolean(flags & MEMGOV_PERMIT_LEARN));
 }
 
+int permit_set_job(memgov_permit *permit, const PermitJob *job)
+{
+	int r = parameters_set_label(permit->parameters, "kind", job->kind);
+
+	if (r >= 0)
+		r = parameters_set_label(permit->parameters, "digest", job->digest);
+	if (r >= 0)
+		r = parameters_set_label(permit->parameters, "former_name", job->former_name);
+	if (r >= 0)
+		r = set_parameter(permit, "pausable", json_boolean(job->pausable));
+	if (r >= 0)
+		r = set_parameter(permit, "repeatable", json_boolean(job->repeatable));
+	return r;
+}
+
+void permit_unset_bytes(memgov_permit *permit)
+{
+	json_object_del(permit->parameters, "bytes");
+}
+
+void permit_keep_place(memgov_permit *permit)
+{
+	permit->keeps_place = true;
+}
+
 static int begin_request(memgov_permit *permit, bool wait)
 {
 	_cleanup_json_ json_t *parameters = json_copy(permit->parameters);
 
 	if (!wait && json_object_set_new(parameters, "wait", json_false()) < 0)
+		return -ENOMEM;
+	if (!permit->keeps_place)
+		json_decref(TAKE_PTR(permit->place));
+	permit->keeps_place = false;
+	if (permit->place && json_object_set(parameters, "place", permit->place) < 0)
 		return -ENOMEM;
 	permit->request = call_new_flagged("Acquire", "more", TAKE_PTR(parameters));
 	return channel_begin(&permit->channel, json_incref(permit->request));
@@ -155,11 +199,23 @@ static int take_grant(memgov_permit *permit, const json_t *reply)
 		.pid = channel->pid,
 		.reserved_bytes = json_integer_value(json_object_get(reply, "reserved_bytes")),
 		.borrowed = json_is_true(json_object_get(reply, "borrowed")),
+		.first_release = !json_object_get(reply, "place"),
 	};
+	permit->pool_max = (uint64_t)json_integer_value(json_object_get(reply, "pool_max"));
 	memcpy(permit->grant.id, id, sizeof(permit->grant.id));
 	json_decref(TAKE_PTR(permit->request));
 	channel_set_reason(channel, NULL);
 	return 1;
+}
+
+/* Puts it in the call too, which the channel repeats if the daemon restarts. */
+static void note_place(memgov_permit *permit, json_t *place)
+{
+	if (!json_is_integer(place))
+		return;
+	json_decref(permit->place);
+	permit->place = json_incref(place);
+	json_object_set(json_object_get(permit->request, "parameters"), "place", place);
 }
 
 static int permit_step(memgov_permit *permit)
@@ -172,6 +228,7 @@ static int permit_step(memgov_permit *permit)
 
 		if (r <= 0)
 			return r;
+		note_place(permit, json_object_get(reply, "place"));
 		if (!channel->call)
 			return take_grant(permit, reply);
 		channel_set_reason(channel, json_string_value(json_object_get(reply, "waiting")));
@@ -240,26 +297,70 @@ int memgov_permit_poll(memgov_permit *permit, uint64_t timeout_usec, memgov_canc
 	return r;
 }
 
+int permit_ask(memgov_permit *permit, usec_t timeout_usec)
+{
+	Channel *channel = &permit->channel;
+	usec_t deadline = deadline_after(timeout_usec);
+	int r;
+
+	while ((r = memgov_permit_poll(permit, 0, NULL)) == 0 && channel->sent &&
+	       !channel->answered)
+		if (channel_sleep(channel, deadline, NULL) < 0)
+			break;
+	return r;
+}
+
+bool permit_is_asked(const memgov_permit *permit)
+{
+	return permit->request != NULL;
+}
+
+bool permit_is_queued(const memgov_permit *permit)
+{
+	return permit->request && permit->channel.answered;
+}
+
+struct pollfd permit_get_pollfd(const memgov_permit *permit, usec_t *deadline)
+{
+	if (!permit->request)
+		return (struct pollfd){ .fd = -1 };
+	*deadline = min_u64(*deadline, channel_wake_at(&permit->channel));
+	return (struct pollfd){ .fd = permit->channel.stream.fd, .events = POLLIN };
+}
+
+uint64_t permit_get_pool_max(const memgov_permit *permit)
+{
+	return permit->pool_max;
+}
+
 static json_t *release_parameters(const memgov_permit *permit)
 {
 	const Grant *grant = &permit->grant;
 	json_t *lane = json_object_get(permit->parameters, "lane");
+	const char *result = grant->first_release ? NULL : grant->result;
+	/* A daemon that is not told the result takes any peak for that of a whole run. */
+	bool misleads =
+		!result && grant->result && !streq(grant->result, "success") && !grant->oom_killed;
 
-	if (!grant->has_outcome)
-		return json_pack("{s:s,s:O*}", "permit", grant->id, "lane", lane);
-	return json_pack("{s:s,s:O*,s:I,s:b}", "permit", grant->id, "lane", lane, "peak_bytes",
-			 json_bytes(grant->peak_bytes), "oom_killed", grant->oom_killed);
+	if (!grant->has_outcome || misleads)
+		return json_pack("{s:s,s:O*,s:s*}", "permit", grant->id, "lane", lane, "result",
+				 result);
+	return json_pack("{s:s,s:O*,s:s*,s:I,s:b}", "permit", grant->id, "lane", lane, "result",
+			 result, "peak_bytes", json_bytes(grant->peak_bytes), "oom_killed",
+			 grant->oom_killed);
 }
 
 static void send_release(memgov_permit *permit)
 {
 	Channel *channel = &permit->channel;
-	_cleanup_json_ json_t *call =
-		call_new_flagged("Release", "oneway", release_parameters(permit));
+	_cleanup_json_ json_t *call = NULL;
 
+	/* The daemon stops reading a connection once it finds that a reply cannot be delivered. */
+	permit_get_news(permit, LAST_ANSWER_USEC);
+	call = call_new_flagged("Release", "oneway", release_parameters(permit));
 	if (call && channel->stream.fd >= 0 && stream_send(&channel->stream, call) >= 0) {
 		/* Its FIFO is in other hands, where it must not keep a later permit alive. */
-		if (permit->grant.shared)
+		if (permit->grant.shared || permit->grant.reported)
 			channel_disconnect(channel);
 		return;
 	}
@@ -268,9 +369,14 @@ static void send_release(memgov_permit *permit)
 	 * that open or there is something to learn. A new connection counts only while we live.
 	 */
 	channel_disconnect(channel);
-	if (permit->grant.shared || permit->grant.has_outcome)
+	if (permit->grant.shared || permit->grant.has_outcome || permit->grant.result)
 		channel_call(channel, call_new("Release", release_parameters(permit)),
 			     deadline_after(RELEASE_TIMEOUT_USEC), NULL, NULL);
+}
+
+void permit_inherit(memgov_permit *permit)
+{
+	permit->grant.pid = permit->channel.pid = getpid();
 }
 
 void memgov_permit_release(memgov_permit *permit)
@@ -321,6 +427,73 @@ int memgov_permit_report_use(memgov_permit *permit, uint64_t used_bytes)
 				json_pack("{s:s,s:I}", "permit", permit->grant.id, "bytes",
 					  json_bytes(used_bytes)));
 	return channel_post(&permit->channel, call);
+}
+
+void permit_report(memgov_permit *permit, uint64_t used_bytes, pid_t pid)
+{
+	Grant *grant = &permit->grant;
+	_cleanup_json_ json_t *call = NULL;
+
+	permit_get_news(permit, 0);
+	if (!is_held(permit) || grant->reported)
+		return;
+	call = call_new("ReportUse",
+			json_pack("{s:s,s:I,s:o*}", "permit", grant->id, "bytes",
+				  json_bytes(used_bytes), "pid",
+				  pid > 0 && !grant->first_release ? json_integer(pid) : NULL));
+	grant->reported = channel_post(&permit->channel, call) >= 0;
+	grant->losses = permit->channel.losses;
+}
+
+static void take_news(memgov_permit *permit, const json_t *reply)
+{
+	static const char *const states[] = {
+		[PERMIT_RUNNING] = "running", [PERMIT_PAUSED] = "paused",
+		[PERMIT_PARKED] = "parked",   [PERMIT_REQUEUED] = "requeued",
+		[PERMIT_KILLED] = "killed",
+	};
+	const char *state = json_string_value(json_object_get(reply, "state"));
+	PermitNews *news = &permit->grant.news;
+
+	*news = (PermitNews){ .wanted = json_is_true(json_object_get(reply, "wanted")) };
+	for (size_t i = 0; state && i < ELEMENTSOF(states); i++)
+		if (streq(states[i], state))
+			news->state = (PermitState)i;
+	channel_set_reason(&permit->channel, json_string_value(json_object_get(reply, "reason")));
+}
+
+PermitNews permit_get_news(memgov_permit *permit, usec_t timeout_usec)
+{
+	Channel *channel = &permit->channel;
+	Grant *grant = &permit->grant;
+	_cleanup_json_ json_t *reply = NULL;
+	usec_t deadline;
+	int r;
+
+	if (!is_held(permit))
+		return (PermitNews){ 0 };
+	grant->reported &= grant->losses == channel->losses;
+	if (!grant->reported)
+		return grant->news;
+	deadline = deadline_after(timeout_usec);
+	while ((r = channel_receive(channel, &reply)) == 0)
+		if (channel_sleep(channel, deadline, NULL) < 0)
+			return grant->news;
+	grant->reported = false;
+	if (r > 0)
+		take_news(permit, reply);
+	else if (r == -EINVAL)
+		grant->first_release = true;
+	else if (r != -ENOLCK)
+		channel_disconnect(channel);
+	return grant->news;
+}
+
+void permit_set_result(memgov_permit *permit, const char *result, uint64_t peak_bytes)
+{
+	permit->grant.result = result;
+	if (peak_bytes > 0)
+		memgov_permit_set_outcome(permit, peak_bytes, streq(result, "oom-killed"));
 }
 
 int memgov_permit_set_outcome(memgov_permit *permit, uint64_t peak_bytes, int oom_killed)

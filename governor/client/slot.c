@@ -31,6 +31,7 @@ static void ask_for_slot(memgov *client, usec_t timeout_usec)
 	Channel *channel = &client->slot_channel;
 	_cleanup_json_ json_t *reply = NULL;
 	_cleanup_close_ int fd = -1;
+	const char *name;
 	usec_t deadline;
 	int r = 0;
 
@@ -48,16 +49,35 @@ static void ask_for_slot(memgov *client, usec_t timeout_usec)
 	channel_end(channel);
 	if (r <= 0)
 		return;
-	fd = client_open_public(client, json_string_value(json_object_get(reply, "slot")),
-				O_RDONLY);
-	if (fd >= 0)
-		client_map_slot(client, fd);
+	name = json_string_value(json_object_get(reply, "slot"));
+	fd = client_open_public(client, name, O_RDONLY);
+	if (fd >= 0 && client_map_slot(client, fd) >= 0)
+		snprintf(client->slot_name, sizeof(client->slot_name), "%s", name);
+}
+
+static void look_for_file(memgov *client)
+{
+	_cleanup_close_ int fd = -1;
+
+	if (pthread_mutex_trylock(&client->slot_lock) != 0)
+		return;
+	client->slot_seen_at = time(NULL);
+	if (client->slot_name[0])
+		fd = client_open_public(client, client->slot_name, O_PATH);
+	if (fd == -ENOENT) {
+		client_unmap_slot(client);
+		client->slot_name[0] = '\0';
+	}
+	pthread_mutex_unlock(&client->slot_lock);
 }
 
 GateReading slot_read(memgov *client, usec_t timeout_usec)
 {
-	GateReading reading = read_mapped(client);
+	GateReading reading;
 
+	if (!slot_is_trusted(client))
+		look_for_file(client);
+	reading = read_mapped(client);
 	if (reading != GATE_READS_UNKNOWN || clock_now() < client->slot_retry_at)
 		return reading;
 

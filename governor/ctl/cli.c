@@ -106,7 +106,7 @@ int cli_print_json_line(const json_t *value)
 	return print_json(value, JSON_COMPACT);
 }
 
-static int next_option(int argc, char *argv[], const char *letters, const struct option *options)
+int cli_next_option_among(int argc, char *argv[], const char *letters, const struct option *options)
 {
 	int option = getopt_long(argc, argv, letters, options, NULL);
 	const char *last = argv[optind - 1];
@@ -126,12 +126,12 @@ static int next_option(int argc, char *argv[], const char *letters, const struct
 
 int cli_next_option(int argc, char *argv[], const struct option *options)
 {
-	return next_option(argc, argv, ":h", options);
+	return cli_next_option_among(argc, argv, ":h", options);
 }
 
 int cli_next_leading_option(int argc, char *argv[], const struct option *options)
 {
-	return next_option(argc, argv, "+:h", options);
+	return cli_next_option_among(argc, argv, "+:h", options);
 }
 
 int cli_help_or_usage(int option, const char *help)

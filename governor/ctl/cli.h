@@ -42,6 +42,9 @@ enum {
 int cli_next_option(int argc, char *argv[], const struct option *options);
 /* The same for "run CMD...": options end at the first other argument. */
 int cli_next_leading_option(int argc, char *argv[], const struct option *options);
+/* The same with other short options, which letters lists as for getopt_long(). */
+int cli_next_option_among(int argc, char *argv[], const char *letters,
+			  const struct option *options);
 
 /*
  * For a command whose only options are --help and, unless ret_json is NULL, --json, and that takes

@@ -9,7 +9,7 @@ typedef struct Command {
 	int (*run)(int argc, char *argv[]);
 } Command;
 
-extern const Command command_run, command_wait, command_jobserver;
+extern const Command command_run, command_each, command_wait, command_jobserver;
 extern const Command command_status, command_why, command_top, command_events, command_health,
 	command_metrics;
 extern const Command command_check, command_config, command_reload, command_set, command_unset,

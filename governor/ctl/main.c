@@ -10,7 +10,7 @@ static const struct {
 	const char *title;
 	const Command *commands[8];
 } topics[] = {
-	{ "Run work", { &command_run, &command_wait, &command_jobserver } },
+	{ "Run work", { &command_run, &command_each, &command_wait, &command_jobserver } },
 	{ "Look",
 	  { &command_status, &command_why, &command_top, &command_events, &command_health,
 	    &command_metrics } },

@@ -1,111 +1,164 @@
-/* Walks /proc from parent to child. */
+/* Adds up what /proc says of each process. */
 #include "host/footprint.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/kcmp.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "base/file.h"
-#include "host/cgroup.h"
+#include "base/units.h"
 #include "host/fields.h"
-#include "host/memory.h"
 
-#define PROCESSES_MAX 8192
+#define DESCRIPTORS_MAX 1024
+#define FILES_MAX 256
 
-typedef struct Family {
-	pid_t pids[PROCESSES_MAX];
-	size_t count;
-} Family;
-
-static void add_children_of_thread(Family *family, int tasks_fd, const char *thread)
+static uint64_t number_of(const char *text, const char *key)
 {
-	char name[NAME_MAX + sizeof("/children")];
-	_cleanup_(fclosep) FILE *file = NULL;
-	_cleanup_free_ char *word = NULL;
-	_cleanup_close_ int fd = -1;
-	size_t capacity = 0;
-	uint64_t pid;
+	uint64_t number;
 
-	snprintf(name, sizeof(name), "%s/children", thread);
-	fd = openat(tasks_fd, name, O_RDONLY | O_CLOEXEC);
-	file = fd < 0 ? NULL : fdopen(fd, "r");
-	if (!file)
-		return;
-	fd = -1;
-	while (family->count < PROCESSES_MAX && getdelim(&word, &capacity, ' ', file) > 0)
-		if (parse_u64(word, &pid) >= 0)
-			family->pids[family->count++] = (pid_t)pid;
-}
-
-static void add_children(Family *family, pid_t pid)
-{
-	_cleanup_(closedirp) DIR *tasks = NULL;
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
-	if (dir_open_at(AT_FDCWD, path, &tasks) >= 0)
-		for (const struct dirent *entry; (entry = readdir(tasks));)
-			if (entry->d_name[0] != '.')
-				add_children_of_thread(family, dirfd(tasks), entry->d_name);
-}
-
-static bool read_proc(pid_t pid, const char *file, char *text, size_t size)
-{
-	char path[48];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, file);
-	return file_read_text_at(AT_FDCWD, path, text, size) > 0;
+	return field_get(text, key, &number) < 0 ? 0 : number;
 }
 
 static uint64_t bytes_of(const char *text, const char *key)
 {
-	uint64_t kib;
-
-	return field_get(text, key, &kib) < 0 ? 0 : mul_div(kib, KIB, 1);
+	return mul_div(number_of(text, key), KIB, 1);
 }
 
-/* Proportional sizes walk the page tables, and a process on its own has nobody to share with. */
-static void add_process(Footprint *footprint, pid_t pid, bool alone)
+/* A process whose first thread has ended shows its memory only through another. */
+static pid_t living_thread(const Process *process)
 {
-	char text[4096];
-	uint64_t bytes;
+	_cleanup_(closedirp) DIR *tasks = NULL;
+	char path[32];
+	uint64_t thread;
 
-	if (!read_proc(pid, "status", text, sizeof(text)))
+	snprintf(path, sizeof(path), "/proc/%d/task", process->pid);
+	if (process->state == 'Z' && dir_open_at(AT_FDCWD, path, &tasks) >= 0)
+		for (const struct dirent *entry; (entry = readdir(tasks));)
+			if (parse_u64(entry->d_name, &thread) >= 0 && (pid_t)thread != process->pid)
+				return (pid_t)thread;
+	return process->pid;
+}
+
+/* As a child of vfork() is. */
+static bool is_in_parents_memory(const Process *process)
+{
+	return process->forked &&
+	       syscall(SYS_kcmp, process->pid, process->parent, KCMP_VM, 0, 0) == 0;
+}
+
+static void add_process(Footprint *footprint, const Process *process, bool forks, bool alone)
+{
+	pid_t pid = living_thread(process);
+	uint64_t own, shared, tables, mapped, highest;
+	char text[4096];
+
+	if (is_in_parents_memory(process) || !proc_read(pid, "status", text, sizeof(text)))
 		return;
-	bytes = bytes_of(text, "RssAnon") + bytes_of(text, "RssShmem") + bytes_of(text, "VmSwap");
-	footprint->mapped_bytes = max_u64(footprint->mapped_bytes, bytes_of(text, "RssFile"));
-	if (!alone && read_proc(pid, "smaps_rollup", text, sizeof(text)))
-		bytes = bytes_of(text, "Pss_Anon") + bytes_of(text, "Pss_Shmem") +
-			bytes_of(text, "SwapPss");
-	footprint->bytes += bytes;
-	footprint->largest_bytes = max_u64(footprint->largest_bytes, bytes);
+	own = bytes_of(text, "RssAnon") + bytes_of(text, "VmSwap");
+	shared = bytes_of(text, "RssShmem");
+	tables = bytes_of(text, "VmPTE");
+	mapped = bytes_of(text, "RssFile");
+	highest = sub_sat(bytes_of(text, "VmHWM"), mapped);
+	/* Proportional sizes walk the page tables, so they are read only where pages can be shared.
+	 */
+	if (!alone && (forks || shared > 0) && proc_read(pid, "smaps_rollup", text, sizeof(text))) {
+		own = bytes_of(text, "Pss_Anon") + bytes_of(text, "SwapPss");
+		shared = bytes_of(text, "Pss_Shmem");
+	}
+	footprint->bytes += own + shared + tables;
+	footprint->shared_bytes += shared;
+	footprint->largest_bytes = max_u64(footprint->largest_bytes, highest);
+	footprint->mapped_bytes = max_u64(footprint->mapped_bytes, mapped);
 	footprint->n_processes++;
 }
 
-Footprint footprint_measure(pid_t root, bool count_root)
+Footprint footprint_measure(const Family *family, size_t first)
 {
 	Footprint footprint = { 0 };
-	size_t first = count_root ? 0 : 1;
-	Family family;
+	bool forks = false;
 
-	family.pids[0] = root;
-	family.count = 1;
-	for (size_t i = 0; i < family.count; i++)
-		add_children(&family, family.pids[i]);
-	for (size_t i = first; i < family.count; i++)
-		add_process(&footprint, family.pids[i], family.count - first == 1);
+	for (size_t i = first; i < family->count; i++)
+		forks |= family->processes[i].forked;
+	for (size_t i = first; i < family->count; i++)
+		add_process(&footprint, &family->processes[i], forks, family->count - first == 1);
 	return footprint;
 }
 
-uint64_t own_oom_kills(void)
+uint64_t footprint_written_bytes(const Family *family)
 {
-	_cleanup_close_ int fd = -1;
-	char path[PATH_MAX + 32] = "/sys/fs/cgroup";
-	size_t length = strlen(path);
-	uint64_t count = 0;
+	uint64_t bytes = 0;
+	char text[512];
 
-	if (cgroup_path_of_pid(getpid(), path + length, sizeof(path) - length) >= 0)
-		fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0 || memory_read_oom_kills(fd, &count) < 0)
-		host_read_oom_kills(&count);
-	return count;
+	FOREACH_ARRAY(process, family->processes, family->count)
+		if (proc_read(process->pid, "io", text, sizeof(text)))
+			bytes += sub_sat(number_of(text, "wchar"), number_of(text, "write_bytes"));
+	return bytes;
+}
+
+typedef struct OpenFiles {
+	struct {
+		dev_t device;
+		ino_t inode;
+	} seen[FILES_MAX];
+	size_t count;
+	uint64_t bytes;
+} OpenFiles;
+
+/* By its name first, since asking a network filesystem what it is can hang. */
+static bool is_on_tmpfs(const char *link)
+{
+	static const char *const places[] = { "/memfd:", "/dev/shm/", "/run/", "/tmp/" };
+	char target[32] = "";
+	struct statfs system;
+
+	if (readlink(link, target, sizeof(target) - 1) < 0)
+		return false;
+	FOREACH_ARRAY(place, places, ELEMENTSOF(places))
+		if (startswith(target, *place))
+			return statfs(link, &system) == 0 && system.f_type == TMPFS_MAGIC;
+	return false;
+}
+
+static void add_file(OpenFiles *files, const char *link)
+{
+	struct stat status;
+
+	/* The link's mode is the descriptor's. */
+	if (files->count == FILES_MAX || lstat(link, &status) < 0 || !(status.st_mode & S_IWUSR) ||
+	    !is_on_tmpfs(link) || stat(link, &status) < 0)
+		return;
+	FOREACH_ARRAY(seen, files->seen, files->count)
+		if (seen->device == status.st_dev && seen->inode == status.st_ino)
+			return;
+	files->seen[files->count].device = status.st_dev;
+	files->seen[files->count++].inode = status.st_ino;
+	files->bytes += (uint64_t)status.st_blocks * 512;
+}
+
+static void add_files(OpenFiles *files, pid_t pid)
+{
+	_cleanup_(closedirp) DIR *descriptors = NULL;
+	const struct dirent *entry;
+	char path[32 + NAME_MAX];
+	int length = snprintf(path, sizeof(path), "/proc/%d/fd/", pid);
+
+	if (dir_open_at(AT_FDCWD, path, &descriptors) < 0)
+		return;
+	for (int i = 0; i < DESCRIPTORS_MAX && (entry = readdir(descriptors)); i++) {
+		snprintf(path + length, sizeof(path) - (size_t)length, "%s", entry->d_name);
+		add_file(files, path);
+	}
+}
+
+uint64_t footprint_open_file_bytes(const Family *family, size_t first)
+{
+	OpenFiles files = { .count = 0 };
+
+	for (size_t i = first; i < family->count; i++)
+		add_files(&files, living_thread(&family->processes[i]));
+	return files.bytes;
 }

@@ -1,19 +1,27 @@
-/* What a tree of processes really uses: anonymous and shared memory, each page counted once. */
+/* What processes really use: memory that reclaim cannot drop, with each page counted once. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+
+#include "host/family.h"
 
 typedef struct Footprint {
-	uint64_t bytes;
-	uint64_t largest_bytes; /* of one process */
+	uint64_t bytes; /* anonymous and shared memory, swap and page tables */
+	uint64_t
+		shared_bytes; /* the part that is mapped from tmpfs, memfds and System V segments */
+	uint64_t largest_bytes; /* the most that one process has had, even between two readings */
 	uint64_t mapped_bytes;  /* the most file pages that one process has in its resident set */
 	unsigned n_processes;
 } Footprint;
 
-/* Processes that go while it looks are left out. */
-Footprint footprint_measure(pid_t root, bool count_root);
+/* Of the family's processes from the index first on. */
+Footprint footprint_measure(const Family *family, size_t first);
 
-/* How many processes of the caller's cgroup, or else of the host, the OOM killer has ended. */
-uint64_t own_oom_kills(void);
+/*
+ * What the whole family, and the children that it has collected, wrote to anything but a disk: to
+ * tmpfs, and also to pipes, sockets and terminals.
+ */
+uint64_t footprint_written_bytes(const Family *family);
+
+/* The size of the files on tmpfs, memfds included, that it has open for writing. */
+uint64_t footprint_open_file_bytes(const Family *family, size_t first);

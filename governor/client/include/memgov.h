@@ -12,7 +12,7 @@
  * can fail with:
  *
  *   -ECANCELED  the memgov_cancel was triggered
- *   -ENOTCONN   the daemon has been out of reach for the connect timeout
+ *   -ENOTCONN   the daemon has been out of reach, or hung, for the connect timeout
  *   -EDQUOT     the caller's group is at one of the daemon's caps
  *   -EPROTO     the daemon and the library did not understand each other
  *
@@ -58,14 +58,15 @@ void memgov_cancel_reset(memgov_cancel *cancel);
 /* The gate: whether the caller should take on more work. */
 
 /*
- * 1 or 0; it cannot fail. An open gate costs one load from memory. The first call asks the daemon
- * where the gate is, and waits up to a second for that. Without a daemon the gate is open, and a
- * closed one opens 5 seconds after the daemon's last sign of life.
+ * 1 or 0; it cannot fail. An open gate costs a few loads from memory, and every few seconds a look
+ * at whether its file is still there. The first call asks the daemon where the gate is, and waits
+ * up to a second for that. Without a daemon the gate is open, and a closed one opens 5 seconds
+ * after the daemon's last sign of life.
  */
 int memgov_gate_is_closed(memgov *client);
 /* 0 once the gate is open, or -ETIMEDOUT. */
 int memgov_gate_wait(memgov *client, uint64_t timeout_usec, memgov_cancel *cancel);
-/* A number that changes whenever the caller is asked to free memory. Costs no system call. */
+/* A number that changes whenever the caller is asked to free memory. As cheap as a check. */
 uint32_t memgov_gate_get_trims(memgov *client);
 
 /* A watch: the gate and requests to free memory, as events. It reconnects for as long as it lives.

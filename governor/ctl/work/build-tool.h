@@ -1,11 +1,18 @@
 /* What build tools expect of a jobserver. */
 #pragma once
 
-#include <stdbool.h>
+#include <stdint.h>
 
-/* Whether this command is best served by fifo:PATH, as opposed to two inherited descriptors. */
-bool build_tool_wants_fifo(const char *command);
-/* Says so if the command's version or its own -j would leave the jobserver unused. */
-void build_tool_warn(char *const argv[], bool fifo);
-/* Names the jobserver in MAKEFLAGS, in place of any other and of any count of jobs. */
-int build_tool_set_environment(const char *auth);
+#include "ctl/work/token-pipe.h"
+
+/* Whether the children of a process of this name are steps, which do not wait for each other. */
+bool build_tool_is_driver(const char *name);
+/* Whether it looks for tokens only when one of its steps ends, as ninja does. */
+bool build_tool_looks_seldom(const char *name);
+/* Says so, and returns true, if the command's version or its own -j leaves the tokens unused. */
+bool build_tool_warn(char *const argv[], const TokenPipe *tokens);
+/*
+ * Names the jobserver in the environment, in place of any other and of any count of jobs. A make
+ * that has no way to reach it runs n_jobs at a time.
+ */
+int build_tool_set_environment(const TokenPipe *tokens, uint64_t n_jobs);

@@ -1,157 +1,150 @@
-/* Starting a command so that it can hardly tell that it is wrapped. */
+/* Starting a command, and following its stops and its end. */
 #include "ctl/work/child.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
 #include "base/file.h"
+#include "ctl/work/waiting.h"
 
-#define METER_MIN_USEC (50 * USEC_PER_MSEC)
-#define METER_MAX_USEC (500 * USEC_PER_MSEC)
-/* Measuring takes no more than one part in this of a CPU. */
-#define METER_DUTY 50
-
-Meter meter_begin(void)
+void command_exec(char *const argv[], const memgov_permit *permit)
 {
-	return (Meter){ .interval = METER_MIN_USEC, .due_at = clock_now() + METER_MIN_USEC };
-}
-
-bool meter_update(Meter *meter, pid_t root, bool count_root)
-{
-	struct timespec before, after;
-	Footprint now, *peak = &meter->peak;
-	bool steady;
-	usec_t cost;
-
-	if (clock_now() < meter->due_at)
-		return false;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
-	now = footprint_measure(root, count_root);
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
-	cost = usec_from_timespec(after) - usec_from_timespec(before);
-
-	steady = max_u64(now.bytes, meter->latest.bytes) - min_u64(now.bytes, meter->latest.bytes) <
-		 MIB;
-	meter->interval = steady ? min_u64(2 * meter->interval, METER_MAX_USEC) : METER_MIN_USEC;
-	meter->due_at = clock_now() + max_u64(meter->interval, METER_DUTY * cost);
-	meter->latest = now;
-	peak->bytes = max_u64(peak->bytes, now.bytes);
-	peak->largest_bytes = max_u64(peak->largest_bytes, now.largest_bytes);
-	peak->mapped_bytes = max_u64(peak->mapped_bytes, now.mapped_bytes);
-	peak->n_processes = (unsigned)max_u64(peak->n_processes, now.n_processes);
-	return true;
-}
-
-void command_exec(char *const argv[], memgov_permit *permit)
-{
-	int fd = memgov_permit_dup_hold_fd(permit);
-
-	/* With the descriptor, the permit outlives a wrapper that is killed. */
-	if (fd >= 0) {
-		fcntl(fd, F_SETFD, 0);
+	if (memgov_permit_get_id(permit))
 		setenv(PERMIT_VARIABLE, memgov_permit_get_id(permit), true);
-	}
 	execvp(argv[0], argv);
 	cli_error_errno(errno, "cannot run %s", argv[0]);
 	_exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-static sigset_t passed_signals(void)
+/* These say which process the rest of the environment is meant for. */
+static void readdress_environment(pid_t wrapper)
 {
-	static const int signals[] = { SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-				       SIGALRM, SIGUSR1, SIGUSR2, SIGWINCH };
-	sigset_t mask;
+	static const char *const names[] = { "LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID" };
 
-	sigemptyset(&mask);
-	FOREACH_ARRAY(number, signals, ELEMENTSOF(signals))
-		sigaddset(&mask, *number);
-	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
-		sigaddset(&mask, number);
-	return mask;
+	FOREACH_ARRAY(name, names, ELEMENTSOF(names)) {
+		const char *value = getenv(*name);
+
+		if (!value || !streq(value, format_u64((uint64_t)wrapper).text))
+			continue;
+		setenv(*name, format_u64((uint64_t)getpid()).text, true);
+		if (streq(*name, "LISTEN_PID"))
+			unsetenv("LISTEN_PIDFDID");
+	}
 }
 
-int child_start(Child *child, char *const argv[], memgov_permit *permit)
+static int fork_command(Child *child, char *const argv[], memgov_permit *permit, bool will_stop)
 {
-	/* Taken here too, so that the library knows that others have the FIFO. */
-	_cleanup_close_ _unused_ int shared_fd = memgov_permit_dup_hold_fd(permit);
-	sigset_t mask = passed_signals();
-	int r;
+	_cleanup_close_ int hold_fd = memgov_permit_dup_hold_fd(permit);
+	pid_t wrapper = getpid();
+	int ready[2], r = 0;
+	char byte;
 
-	*child = (Child){ .pid = -1 };
-	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_BLOCK, &mask, &child->old_mask);
-	/* Orphans stay in the tree that is measured. */
-	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	child->signal_fd = signalfd(-1, &mask, SFD_NONBLOCK | SFD_CLOEXEC);
-	if (child->signal_fd >= 0)
-		child->pid = fork();
+	if (pipe2(ready, O_CLOEXEC) < 0)
+		return negative_errno();
+	child->pid = fork();
 	if (child->pid == 0) {
-		sigprocmask(SIG_SETMASK, &child->old_mask, NULL);
+		closep(&ready[1]);
+		readdress_environment(wrapper);
+		/* Not before the keeper is there, and has its own name. */
+		while (read(ready[0], &byte, 1) > 0)
+			continue;
+		signals_restore(&child->signals);
 		command_exec(argv, permit);
 	}
-	if (child->pid > 0)
-		return 0;
-	r = negative_errno();
-	cli_error_errno(r, "cannot start %s", argv[0]);
-	child_done(child);
+	if (child->pid < 0)
+		r = negative_errno();
+	else
+		child->signals.keeper =
+			keeper_start((KeeperDuty){ child->pid, hold_fd, will_stop });
+	closep(&ready[0]);
+	closep(&ready[1]);
 	return r;
 }
 
-static void reap(Child *child)
+int child_start(Child *child, char *const argv[], memgov_permit *permit, bool will_stop)
 {
-	struct rusage usage;
-	int status;
+	int r;
 
-	for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
-		child->max_resident_bytes =
-			max_u64(child->max_resident_bytes, (uint64_t)usage.ru_maxrss * KIB);
-		if (pid == child->pid) {
-			child->ended = true;
-			child->status = status;
-		}
+	*child = (Child){ .pid = -1 };
+	/* Orphans stay in the tree that is measured. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	r = signals_open(&child->signals);
+	if (r >= 0) {
+		r = fork_command(child, argv, permit, will_stop);
+		if (r < 0)
+			child_done(child);
+	}
+	if (r < 0)
+		cli_error_errno(r, "cannot start %s", argv[0]);
+	return r;
+}
+
+static void note_status(Child *child, int status)
+{
+	child->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+	if (WIFEXITED(status) || WIFSIGNALED(status)) {
+		child->ended = true;
+		child->status = status;
 	}
 }
 
 void child_handle_signals(Child *child)
 {
-	struct signalfd_siginfo info;
+	struct rusage usage;
+	Signal signal;
+	int status;
 
-	while (!child->ended && read(child->signal_fd, &info, sizeof(info)) == sizeof(info)) {
-		int number = (int)info.ssi_signo;
-
-		child->interrupted |= number == SIGHUP || number == SIGINT || number == SIGQUIT ||
-				      number == SIGTERM;
-		if (number == SIGCHLD)
-			reap(child);
-		/* A terminal signals the whole group itself, but a hang-up only its leader. */
-		else if (info.ssi_code != SI_KERNEL || (number == SIGHUP && getsid(0) == getpid()))
-			kill(child->pid, number);
+	while (!child->ended && signals_next(&child->signals, &signal)) {
+		if (signal_is_stop(signal.number))
+			child->asked_to_stop = signal.number;
+		else if (signal.number == SIGCONT)
+			child->asked_to_stop = 0;
+		signal_pass(&signal, child->pid);
 	}
+	for (pid_t pid;
+	     (pid = signals_reap(&child->signals, WUNTRACED | WCONTINUED, &status, &usage));) {
+		child->max_resident_bytes =
+			max_u64(child->max_resident_bytes, (uint64_t)usage.ru_maxrss * KIB);
+		if (pid == child->pid)
+			note_status(child, status);
+	}
+}
+
+static bool is_in_foreground(void)
+{
+	_cleanup_close_ int fd = open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+
+	return fd >= 0 && tcgetpgrp(fd) == getpgrp();
+}
+
+/* Whoever else stops the command will continue it without a word to this process. */
+bool child_is_suspended(const Child *child)
+{
+	if (!child->stopped_by)
+		return false;
+	return child->asked_to_stop || (child->stopped_by == SIGTSTP && is_in_foreground());
+}
+
+void child_suspend_self(Child *child)
+{
+	signal_stop_self(child->asked_to_stop ? child->asked_to_stop : child->stopped_by);
+	child->asked_to_stop = child->stopped_by = 0;
+}
+
+bool child_is_keeper(pid_t pid, const void *child)
+{
+	return pid == ((const Child *)child)->signals.keeper.pid;
 }
 
 void child_done(Child *child)
 {
-	struct signalfd_siginfo info;
-
-	/* What was meant for the command must not now end this process with another status. */
-	while (read(child->signal_fd, &info, sizeof(info)) > 0)
-		child->interrupted |= info.ssi_signo != SIGCHLD;
-	closep(&child->signal_fd);
-	sigprocmask(SIG_SETMASK, &child->old_mask, NULL);
+	signals_close(&child->signals);
 }
 
 int child_exit_status(const Child *child)
 {
-	int number = WTERMSIG(child->status);
-
 	if (WIFEXITED(child->status))
 		return WEXITSTATUS(child->status);
-	prctl(PR_SET_DUMPABLE, 0);
-	signal(number, SIG_DFL);
-	raise(number);
-	return 128 + number;
+	return signal_end_self(WTERMSIG(child->status));
 }

@@ -1,36 +1,37 @@
-/* The command that run and jobserver start: its signals, its memory and its end. */
+/* The command that run and jobserver start, so that it can hardly tell that it is wrapped. */
 #pragma once
 
-#include <signal.h>
+#include <memgov.h>
 
-#include "ctl/work/waiting.h"
-#include "host/footprint.h"
-
-typedef struct Meter {
-	Footprint latest, peak; /* each field of peak on its own */
-	usec_t due_at, interval;
-} Meter;
-
-Meter meter_begin(void);
-/* Measures if it is time to, and then returns true. */
-bool meter_update(Meter *meter, pid_t root, bool count_root);
+#include "ctl/work/signals.h"
+#include "host/family.h"
 
 typedef struct Child {
 	pid_t pid;
-	int signal_fd; /* readable when child_handle_signals() has work */
-	sigset_t old_mask;
-	bool ended, interrupted;
+	Signals signals; /* its fd is readable when child_handle_signals() has work */
+	bool ended;
 	int status; /* as from wait() */
 	uint64_t max_resident_bytes;
+	int stopped_by;    /* the signal that has stopped it, or 0 */
+	int asked_to_stop; /* the same for a signal to this process, until SIGCONT */
 } Child;
 
-/* Becomes the command, handing it the permit if that is held. Exits with 126 or 127 otherwise. */
-_Noreturn void command_exec(char *const argv[], memgov_permit *permit);
+/* Becomes the command, inside the permit if that is held. Exits with 126 or 127 otherwise. */
+_Noreturn void command_exec(char *const argv[], const memgov_permit *permit);
 
-/* The same in a child, which shares the terminal and the process group. Says why it fails. */
-int child_start(Child *child, char *const argv[], memgov_permit *permit);
+/*
+ * The same in a child, which shares the terminal and the process group. Says why it fails.
+ * will_stop says that the caller is going to stop some of its processes.
+ */
+int child_start(Child *child, char *const argv[], memgov_permit *permit, bool will_stop);
 /* Passes signals on, and notices the end. */
 void child_handle_signals(Child *child);
+/* Whether job control has stopped it. The shell learns that only once this process stops too. */
+bool child_is_suspended(const Child *child);
+/* Stops this process, and returns once it is continued. */
+void child_suspend_self(Child *child);
+/* Whether a child of this process is no part of the command. A FamilyFilter. */
+bool child_is_keeper(pid_t pid, const void *child);
 /* Signals act on this process again. */
 void child_done(Child *child);
 /* The command's exit status. If a signal ended it, that signal ends this process too. */

@@ -1,14 +1,10 @@
 /* The helper that measures a command which has taken over run's process. */
 #include "ctl/work/in-place.h"
 
-#include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "client/channel.h"
 #include "ctl/work/child.h"
-
-#define RELEASE_TIMEOUT_USEC (2 * USEC_PER_SEC)
 
 bool in_place_is_needed(void)
 {
@@ -19,50 +15,44 @@ bool in_place_is_needed(void)
 	       parse_u64(text, &pid) >= 0 && pid == (uint64_t)getpid();
 }
 
-/* Over a connection of its own, since the library leaves a permit to the process that took it. */
-static void release(memgov *client, const char *id, const Meter *meter, bool measured)
-{
-	Channel channel;
-
-	channel_init(&channel, client);
-	channel_call(
-		&channel,
-		call_new("Release",
-			 json_pack("{s:s s:o*}", "permit", id, "peak_bytes",
-				   measured ? json_integer((json_int_t)meter->peak.bytes) : NULL)),
-		deadline_after(RELEASE_TIMEOUT_USEC), NULL, NULL);
-}
-
-static _Noreturn void follow(pid_t pid, int pidfd, memgov *client, memgov_permit *permit,
-			     bool measure)
+static _Noreturn void follow(Job *job, int pidfd)
 {
 	struct pollfd end = { .fd = pidfd, .events = POLLIN };
-	Meter meter = meter_begin();
-	sigset_t all;
+	sigset_t signals;
+	int status;
 
 	/* Signals to the unit are for the command, whose end is this process's too. */
-	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, NULL);
-	while (poll_until(&end, 1, measure ? meter.due_at : USEC_INFINITY) <= 0)
-		if (measure && meter_update(&meter, pid, true))
-			memgov_permit_report_use(permit, meter.latest.bytes);
-	release(client, memgov_permit_get_id(permit), &meter, measure);
+	sigfillset(&signals);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	permit_inherit(job->permit);
+	while (poll_until(&end, 1, job_due_at(job)) <= 0)
+		if (clock_now() >= job_due_at(job))
+			job_measure_tree(job);
+	/* systemd signals this process to stop the unit, but also once it has seen the command end.
+	 */
+	sigpending(&signals);
+	status = proc_read_exit_status(job->pid, pidfd);
+	job_end(job, (JobEnd){ .status = status < 0 ? STATUS_UNKNOWN : status,
+			       .interrupted = sigismember(&signals, SIGTERM) });
+	memgov_permit_release(job->permit);
 	_exit(EXIT_SUCCESS);
 }
 
-void run_in_place(char *const argv[], memgov *client, memgov_permit *permit, bool measure)
+void run_in_place(char *const argv[], Job *job)
 {
-	pid_t pid = getpid();
-	int pidfd = memgov_permit_get_id(permit) ? pidfd_open(pid, 0) : -1;
-	pid_t middle = pidfd < 0 ? -1 : fork();
+	int pidfd = memgov_permit_get_id(job->permit) ? proc_open_pidfd(getpid()) : -1;
+	pid_t middle;
 
+	job_begin(job);
+	job->pid = getpid();
+	middle = pidfd < 0 ? -1 : fork();
 	/* Twice, so that the command finds no child that it did not make. */
 	if (middle == 0) {
 		if (fork() == 0)
-			follow(pid, pidfd, client, permit, measure);
+			follow(job, pidfd);
 		_exit(EXIT_SUCCESS);
 	}
 	if (middle > 0)
 		waitpid(middle, NULL, 0);
-	command_exec(argv, permit);
+	command_exec(argv, job->permit);
 }

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "ctl/work/waiting.h"
+#include "ctl/work/job.h"
 
 bool in_place_is_needed(void);
-_Noreturn void run_in_place(char *const argv[], memgov *client, memgov_permit *permit,
-			    bool measure);
+_Noreturn void run_in_place(char *const argv[], Job *job);

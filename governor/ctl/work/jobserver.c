@@ -1,281 +1,302 @@
 /*
- * memgovctl jobserver: a GNU make jobserver whose tokens are permits. The first permit is the job
- * that every build may run without a token.
- *
- * A build cannot ask for a token, so one is kept on offer. An offer that nobody takes is withdrawn
- * and asked for again, which gives other builds their turn.
+ * memgovctl jobserver: a GNU make jobserver whose tokens are permits. spares.h says how tokens are
+ * offered, and steps.h how each step comes to have a permit of its own.
  */
-#include <sys/epoll.h>
-
 #include "base/clock.h"
-#include "base/file.h"
 #include "ctl/command.h"
 #include "ctl/work/build-tool.h"
+#include "ctl/work/ceiling.h"
 #include "ctl/work/child.h"
-#include "ctl/work/token-pipe.h"
+#include "ctl/work/steps.h"
+#include "host/own.h"
 
-#define PERMITS_MAX 256
+/* Nothing says when a token is taken or a step starts, so it looks this often. */
 #define LOOK_USEC (10 * USEC_PER_MSEC)
-#define OFFER_USEC (500 * USEC_PER_MSEC)
-/* When the permit had to be waited for, someone else may be waiting for it now. */
-#define CONTENDED_OFFER_USEC (30 * USEC_PER_MSEC)
-#define RETRY_USEC USEC_PER_SEC
-/* ninja looks for tokens only when a job ends, and then takes all that it can. */
-#define FIFO_OFFERS 4
+#define IDLE_LOOK_USEC (50 * USEC_PER_MSEC)
+/* Looking takes no more than one part in this of a CPU. */
+#define LOOK_DUTY 20
+/* A driver with no permit gets this long to exit, or to start a step that can wait in its place. */
+#define DRIVER_GRACE_USEC (200 * USEC_PER_MSEC)
 
 static const char help[] =
 	"Usage: memgovctl jobserver [OPTION...] [--] COMMAND [ARGUMENT...]\n\n"
-	"Runs a build with as many jobs as memory and fairness allow. It serves make,\n"
-	"cargo and ninja 1.13 or later. Give the build no -j of its own.\n\n"
-	"  --memory SIZE    what one job needs; without this, that is learned\n"
-	"  --name KEY       what to learn the size under (default: the command's name)\n"
+	"Runs a build with as many steps as memory and fairness allow. It serves make,\n"
+	"cargo and ninja, also under cmake or a script. Give the build no -j of its own.\n\n"
+	"  --limit SIZE     give the build a cgroup of its own, with this ceiling\n"
+	"  --memory SIZE    what one step needs; without this, each step's is learned\n"
+	"  --name KEY       learn sizes apart from those of other builds\n"
+	"  --no-pause       never stop or pause a step that has started\n"
 	"  --pool POOL      the pool to take permits from (default: build)\n"
-	"  --style STYLE    pipe or fifo (default: whichever the command "
-	"understands)\n" PATIENCE_HELP "\nThe exit status is as for memgovctl run.\n\n"
+	"  --style STYLE    fifo (the default, which serves all of these) or pipe\n" PATIENCE_HELP
+	"\nThe exit status is as for memgovctl run.\n\n"
 	"Examples:\n"
 	"  memgovctl jobserver -- make\n"
-	"  memgovctl jobserver --memory 1G -- cargo build --release\n";
+	"  memgovctl jobserver --limit 8G -- cargo build --release\n";
 
 typedef struct Build {
-	char **argv;
-	const char *pool, *name, *style;
-	uint64_t bytes;
-	bool stated;
-	Patience patience;
+	const JobOptions *options;
+	Child *child;
+	Spares spares;
+	Steps steps;
+	Drivers drivers;
+	Family family;            /* what is no part of a step */
+	Job rest;                 /* the same, as a job */
+	memgov_permit *no_permit; /* never asked for: what the rest has while there is no spare */
 
-	memgov *client;
-	/* The first n_held are held, and the one after them is asked for. */
-	memgov_permit *permits[PERMITS_MAX];
-	size_t n_held;
-	TokenPipe tokens;
-	Meter meter;
-	usec_t asked_at, ask_at, withdraw_at;
+	usec_t look_at, eager_until;
+	usec_t stalled_at; /* since when it has had no permit, or 0 */
+	Wait wait;
+	bool drivers_stopped, warned;
 } Build;
 
-static void build_done(Build *build)
+static bool is_apart(pid_t pid, const void *userdata)
 {
-	FOREACH_ARRAY(permit, build->permits, PERMITS_MAX)
-		memgov_permit_free(*permit);
-	memgov_free(build->client);
+	const Build *build = userdata;
+
+	return child_is_keeper(pid, build->child) || steps_have(&build->steps, pid);
 }
 
-static int prepare_permit(Build *build, size_t index)
+/* Without a driver there are no steps, and the spares in use are what the build runs on. */
+static void measure_rest(Build *build, usec_t cost_usec)
 {
-	_cleanup_(memgov_permit_freep) memgov_permit *permit = NULL;
-	char name[256];
-	int r;
+	Spares *spares = &build->spares;
+	size_t n_in_use = min_u64(spares->n_in_use, spares->n_held);
+	Job *rest = &build->rest;
 
-	if (build->permits[index])
-		return 0;
-	/* One of a build's jobs is not the size of the whole under run. */
-	snprintf(name, sizeof(name), "jobserver:%s",
-		 build->name ? build->name : basename(build->argv[0]));
-	r = memgov_permit_new(build->client, build->pool, &permit);
-	if (r >= 0)
-		r = memgov_permit_set_name(permit, name);
-	if (r >= 0)
-		r = build->stated ? memgov_permit_set_bytes(permit, build->bytes)
-				  : memgov_permit_set_flags(permit, MEMGOV_PERMIT_LEARN);
-	if (r >= 0 && index == 0)
-		r = memgov_permit_set_outer(permit, getenv(PERMIT_VARIABLE));
-	if (r >= 0)
-		build->permits[index] = TAKE_PTR(permit);
-	return r;
-}
-
-/* Tokens beyond those that were handed out are ignored. */
-static void give_back(Build *build, size_t count, bool used)
-{
-	for (; count > 0 && build->n_held > 1; count--) {
-		memgov_permit *permit = build->permits[--build->n_held];
-
-		if (used && build->meter.peak.largest_bytes > 0)
-			memgov_permit_set_outcome(permit, build->meter.peak.largest_bytes, false);
-		memgov_permit_release(permit);
-		/* A request that is queued stays first after the held ones, and keeps its place. */
-		build->permits[build->n_held] = build->permits[build->n_held + 1];
-		build->permits[build->n_held + 1] = permit;
-	}
-}
-
-static bool is_fifo(const Build *build)
-{
-	return build->tokens.return_fd < 0;
-}
-
-static void offer(Build *build, usec_t now)
-{
-	bool contended = !is_fifo(build) && now - build->asked_at > LOOK_USEC;
-
-	build->n_held++;
-	build->asked_at = 0;
-	if (!build->withdraw_at || !is_fifo(build))
-		build->withdraw_at = now + (contended ? CONTENDED_OFFER_USEC : OFFER_USEC);
-	if (!token_pipe_offer(&build->tokens)) {
-		give_back(build, 1, false);
-		build->ask_at = now + RETRY_USEC;
-	}
-}
-
-/* Returns the descriptor of a request that has to wait, or a negative number. */
-static int ask_and_offer(Build *build, usec_t now)
-{
-	while (now >= build->ask_at && build->n_held < PERMITS_MAX - 1 &&
-	       token_pipe_count(&build->tokens) < (is_fifo(build) ? FIFO_OFFERS : 1)) {
-		int r = prepare_permit(build, build->n_held);
-
-		if (!build->asked_at)
-			build->asked_at = now;
-		if (r >= 0)
-			r = memgov_permit_poll(build->permits[build->n_held], 0, NULL);
-		if (r == 0)
-			return memgov_permit_get_fd(build->permits[build->n_held]);
-		if (r < 0)
-			build->ask_at = now + RETRY_USEC;
-		else
-			offer(build, now);
-	}
-	return -1;
-}
-
-/* Only a token that was taken can come back. One that is still on offer keeps its permit. */
-static void collect_returns(Build *build)
-{
-	size_t written = token_pipe_drain(build->tokens.return_fd);
-	size_t taken = sub_sat(build->n_held - 1, token_pipe_count(&build->tokens));
-
-	give_back(build, min_u64(written, taken), true);
-}
-
-/* In a FIFO a busy build takes its own tokens straight back, so keep trying until one is caught. */
-static void withdraw(Build *build, usec_t now)
-{
-	size_t count;
-
-	if (!is_fifo(build))
-		collect_returns(build);
-	if (now < build->withdraw_at)
+	if (n_in_use == 1 && build->drivers.count == 0) {
+		rest->permit = spares->held[0];
+		rest->size_bytes = memgov_permit_get_reserved_bytes(rest->permit);
+		job_measure(rest, &build->family, 1, cost_usec);
+		rest->permit = build->no_permit;
 		return;
-	count = token_pipe_drain(build->tokens.offer_fd);
-	give_back(build, count, is_fifo(build));
-	if (count > 0)
-		build->withdraw_at = 0;
-}
-
-/* The largest process stands for one job, so that its size is learned, and the rest share. */
-static void report_use(Build *build)
-{
-	const Footprint *use = &build->meter.latest;
-	size_t n_busy = max_u64(sub_sat(build->n_held, token_pipe_count(&build->tokens)), 1);
-
-	memgov_permit_report_use(build->permits[0], n_busy > 1 ? use->largest_bytes : use->bytes);
-	for (size_t i = 1; i < build->n_held; i++)
-		memgov_permit_report_use(
-			build->permits[i],
-			i < n_busy ? (use->bytes - use->largest_bytes) / (n_busy - 1) : 0);
-}
-
-static void serve(Build *build, Child *child, int news_fd)
-{
-	build->meter = meter_begin();
-	while (!child->ended) {
-		usec_t now = clock_now(), until = build->meter.due_at;
-		struct pollfd fds[3] = { { child->signal_fd, POLLIN, 0 }, { news_fd, POLLIN, 0 } };
-		struct epoll_event news;
-
-		withdraw(build, now);
-		fds[2] = (struct pollfd){ ask_and_offer(build, now), POLLIN, 0 };
-		/* Nothing says when an offer is taken. */
-		if (token_pipe_count(&build->tokens) > 0)
-			until = min_u64(until, now + LOOK_USEC);
-		poll_until(fds, ELEMENTSOF(fds), until);
-		epoll_wait(news_fd, &news, 1, 0);
-		child_handle_signals(child);
-		if (meter_update(&build->meter, getpid(), false))
-			report_use(build);
 	}
-	if (child->status == 0)
-		memgov_permit_set_outcome(build->permits[0], build->meter.peak.largest_bytes,
-					  false);
+	meter_update(&rest->meter, &build->family, 1, cost_usec);
+	for (size_t i = 0; i < n_in_use; i++)
+		permit_report(spares->held[i], rest->meter.latest.bytes / n_in_use, 0);
+	/* Steps too short to be seen never end a permit, so this is their way of taking turns. */
+	if (n_in_use > 0 && build->drivers.count > 0 && build->steps.count == 0 &&
+	    !build->options->no_pause && permit_get_news(spares->held[0], ANSWER_USEC).wanted) {
+		spares_withdraw_idle(spares);
+		memgov_permit_free(spares_take(spares));
+	}
 }
 
-static int run_build(Build *build, Child *child)
+static void look(Build *build)
 {
-	bool fifo =
-		build->style ? streq(build->style, "fifo") : build_tool_wants_fifo(build->argv[0]);
-	/* Edge-triggered, since a FIFO with an offer in it is readable all the time. */
-	struct epoll_event written = { .events = EPOLLIN | EPOLLET };
-	_cleanup_close_ int news_fd = epoll_create1(EPOLL_CLOEXEC);
-	int r = token_pipe_open(&build->tokens, fifo);
+	usec_t began = cpu_time_now(), cost_usec, interval = IDLE_LOOK_USEC;
+	Spares *spares = &build->spares;
 
-	build_tool_warn(build->argv, fifo);
-	if (r >= 0 &&
-	    epoll_ctl(news_fd, EPOLL_CTL_ADD,
-		      fifo ? build->tokens.offer_fd : build->tokens.return_fd, &written) < 0)
-		r = negative_errno();
-	if (r >= 0)
-		r = build_tool_set_environment(build->tokens.auth);
-	if (r < 0)
-		cli_error_errno(r, "cannot make the jobserver's pipe");
+	family_read(&build->family, getpid(), is_apart, build);
+	cost_usec = cpu_time_now() - began;
+	build->drivers = steps_find(&build->steps, &build->family);
+	spares_look(spares, build->steps.count);
+	if (clock_now() < build->eager_until || (spares->n_in_use > 0 && build->drivers.count > 0))
+		interval = LOOK_USEC;
+	build->look_at = clock_now() + max_u64(interval, LOOK_DUTY * cost_usec);
+
+	/* One more than its tokens is a command that make runs to read its makefile. */
+	if (!build->warned && build->steps.count > spares->n_taken + 1 &&
+	    !build->options->patience.quiet) {
+		cli_notice("the build has started %zu steps with tokens for %zu; %s",
+			   build->steps.count, spares->n_taken,
+			   build->options->no_pause ? "with --no-pause, nothing holds them back"
+						    : "each is stopped until it has a permit");
+		build->warned = true;
+	}
+	if (clock_now() >= build->rest.meter.due_at) {
+		family_read(&build->family, getpid(), is_apart, build);
+		measure_rest(build, cost_usec);
+	}
+}
+
+static void signal_drivers(Build *build, bool stop)
+{
+	if (stop || build->drivers_stopped)
+		FOREACH_ARRAY(pid, build->drivers.pids, build->drivers.count)
+			kill(*pid, stop ? SIGSTOP : SIGCONT);
+	build->drivers_stopped = stop;
+}
+
+/* A build that holds no permit does nothing until its turn comes, and says why. */
+static void follow_stall(Build *build, Demand demand)
+{
+	const Spares *spares = &build->spares;
+	const char *reason = steps_waiting_reason(&build->steps);
+	usec_t now = clock_now();
+
+	if (!reason && spares->asked && permit_is_queued(spares->asked))
+		reason = memgov_permit_get_reason(spares->asked);
+	if (!reason || spares->n_held + demand.n_running > 0 || build->steps.interrupted ||
+	    build->options->no_pause) {
+		signal_drivers(build, false);
+		build->stalled_at = 0;
+		return;
+	}
+	if (!build->stalled_at)
+		build->wait.started_at = build->stalled_at = now;
+	if (now - build->stalled_at >= DRIVER_GRACE_USEC) {
+		signal_drivers(build, true);
+		wait_say(&build->wait, reason);
+	}
+}
+
+static void sleep_until_news(Build *build)
+{
+	struct pollfd fds[3 + 2 * STEPS_MAX];
+	usec_t deadline = build->look_at;
+
+	fds[0] = (struct pollfd){ .fd = build->child->signals.fd, .events = POLLIN };
+	fds[1] = (struct pollfd){ .fd = build->spares.tokens.return_fd, .events = POLLIN };
+	fds[2] = spares_get_pollfd(&build->spares, &deadline);
+	steps_get_pollfds(&build->steps, fds + 3, &deadline);
+	if (build->spares.n_offered > 0)
+		deadline = min_u64(deadline, clock_now() + LOOK_USEC);
+	poll_until(fds, 3 + 2 * build->steps.count, deadline);
+}
+
+/* A token has been taken or a step has ended, so another step is about to start. */
+static void expect_step(Build *build)
+{
+	usec_t now = clock_now();
+
+	if (now >= build->eager_until)
+		build->look_at = min_u64(build->look_at, now + LOOK_USEC / 4);
+	build->eager_until = now + IDLE_LOOK_USEC;
+}
+
+static void serve(Build *build)
+{
+	Spares *spares = &build->spares;
+	Child *child = build->child;
+	size_t n_taken = spares->n_taken;
+	bool ended;
+	Demand demand;
+
+	if (child->signals.interrupted && !build->steps.interrupted)
+		steps_interrupt(&build->steps);
+	if (child_is_suspended(child)) {
+		spares_withdraw_idle(spares);
+		child_suspend_self(child);
+	}
+	ended = steps_update(&build->steps);
+	spares_look(spares, build->steps.count);
+	if (ended || spares->n_taken > n_taken)
+		expect_step(build);
+	if (clock_now() >= build->look_at)
+		look(build);
+	demand = steps_demand(&build->steps);
+	demand.looks_seldom = build->drivers.look_seldom;
+	spares_update(spares, demand);
+	follow_stall(build, demand);
+}
+
+static void finish(Build *build)
+{
+	const Child *child = build->child;
+	const Steps *steps = &build->steps;
+	Job *rest = &build->rest;
+
+	build->steps.interrupted |= child->signals.interrupted != 0;
+	steps_done(&build->steps, child->status);
+	signal_drivers(build, false);
+	rest->oom_kills_before = steps->oom_kills;
+	if (build->spares.n_held > 0)
+		rest->permit = build->spares.held[0];
+	if (child->status != 0 || child->signals.interrupted)
+		job_end(rest, (JobEnd){ child->status, child->signals.interrupted != 0, 0 });
+	else if (steps->n_finished > 0)
+		spares_teach(&build->spares, steps->finished_bytes / steps->n_finished);
 	else
-		r = child_start(child, build->argv, build->permits[0]);
-	if (r >= 0) {
-		serve(build, child, news_fd);
-		child_done(child);
+		spares_teach(&build->spares, rest->meter.peak.largest_bytes);
+}
+
+static int start(Build *build, char *const argv[], bool named)
+{
+	Spares *spares = &build->spares;
+	int r = token_pipe_open(&spares->tokens, named);
+
+	if (r >= 0)
+		r = build_tool_set_environment(&spares->tokens, spares->n_jobs_max);
+	if (r >= 0)
+		r = memgov_permit_new(spares->client, build->options->pool, &build->no_permit);
+	if (r < 0) {
+		cli_error_errno(r, "cannot make the jobserver's pipe");
+		return r;
 	}
-	token_pipe_close(&build->tokens);
+	build->warned = build_tool_warn(argv, &spares->tokens);
+	build->wait = wait_begin(&build->options->patience);
+	build->rest = job_init(build->options, build->no_permit, argv);
+	build->rest.is_step = true;
+	job_begin(&build->rest);
+	build->steps = (Steps){ .spares = spares, .oom_kills = build->rest.oom_kills_before };
+	/* Before the build starts, since that may be the only time that it counts them. */
+	spares_look(spares, 0);
+	spares_update(spares, (Demand){ 0 });
+	r = child_start(build->child, argv, spares->n_held > 0 ? spares->held[0] : build->no_permit,
+			!build->options->no_pause);
+	build->rest.pid = build->child->pid;
 	return r;
 }
 
-static int parse_option(Build *build, int option)
+/* An exit status, unless child->ended. */
+static int run_build(const JobOptions *options, char *const argv[], bool named, Child *child)
 {
-	if (option == 'm') {
-		build->stated = true;
-		return cli_parse_size("--memory", optarg, &build->bytes);
+	_cleanup_(memgov_freep) memgov *client = NULL;
+	Build build = { .options = options, .child = child };
+	int status = EXIT_OWN_FAILURE;
+
+	if (patience_connect(&options->patience, &client) >= 0)
+		status = spares_begin(&build.spares, client, options, argv);
+	if (status == EXIT_SUCCESS) {
+		status = EXIT_OWN_FAILURE;
+		if (start(&build, argv, named) >= 0) {
+			for (expect_step(&build); !child->ended; child_handle_signals(child)) {
+				serve(&build);
+				sleep_until_news(&build);
+			}
+			finish(&build);
+			child_done(child);
+		}
+		token_pipe_close(&build.spares.tokens);
 	}
-	if (option == 's' && !streq(optarg, "pipe") && !streq(optarg, "fifo"))
-		return -cli_error("--style: '%s' is neither pipe nor fifo", optarg);
-	if (option != 's' && option != 'p' && option != 'n')
-		return patience_parse_option(&build->patience, option);
-	*(option == 's' ? &build->style : option == 'p' ? &build->pool : &build->name) = optarg;
-	return 0;
+	spares_done(&build.spares);
+	memgov_permit_free(build.no_permit);
+	family_done(&build.family);
+	return status;
+}
+
+static int parse_style(bool *named)
+{
+	*named = streq(optarg, "fifo");
+	if (*named || streq(optarg, "pipe"))
+		return 0;
+	cli_error("--style: '%s' is neither pipe nor fifo", optarg);
+	return -EINVAL;
 }
 
 static int run(int argc, char *argv[])
 {
-	static const struct option options[] = {
-		{ "memory", required_argument, NULL, 'm' },
-		{ "name", required_argument, NULL, 'n' },
-		{ "pool", required_argument, NULL, 'p' },
+	static const struct option known[] = {
 		{ "style", required_argument, NULL, 's' },
-		PATIENCE_OPTIONS,
+		JOB_OPTIONS,
 		{ 0 },
 	};
-	_cleanup_(build_done)
-		Build build = { .pool = "build", .patience = PATIENCE_DEFAULT, .n_held = 1 };
-	Child child = { .pid = -1 };
-	int r;
+	JobOptions options = { .pool = "build", .patience = PATIENCE_DEFAULT };
+	Child child = { 0 };
+	bool named = true;
+	Ceiling ceiling;
+	int status;
 
-	for (int option; (option = cli_next_leading_option(argc, argv, options)) >= 0;)
-		if (parse_option(&build, option) < 0)
+	for (int option; (option = cli_next_leading_option(argc, argv, known)) >= 0;)
+		if ((option == 's' ? parse_style(&named) : job_options_parse(&options, option)) < 0)
 			return cli_help_or_usage(option, help) ? EXIT_OWN_FAILURE : EXIT_SUCCESS;
-	build.argv = argv + optind;
 	if (cli_check_arguments(argc, argv, 1, INT_MAX) != CLI_GO_ON ||
-	    patience_connect(&build.patience, &build.client) < 0)
+	    job_options_check(&options) < 0 || ceiling_enter(&ceiling, options.limit_bytes) < 0)
 		return EXIT_OWN_FAILURE;
-	r = prepare_permit(&build, 0);
-	if (r < 0) {
-		cli_error_errno(r, "cannot use that pool or name");
-		return EXIT_OWN_FAILURE;
-	}
-	r = wait_for_permit(build.permits[0], build.pool, &build.patience);
-	if (r != EXIT_SUCCESS)
-		return r;
-	if (run_build(&build, &child) < 0)
-		return EXIT_OWN_FAILURE;
-	memgov_permit_release(build.permits[0]);
-	return child_exit_status(&child);
+	status = run_build(&options, argv + optind, named, &child);
+	ceiling_leave(&ceiling);
+	return child.ended ? child_exit_status(&child) : status;
 }
 
-const Command command_jobserver = { "jobserver", "run a build with as many jobs as memory allows",
+const Command command_jobserver = { "jobserver", "run a build with as many steps as memory allows",
 				    run };

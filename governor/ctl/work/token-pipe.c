@@ -7,94 +7,129 @@
 
 #include "base/file.h"
 
-#define FIFO_NAME "/tokens"
 /* Above the descriptors that shell scripts name. */
 #define INHERITED_FD_MIN 10
+/* What a shell, make and a list of words all take literally. */
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._+-"
 
-static int open_own(const char *path)
+/* Always for both, so that no reader sees an end and no writer a broken pipe if the server dies. */
+static int reopen(int fd, int flags)
 {
-	int fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+	char path[32];
 
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	fd = open(path, O_RDWR | O_CLOEXEC | flags);
 	return fd < 0 ? negative_errno() : fd;
 }
 
-static int open_fifo(TokenPipe *tokens)
+static int open_unnamed(void)
 {
-	const char *base = getenv("TMPDIR");
-	const char *path = tokens->auth + strlen("fifo:");
-
-	/* MAKEFLAGS is split at blanks. */
-	if (!base || *base != '/' || strpbrk(base, " \t\\") || strlen(base) > PATH_MAX / 2)
-		base = "/tmp";
-	snprintf(tokens->folder, sizeof(tokens->folder), "%s/memgov-jobserver.XXXXXX", base);
-	if (!mkdtemp(tokens->folder)) {
-		tokens->folder[0] = '\0';
-		return negative_errno();
-	}
-	snprintf(tokens->auth, sizeof(tokens->auth), "fifo:%s" FIFO_NAME, tokens->folder);
-	if (mkfifo(path, 0600) < 0)
-		return negative_errno();
-	return tokens->offer_fd = open_own(path);
-}
-
-/* Returns the server's description. The build inherits the given end. */
-static int open_pipe(int end, int *ret_inherited)
-{
-	char path[32];
-	int ends[2], r;
+	int ends[2], fd;
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return negative_errno();
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", ends[0]);
-	*ret_inherited = fcntl(ends[end], F_DUPFD, INHERITED_FD_MIN);
-	r = *ret_inherited < 0 ? negative_errno() : open_own(path);
+	fd = reopen(ends[0], O_NONBLOCK);
 	closep(&ends[0]);
 	closep(&ends[1]);
-	return r;
+	return fd;
 }
 
-int token_pipe_open(TokenPipe *tokens, bool fifo)
+static int open_named(char path[static PATH_MAX])
 {
-	*tokens = (TokenPipe){ -1, -1, { -1, -1 }, "", "" };
-	if (fifo)
-		return open_fifo(tokens);
-	tokens->offer_fd = open_pipe(0, &tokens->inherited_fds[0]);
+	const char *variable = getenv("TMPDIR");
+	_cleanup_free_ char *base = realpath(variable && *variable ? variable : "/tmp", NULL);
+	bool usable = base && !base[strspn(base, PLAIN_CHARACTERS)] && strlen(base) < PATH_MAX / 2;
+
+	snprintf(path, PATH_MAX, "%s/memgov-jobserver.XXXXXX", usable ? base : "/tmp");
+	if (!mkdtemp(path)) {
+		path[0] = '\0';
+		return open_unnamed();
+	}
+	snprintf(path + strlen(path), PATH_MAX / 4, "/tokens");
+	if (mkfifo(path, 0600) == 0) {
+		int fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+
+		if (fd >= 0)
+			return fd;
+	}
+	return negative_errno();
+}
+
+static int open_inherited(const TokenPipe *tokens, int fds[static 2])
+{
+	for (int i = 0; i < 2; i++) {
+		_cleanup_close_ int fd = reopen(i == 0 ? tokens->offer_fd : tokens->return_fd, 0);
+
+		if (fd < 0)
+			return fd;
+		fds[i] = fcntl(fd, F_DUPFD, INHERITED_FD_MIN);
+		if (fds[i] < 0)
+			return negative_errno();
+	}
+	return 0;
+}
+
+int token_pipe_open(TokenPipe *tokens, bool named)
+{
+	int r;
+
+	*tokens = (TokenPipe){ -1, -1, { -1, -1 }, { -1, -1 }, "", 0 };
+	tokens->offer_fd = named ? open_named(tokens->path) : open_unnamed();
 	if (tokens->offer_fd < 0)
 		return tokens->offer_fd;
-	tokens->return_fd = open_pipe(1, &tokens->inherited_fds[1]);
-	snprintf(tokens->auth, sizeof(tokens->auth), "%d,%d", tokens->inherited_fds[0],
-		 tokens->inherited_fds[1]);
-	return tokens->return_fd;
+	tokens->return_fd = open_unnamed();
+	if (tokens->return_fd < 0)
+		return tokens->return_fd;
+	r = open_inherited(tokens, tokens->make_fds);
+	return r < 0 ? r : open_inherited(tokens, tokens->cargo_fds);
 }
 
 void token_pipe_close(TokenPipe *tokens)
 {
 	closep(&tokens->offer_fd);
 	closep(&tokens->return_fd);
-	closep(&tokens->inherited_fds[0]);
-	closep(&tokens->inherited_fds[1]);
-	if (tokens->folder[0]) {
-		unlink(tokens->auth + strlen("fifo:"));
-		rmdir(tokens->folder);
+	for (int i = 0; i < 2; i++) {
+		closep(&tokens->make_fds[i]);
+		closep(&tokens->cargo_fds[i]);
+	}
+	if (tokens->path[0]) {
+		unlink(tokens->path);
+		*strrchr(tokens->path, '/') = '\0';
+		rmdir(tokens->path);
 	}
 }
 
-bool token_pipe_offer(const TokenPipe *tokens)
+static size_t take(int fd, size_t most)
 {
-	return write(tokens->offer_fd, "+", 1) == 1;
-}
-
-size_t token_pipe_count(const TokenPipe *tokens)
-{
-	int count;
-
-	return ioctl(tokens->offer_fd, FIONREAD, &count) < 0 ? 0 : (size_t)count;
-}
-
-size_t token_pipe_drain(int fd)
-{
-	char bytes[65536];
-	ssize_t count = read(fd, bytes, sizeof(bytes));
+	char bytes[4096];
+	ssize_t count = most == 0 ? 0 : read(fd, bytes, min_u64(most, sizeof(bytes)));
 
 	return count < 0 ? 0 : (size_t)count;
+}
+
+size_t token_pipe_collect(TokenPipe *tokens)
+{
+	size_t returned = take(tokens->return_fd, SIZE_MAX);
+	int count;
+
+	if (ioctl(tokens->offer_fd, FIONREAD, &count) < 0)
+		count = 0;
+	take(tokens->offer_fd, sub_sat((size_t)count, tokens->n_issued));
+	count = (int)min_u64((size_t)count, tokens->n_issued);
+	/* Only a token that was taken can come back. */
+	tokens->n_issued -= min_u64(returned, tokens->n_issued - (size_t)count);
+	return (size_t)count;
+}
+
+bool token_pipe_offer(TokenPipe *tokens)
+{
+	bool written = write(tokens->offer_fd, "+", 1) == 1;
+
+	tokens->n_issued += written;
+	return written;
+}
+
+void token_pipe_withdraw(TokenPipe *tokens, size_t count)
+{
+	tokens->n_issued = sub_sat(tokens->n_issued, take(tokens->offer_fd, count));
 }

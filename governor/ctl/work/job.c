@@ -1,0 +1,302 @@
+/* Describing, following and judging a job. */
+#include "ctl/work/job.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "host/own.h"
+
+#define FIRST_MEASURE_USEC (20 * USEC_PER_MSEC)
+#define LAST_NEWS_USEC (2 * USEC_PER_SEC)
+#define OOM_SCORE_MAX 1000
+
+static const char *title(const Job *job)
+{
+	return job->shown ? job->shown : job->name.label;
+}
+
+Job job_init(const JobOptions *options, memgov_permit *permit, char *const argv[])
+{
+	bool fills_ceiling =
+		options->limit_bytes > 0 && options->bytes > options->limit_bytes / 4 * 3;
+
+	return (Job){
+		.options = options,
+		.permit = permit,
+		.name = job_name_of(argv),
+		.bytes = options->bytes,
+		.retries = options->retries,
+		/* Close to its own ceiling a stated size is refused, and a learned one runs alone.
+		 */
+		.stated = options->stated && !fills_ceiling,
+		.measured = !options->no_learn,
+	};
+}
+
+int job_describe(const Job *job, const char *name, const char *former_name, const char *outer)
+{
+	const JobOptions *options = job->options;
+	/* Commands with one --name are one job, however they differ. Steps are still many. */
+	bool has_digest = job->is_step || !options->name;
+	const PermitJob facts = {
+		.kind = job->is_step ? "step" : "command",
+		.digest = has_digest && job->name.digest[0] ? job->name.digest : NULL,
+		.former_name = former_name,
+		.pausable = job->measured && !options->no_pause,
+		.repeatable = job->retries > 0,
+	};
+	unsigned flags = options->catch_up ? MEMGOV_PERMIT_CATCH_UP : 0;
+	int r = permit_set_job(job->permit, &facts);
+
+	if (job->measured && !job->stated)
+		flags |= MEMGOV_PERMIT_LEARN;
+	permit_unset_bytes(job->permit);
+	if (r >= 0 && (job->stated || job->bytes > 0))
+		r = memgov_permit_set_bytes(job->permit, job->bytes);
+	if (r >= 0)
+		r = memgov_permit_set_lane(job->permit, options->lane);
+	if (r >= 0)
+		r = memgov_permit_set_name(job->permit, name);
+	if (r >= 0)
+		r = memgov_permit_set_outer(job->permit, outer);
+	return r < 0 ? r : memgov_permit_set_flags(job->permit, flags);
+}
+
+int job_describe_command(const Job *job, const char *program)
+{
+	const char *key = job->options->name, *outer = getenv(PERMIT_VARIABLE);
+	int r = key ? job_describe(job, key, NULL, outer)
+		    : job_describe(job, job->name.label, basename(program), outer);
+
+	if (r < 0)
+		cli_error_errno(r, "cannot use that lane or name");
+	return r;
+}
+
+void job_begin(Job *job)
+{
+	job->meter = meter_begin(FIRST_MEASURE_USEC);
+	job->size_bytes = memgov_permit_get_reserved_bytes(job->permit);
+	job->oom_kills_before = own_oom_kills();
+	job->paused_at = 0;
+	job->oom_score = 0;
+}
+
+usec_t job_due_at(const Job *job)
+{
+	return job->measured && memgov_permit_get_id(job->permit) ? job->meter.due_at
+								  : USEC_INFINITY;
+}
+
+static int own_oom_score(void)
+{
+	char text[16];
+
+	return proc_read(getpid(), "oom_score_adj", text, sizeof(text))
+		       ? (int)strtol(text, NULL, 10)
+		       : 0;
+}
+
+static void write_oom_score(pid_t pid, int score)
+{
+	_cleanup_close_ int fd = -1;
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);
+	fd = open(path, O_WRONLY | O_CLOEXEC);
+	if (fd >= 0)
+		dprintf(fd, "%d", score);
+}
+
+/*
+ * The kernel kills the process with the most use + oom_score_adj * limit / 1000. With an adjustment
+ * of 1000 * (1 - size / limit), that is the limit plus the job's excess over its size: more than
+ * any job within its size can have, and the most for the job that is furthest over. Those within
+ * their size are left alone, so that they never die in place of a process that memgov does not run.
+ */
+static void choose_loss(Job *job, const Family *family, size_t first)
+{
+	bool over = job->meter.latest.bytes > job->size_bytes + job->size_bytes / 8 + MIB;
+	int own, score;
+	OwnLimit limit;
+
+	if (over == (job->oom_score != 0))
+		return;
+	own = own_oom_score();
+	/* Someone has said that it is to be spared. */
+	if (own < 0)
+		return;
+	own_limit(&limit);
+	score = 1 +
+		(int)mul_div(sub_sat(limit.bytes, job->size_bytes), OOM_SCORE_MAX - 1, limit.bytes);
+	job->oom_score = over ? score : 0;
+	for (size_t i = first; i < family->count; i++)
+		write_oom_score(family->processes[i].pid,
+				own > job->oom_score ? own : job->oom_score);
+}
+
+static void follow_news(Job *job)
+{
+	PermitNews news = permit_get_news(job->permit, 0);
+	bool paused = news.state == PERMIT_PAUSED || news.state == PERMIT_PARKED;
+
+	if (job->options->patience.quiet)
+		return;
+	if (paused && !job->paused_at) {
+		job->paused_at = clock_now();
+		cli_notice("%s is paused: %s", title(job), memgov_permit_get_reason(job->permit));
+	} else if (news.state == PERMIT_RUNNING && job->paused_at) {
+		cli_notice("%s is resumed after %s", title(job),
+			   format_duration(clock_now() - job->paused_at).text);
+		job->paused_at = 0;
+	}
+}
+
+void job_measure(Job *job, const Family *family, size_t first, usec_t cost_usec)
+{
+	meter_update(&job->meter, family, first, cost_usec);
+	choose_loss(job, family, first);
+	follow_news(job);
+	permit_report(job->permit, job->meter.latest.bytes, job->pid);
+}
+
+void job_measure_tree(Job *job)
+{
+	_cleanup_(family_done) Family family = { 0 };
+	usec_t began = cpu_time_now();
+
+	family_read(&family, job->pid, NULL, NULL);
+	job_measure(job, &family, 0, cpu_time_now() - began);
+}
+
+/* The count is the whole cgroup's, so the job must also have ended as a victim does. */
+static bool was_oom_killed(const Job *job, int status)
+{
+	bool killed = WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL
+					  : WEXITSTATUS(status) == 128 + SIGKILL;
+	bool may_have_lost_a_child = job->meter.peak.n_processes > 1;
+
+	return (status == STATUS_UNKNOWN || killed || may_have_lost_a_child) &&
+	       own_oom_kills() > job->oom_kills_before;
+}
+
+static PermitState last_state(const Job *job)
+{
+	/* The answer to an earlier report may be from before the end. */
+	permit_get_news(job->permit, LAST_NEWS_USEC);
+	permit_report(job->permit, job->meter.latest.bytes, 0);
+	return permit_get_news(job->permit, LAST_NEWS_USEC / 4).state;
+}
+
+static JobResult judge(const Job *job, JobEnd end)
+{
+	PermitState state;
+
+	if (end.interrupted)
+		return JOB_INTERRUPTED;
+	if (end.status == 0)
+		return JOB_SUCCESS;
+	state = job->pid > 0 && job->meter.peak.n_processes > 0 ? last_state(job) : PERMIT_RUNNING;
+	if (state == PERMIT_REQUEUED)
+		return JOB_REQUEUED;
+	if (state == PERMIT_KILLED)
+		return JOB_KILLED;
+	if (was_oom_killed(job, end.status))
+		return JOB_OOM_KILLED;
+	return end.status == STATUS_UNKNOWN ? JOB_SUCCESS : JOB_FAILED;
+}
+
+static bool will_repeat(const Job *job, JobResult result)
+{
+	if (job->is_step)
+		return false;
+	return result == JOB_REQUEUED ||
+	       (job->retries > 0 && (result == JOB_OOM_KILLED || result == JOB_KILLED));
+}
+
+/* The kernel strikes between two readings, so its victim had more than was seen. */
+static uint64_t next_size(const Job *job, JobResult result)
+{
+	if (result == JOB_REQUEUED)
+		return max_u64(job->peak_bytes + job->peak_bytes / 4, job->size_bytes);
+	return 2 * max_u64(job->peak_bytes, job->size_bytes);
+}
+
+static const char *advice(const Job *job, const OwnLimit *limit)
+{
+	if (job->peak_bytes > limit->bytes - limit->bytes / 8)
+		return "It needs a higher limit";
+	if (job->stated && job->peak_bytes > job->size_bytes)
+		return "Raise --memory, or leave it out to have the size learned";
+	if (job->is_step)
+		return "Run the build again: more will be reserved for that step";
+	return "Run it again, or give --retry-oom if it is safe to repeat";
+}
+
+static void tell_loss(const Job *job, JobResult result)
+{
+	const char *verb = result == JOB_OOM_KILLED ? "was OOM-killed" : "was stopped by memgovd";
+	char facts[PATH_MAX + 256];
+	OwnLimit limit;
+
+	own_limit(&limit);
+	snprintf(facts, sizeof(facts), "It had reached %s, with %s %s, under the limit of %s on %s",
+		 format_size(job->peak_bytes).text, format_size(job->size_bytes).text,
+		 job->stated ? "stated" : "reserved", format_size(limit.bytes).text, limit.name);
+	if (will_repeat(job, result))
+		cli_notice("%s %s; it will run again with %s reserved. %s.", title(job), verb,
+			   format_size(next_size(job, result)).text, facts);
+	else
+		cli_notice("%s %s. %s. %s.", title(job), verb, facts, advice(job, &limit));
+}
+
+static void tell_excess(const Job *job)
+{
+	/* One --memory is for all of a list's jobs or a build's steps, so say only what is news. */
+	static uint64_t told_bytes;
+	uint64_t known = max_u64(job->size_bytes, told_bytes);
+
+	if (!job->stated || job->peak_bytes < known + known / 2 ||
+	    job->peak_bytes < known + 16 * MIB)
+		return;
+	told_bytes = job->peak_bytes;
+	cli_notice("%s used %s, well past its stated %s. Raise --memory, or leave it out to have "
+		   "the size learned.",
+		   title(job), format_size(job->peak_bytes).text,
+		   format_size(job->size_bytes).text);
+}
+
+JobResult job_end(Job *job, JobEnd end)
+{
+	static const char *const words[] = {
+		[JOB_SUCCESS] = "success",    [JOB_FAILED] = "failed",
+		[JOB_INTERRUPTED] = "killed", [JOB_OOM_KILLED] = "oom-killed",
+		[JOB_KILLED] = "killed",      [JOB_REQUEUED] = "requeued",
+	};
+	JobResult result = judge(job, end);
+
+	/* The kernel's high-water mark catches a spike just before the end. */
+	job->peak_bytes = max_u64(meter_peak_bytes(&job->meter),
+				  sub_sat(end.max_resident_bytes, job->meter.peak.mapped_bytes));
+	permit_set_result(job->permit, words[result], job->measured ? job->peak_bytes : 0);
+	if (result == JOB_OOM_KILLED || result == JOB_KILLED || result == JOB_REQUEUED)
+		tell_loss(job, result);
+	else if (job->measured && memgov_permit_get_id(job->permit))
+		tell_excess(job);
+	return result;
+}
+
+bool job_repeat(Job *job, JobResult result)
+{
+	if (!will_repeat(job, result))
+		return false;
+	job->bytes = next_size(job, result);
+	job->retries = sub_sat(job->retries, 1);
+	/* Unlike a stated size, a learned one that is too large runs alone. */
+	job->stated = false;
+	job->measured = true;
+	permit_keep_place(job->permit);
+	return true;
+}
