@@ -23,8 +23,9 @@ typedef struct Sample {
 	uint64_t usage_bytes;     /* what reclaim cannot take back */
 	uint64_t current_bytes;   /* everything charged, cache included */
 	uint64_t swappable_bytes; /* the part of usage that swap has room for */
+	uint64_t reread_bytes;    /* the part of usage that is cache, read again and again */
 	uint64_t protected_bytes; /* the larger of its own memory.min and memory.low */
-	usec_t stall_usec;        /* running total of time with some task stalled on memory */
+	usec_t stall_usec;        /* running total of the stall that this limit causes */
 	uint64_t oom_kills;       /* running total */
 } Sample;
 

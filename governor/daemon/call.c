@@ -77,7 +77,7 @@ static void call(Connection *connection, const json_t *message)
 	}
 	if (connection->admin) {
 		m->server->served_operator = true;
-		tree_refresh(m->tree);
+		tree_catch_up(m->tree);
 	}
 	r = bound->method->call(connection, bound->state, parameters);
 	if (r < 0 && connection->calling)

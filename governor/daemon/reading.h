@@ -3,7 +3,20 @@
 
 #include "daemon/tree.h"
 
-/* A reading of the host sets *swap_free_bytes, and every other uses it. */
-int cgroup_read(Cgroup *cgroup, uint64_t *swap_free_bytes, Sample *sample);
-/* Brings cgroup->oom_kills up to date, and returns whether it has changed. */
-bool cgroup_read_oom_kills(Cgroup *cgroup);
+/* What is known of the host. A reading of the root brings it up to date, and every other uses it.
+ */
+typedef struct Host {
+	Probe probe;
+	HostEvents events;
+	uint64_t swap_free_bytes;
+} Host;
+
+int cgroup_read(Cgroup *cgroup, Host *host, usec_t now, Sample *sample);
+/* Takes in OOM kills and hits of the limit. Returns whether there has been an OOM kill. */
+bool cgroup_read_events(Cgroup *cgroup, Host *host, usec_t now);
+
+/* The true root has no memory settings. That of a container's cgroup namespace has. */
+static inline bool cgroup_is_namespace_root(const Cgroup *cgroup)
+{
+	return cgroup->depth == 0 && cgroup->settings.present;
+}

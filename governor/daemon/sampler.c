@@ -36,7 +36,8 @@ struct Sampler {
 	Tripwire *tripwire;
 	int tripwire_error;
 	sd_event_source *source;
-	uint64_t dropped, swap_free_bytes;
+	Host host;
+	uint64_t dropped;
 	size_t n_probes_kept;
 	usec_t ticked_at;
 };
@@ -62,8 +63,9 @@ static usec_t interval(const Cgroup *cgroup)
 	usec_t usec = min_u64(node_sample_interval(node), cgroup->extra_interval);
 	uint64_t room = budget(cgroup);
 
-	/* Charges to the root cgroup itself pass no hook. */
-	if (node->limit && (cgroup->active || !cgroup->wire || !node->parent))
+	/* Charges to the root cgroup itself pass no hook, nor does the end of rereading. */
+	if (node->limit &&
+	    (cgroup->active || !cgroup->wire || !node->parent || node->sample.reread_bytes > 0))
 		usec = min_u64(usec, node->group->rules.gate.check_interval);
 	if (!cgroup->wire && node->populated && room != BYTES_UNLIMITED) {
 		uint64_t rate = max_u64(4 * cgroup->growth_rate, POLL_ASSUMED_RATE);
@@ -73,9 +75,24 @@ static usec_t interval(const Cgroup *cgroup)
 	return node->sample_failed ? min_u64(usec, RETRY_USEC) : usec;
 }
 
+/* Reading the limits of a tenant that has very many comes out of its time. */
 static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 {
-	cgroup_sample(userdata, clock_now());
+	Cgroup *cgroup = userdata, *tenant = cgroup->counted_in;
+	usec_t now = clock_now();
+
+	if (!tenant || tenant->quota.n_cgroups <= TENANT_CGROUPS_MIN) {
+		cgroup_sample(cgroup, now);
+	} else if (tenant_has_time(tenant, now)) {
+		usec_t started = tenant_start_work();
+
+		cgroup_sample(cgroup, now);
+		tenant_end_work(tenant, started);
+	} else {
+		/* Spread out, so that each gets a turn. */
+		manager_set_timer(cgroup->manager, &cgroup->timer,
+				  now + RETRY_USEC + now % 997 * USEC_PER_MSEC, on_timer, cgroup);
+	}
 	return 0;
 }
 
@@ -148,7 +165,8 @@ void cgroup_sample(Cgroup *cgroup, usec_t now)
 	Sample sample;
 	int r;
 
-	r = cgroup_read(cgroup, &m->sampler->swap_free_bytes, &sample);
+	cgroup->outdated = false;
+	r = cgroup_read(cgroup, &m->sampler->host, now, &sample);
 	if (r >= 0) {
 		MANAGER_CALL(m, adjust_sample, cgroup, &sample);
 		governor_sample(m->governor, node, &sample, now);
@@ -185,6 +203,9 @@ static void add_wire(Cgroup *cgroup)
 
 void cgroup_start_sampling(Cgroup *cgroup)
 {
+	/* If this fails, the tree's first look at the cgroup tries again. */
+	if (cgroup->manager->has_memory_controller)
+		memory_read_settings(cgroup->fd, &cgroup->settings);
 	add_wire(cgroup);
 	cgroup->events_changed = true;
 	cgroup_sample(cgroup, clock_now());
@@ -193,17 +214,20 @@ void cgroup_start_sampling(Cgroup *cgroup)
 int cgroup_refresh_settings(Cgroup *cgroup)
 {
 	const MemorySettings *s = &cgroup->settings;
+	uint64_t swap_max_before = s->swap_max_bytes;
 	int r;
 
-	if (cgroup->depth == 0 || !cgroup->manager->has_memory_controller)
+	if (!cgroup->manager->has_memory_controller)
 		return 0;
 	r = memory_read_settings(cgroup->fd, &cgroup->settings);
 	if (r < 0)
 		return r;
 	if (s->present)
 		add_wire(cgroup);
+	if (s->swap_max_bytes != swap_max_before)
+		swap_cap_changed(cgroup);
 	if (cgroup->node->sampled_at || cgroup->node->limit || s->protected_bytes > 0 ||
-	    min_u64(s->max_bytes, s->high_bytes) != BYTES_UNLIMITED) {
+	    memory_limit(s) != BYTES_UNLIMITED) {
 		cgroup->events_changed = true;
 		cgroup_sample(cgroup, clock_now());
 	}
@@ -271,14 +295,19 @@ void sampler_refresh_thoroughly(Sampler *sampler)
 /* Whether the limit's usage may have changed in a way that no wire or timer would report. */
 static bool needs_reading(Cgroup *cgroup, usec_t now)
 {
-	const Sampler *sampler = cgroup->manager->sampler;
+	Host *host = &cgroup->manager->sampler->host;
 	/* Spread out, so that limits made together are not read together. */
 	usec_t idle = IDLE_USEC + cgroup->id % 61 * USEC_PER_SEC;
+	/* A limit that is not judged, such as a clamp, still causes stall. */
+	bool limited = memory_limit(&cgroup->settings) != BYTES_UNLIMITED;
+	bool killed = false;
 
-	if (cgroup->events_changed || cgroup->depth == 0)
-		if (cgroup_read_oom_kills(cgroup))
-			return true;
-	return cgroup->node->sample.swappable_bytes > sampler->swap_free_bytes ||
+	if (cgroup->depth == 0 || (limited && cgroup->events_changed))
+		killed = cgroup_read_events(cgroup, host, now);
+	if (!cgroup->node->limit)
+		return false;
+	return killed || (cgroup->outdated && host->swap_free_bytes > 0) ||
+	       cgroup->node->sample.swappable_bytes > host->swap_free_bytes ||
 	       sub_sat(now, cgroup->read_at) > idle;
 }
 
@@ -293,7 +322,7 @@ void sampler_tick(Sampler *sampler)
 
 		cgroup->allocation_rate = fresh ? mul_div(fresh, USEC_PER_SEC, elapsed) : 0;
 		cgroup->charged_at_tick = count;
-		if ((node->limit && needs_reading(cgroup, now)) ||
+		if (needs_reading(cgroup, now) ||
 		    (cgroup->read_at && !cgroup->timer && cgroup->due_at <= now)) {
 			cgroup_sample(cgroup, clock_now());
 		} else if (count != cgroup->charged_at_sample &&
@@ -356,7 +385,7 @@ static int start_tripwire(Sampler *sampler)
 	int r;
 
 	libbpf_set_print(print_libbpf);
-	r = tripwire_new(on_trip, m, &tripwire);
+	r = tripwire_new(m->cgroup_fd, on_trip, m, &tripwire);
 	if (r >= 0)
 		r = sd_event_add_io(m->event, &sampler->source, tripwire_fd(tripwire), EPOLLIN,
 				    on_ring, tripwire);
@@ -379,6 +408,7 @@ int sampler_new(Manager *m, Sampler **ret)
 	if (!sampler)
 		return -ENOMEM;
 	sampler->manager = m;
+	sampler->host.probe = PROBE_CLOSED;
 	sampler->ticked_at = clock_now();
 	if (m->has_memory_controller && !m->options.no_bpf)
 		sampler->tripwire_error = start_tripwire(sampler);
@@ -392,6 +422,7 @@ void sampler_free(Sampler *sampler)
 		return;
 	sd_event_source_disable_unref(sampler->source);
 	tripwire_free(sampler->tripwire);
+	probe_close(&sampler->host.probe);
 	free(sampler);
 }
 
@@ -412,9 +443,17 @@ void sampler_report(const Sampler *sampler, json_t *notes, json_t *degraded)
 				  "memory and reported heaps are limits.");
 	else if (m->options.no_bpf)
 		report_add(notes, "Polling, since --no-bpf was given.");
+	else if (sampler->tripwire_error == -ENODATA)
+		report_add(notes, "Polling, since the BPF tripwire missed a trial allocation.");
 	else if (!sampler->tripwire)
 		report_add(notes, "Polling, since the BPF tripwire could not be loaded: %s.",
 			   strerror(-sampler->tripwire_error));
+	else if (tripwire_hook(sampler->tripwire) == HOOK_ALLOCATION)
+		report_add(notes, "The tripwire counts page allocations, since its hook on charges "
+				  "could not be shown to work here.");
+	if (cgroup_is_namespace_root(cgroup_of(m->governor->root)))
+		report_add(notes, "In a cgroup namespace: / is its root and has its limit, within "
+				  "the host's memory. Limits above it are not seen.");
 	if (sampler->dropped > 0)
 		report_add(notes, "The tripwire's ring had no room for %ju wake-ups.",
 			   (uintmax_t)sampler->dropped);

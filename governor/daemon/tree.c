@@ -1,6 +1,9 @@
 /*
  * inotify only says where to look. Each name that it mentions is compared with what is there now,
  * by id, so events that are late, doubled or about an earlier cgroup of that name do no harm.
+ *
+ * So any event may also be dropped, if its cgroup is read again later. That is how a tenant is kept
+ * to its share of time: work is done in short turns, and what is left goes to the backlog.
  */
 #include "daemon/tree.h"
 
@@ -13,6 +16,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "core/explain.h"
+#include "daemon/backlog.h"
 #include "daemon/log.h"
 #include "daemon/sampler.h"
 #include "host/cgroup.h"
@@ -21,6 +25,9 @@
 #define WATCH_MASK (IN_CREATE | IN_DELETE | IN_MODIFY | IN_ONLYDIR)
 #define RESCANS_PER_TICK 64
 #define READS_PER_REFRESH 16
+#define CHANGES_PER_TURN 32
+/* Its directory and two event files, and as many again are left for clients. */
+#define DESCRIPTORS_PER_CGROUP 6
 #define ROOT_ID_WITHOUT_CGROUPS 1
 
 struct Tree {
@@ -29,26 +36,47 @@ struct Tree {
 	sd_event_source *source;
 	uint64_t watches_max;
 	Map by_path, by_watch;
-	List rescan;      /* cgroups with no watch, or whose last reading failed */
-	Cgroup *adopting; /* the one that the next EVENT_NODE_ADDED is about */
+	List rescan; /* cgroups with no watch, or whose last reading failed */
+	List full;   /* tenants with cgroups that are past their quota */
+	Backlog backlog;
+	uint64_t n_cgroups;    /* of all tenants */
+	uint64_t changes_left; /* in this turn */
+	Cgroup *adopting;      /* the one that the next EVENT_NODE_ADDED is about */
 	int adoption_error;
-	bool refreshing, capped;
+	bool refreshing, too_deep;
 };
+
+static void unwatch(Tree *tree, Cgroup *cgroup)
+{
+	if (cgroup->watch < 0)
+		return;
+	map_remove(&tree->by_watch, (uint64_t)cgroup->watch);
+	inotify_rm_watch(tree->inotify_fd, cgroup->watch);
+	cgroup->watch = -1;
+}
+
+static void close_files(Cgroup *cgroup)
+{
+	cgroup_stop_sampling(cgroup);
+	FOREACH_ARRAY(fd, cgroup->held_fds, ELEMENTSOF(cgroup->held_fds))
+		closep(fd);
+	closep(&cgroup->fd);
+}
 
 static void cgroup_free(Cgroup *cgroup)
 {
 	Tree *tree = cgroup->manager->tree;
 
-	cgroup_stop_sampling(cgroup);
-	if (cgroup->watch >= 0) {
-		map_remove(&tree->by_watch, (uint64_t)cgroup->watch);
-		inotify_rm_watch(tree->inotify_fd, cgroup->watch);
+	unwatch(tree, cgroup);
+	close_files(cgroup);
+	if (cgroup->counted_in) {
+		cgroup->counted_in->quota.n_cgroups--;
+		tree->n_cgroups--;
 	}
-	if (cgroup->counted_in)
-		cgroup->counted_in->n_cgroups_below--;
 	map_remove_string(&tree->by_path, cgroup->path);
 	list_remove(&cgroup->in_rescan);
-	closep(&cgroup->fd);
+	list_remove(&cgroup->in_full);
+	backlog_forget(cgroup);
 	free(cgroup);
 }
 DEFINE_CLEANUP(Cgroup *, cgroup_free)
@@ -64,7 +92,7 @@ static void watch(Tree *tree, Cgroup *cgroup)
 	char path[32];
 	int wd;
 
-	if (cgroup->watch >= 0 || tree->by_watch.count >= tree->watches_max)
+	if (cgroup->watch >= 0 || tree->inotify_fd < 0 || tree->by_watch.count >= tree->watches_max)
 		return;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", cgroup->fd);
 	wd = inotify_add_watch(tree->inotify_fd, path, WATCH_MASK);
@@ -74,15 +102,46 @@ static void watch(Tree *tree, Cgroup *cgroup)
 		inotify_rm_watch(tree->inotify_fd, wd);
 }
 
-/* The outermost group below the root, since a tenant may be able to make groups inside its own. */
-static Cgroup *tenant_of(const Cgroup *cgroup)
+/*
+ * The kernel tells inotify of its own changes to a file only while the file's inode is cached, and
+ * memory pressure evicts inodes. They are opened anew each time, since enabling a controller
+ * replaces its files.
+ */
+static void hold_event_files(Tree *tree, Cgroup *cgroup)
 {
-	Cgroup *tenant = NULL;
+	static const char *const names[] = { "cgroup.events", "memory.events" };
 
-	for (const Node *node = cgroup->node->group->node; node->parent;
-	     node = node->parent->group->node)
-		tenant = cgroup_of(node);
-	return tenant;
+	for (size_t i = 0; i < ELEMENTSOF(names); i++) {
+		int *fd = &cgroup->held_fds[i];
+
+		closep(fd);
+		*fd = openat(cgroup->fd, names[i], O_PATH | O_CLOEXEC);
+		if (*fd < 0 && (errno == ENOENT || errno == ENODEV))
+			continue;
+		if (*fd < 0 || (uint64_t)*fd > tree->manager->descriptors_max / 2) {
+			closep(fd);
+			rescan_later(tree, cgroup);
+		}
+	}
+}
+
+static bool has_room(const Tree *tree, const Cgroup *tenant)
+{
+	uint64_t capacity =
+		min_u64(tree->watches_max, tree->manager->descriptors_max / DESCRIPTORS_PER_CGROUP);
+
+	return tenant_has_room(tenant, sub_sat(capacity, tree->n_cgroups));
+}
+
+/* Whether this turn allows one more change. If not, the cgroup is left for a later one. */
+static bool may_change(Tree *tree, Cgroup *cgroup)
+{
+	if (tree->changes_left == 0) {
+		backlog_add(&tree->backlog, cgroup);
+		return false;
+	}
+	tree->changes_left--;
+	return true;
 }
 
 /* Takes over fd. If it fails, nothing of the attempt is left. */
@@ -104,15 +163,18 @@ static int adopt(Tree *tree, Cgroup *parent, const char *path, uint64_t id, int 
 		.fd = TAKE_FD(owned_fd),
 		.settings = MEMORY_SETTINGS_NONE,
 		.watch = -1,
+		.held_fds = { -1, -1 },
 		.depth = parent ? parent->depth + 1 : 0,
-		.counted_in = parent ? tenant_of(parent) : NULL,
 		.probe = PROBE_CLOSED,
 		.extra_budget_bytes = BYTES_UNLIMITED,
 		.extra_interval = USEC_INFINITY,
 	};
 	memcpy(cgroup->path, path, path_size);
-	if (cgroup->counted_in)
-		cgroup->counted_in->n_cgroups_below++;
+	if (parent && tenant_of(parent)->depth > 0) {
+		cgroup->counted_in = tenant_of(parent);
+		cgroup->counted_in->quota.n_cgroups++;
+		tree->n_cgroups++;
+	}
 	r = map_put_string(&tree->by_path, cgroup->path, cgroup);
 	if (r < 0)
 		return r;
@@ -131,14 +193,18 @@ static void rescan(Tree *tree, Cgroup *cgroup);
 
 static int adopt_child(Tree *tree, Cgroup *parent, const char *name, const char *path, Cgroup **ret)
 {
-	const Cgroup *tenant = tenant_of(parent);
 	_cleanup_close_ int fd = -1;
 	uint64_t id;
 	int r;
 
-	if (parent->depth >= TREE_DEPTH_MAX ||
-	    (tenant && tenant->n_cgroups_below >= GROUP_CGROUPS_MAX))
+	if (parent->depth >= TREE_DEPTH_MAX)
 		return -E2BIG;
+	if (!parent->crowded)
+		quota_check_owner(parent);
+	if (!has_room(tree, tenant_of(parent)))
+		return -EDQUOT;
+	if (!may_change(tree, parent))
+		return -EAGAIN;
 	fd = cgroup_open_at(parent->fd, name, &id);
 	if (fd < 0)
 		return fd;
@@ -152,12 +218,21 @@ static int adopt_child(Tree *tree, Cgroup *parent, const char *name, const char 
 
 static void note_failure(Tree *tree, Cgroup *parent, const char *name, int error)
 {
-	if (cgroup_is_gone(error) || error == -EACCES)
+	if (cgroup_is_gone(error) || error == -EACCES || error == -EAGAIN)
 		return;
+	if (error == -EDQUOT) {
+		Cgroup *tenant = tenant_of(parent);
+
+		if (!list_is_linked(&tenant->in_full))
+			log_limited(0, "%s is at its quota of %u cgroups", tenant->node->path,
+				    tenant->quota.n_cgroups);
+		list_append(&tree->full, &tenant->in_full);
+		parent->crowded = true;
+		return;
+	}
 	if (error == -E2BIG || error == -ENAMETOOLONG) {
-		tree->capped = true;
-		log_limited(0, "%s has too many cgroups, or too deep: counting %s as part of it",
-			    parent->path, name);
+		tree->too_deep = true;
+		log_limited(0, "%s is too deep: counting %s as part of it", parent->path, name);
 		return;
 	}
 	tree->adoption_error = error;
@@ -205,7 +280,7 @@ static int visit_child(const char *name, uint64_t id, void *userdata)
 		child = reconcile(parent->manager->tree, parent, name);
 	if (child)
 		child->seen = true;
-	return 0;
+	return list_is_linked(&parent->in_backlog) ? -EAGAIN : 0;
 }
 
 static void rescan_children(Tree *tree, Cgroup *cgroup)
@@ -220,7 +295,7 @@ static void rescan_children(Tree *tree, Cgroup *cgroup)
 		return;
 	}
 	LIST_FOREACH(Node, child, &cgroup->node->children, in_parent)
-		if (!cgroup_of(child)->seen)
+		if (!cgroup_of(child)->seen && may_change(tree, cgroup))
 			governor_remove_node(tree->manager->governor, child, clock_now());
 }
 
@@ -248,14 +323,36 @@ static void refresh_populated(Cgroup *cgroup)
 static void rescan(Tree *tree, Cgroup *cgroup)
 {
 	list_remove(&cgroup->in_rescan);
+	list_remove(&cgroup->in_backlog);
+	cgroup->crowded = false;
 	watch(tree, cgroup);
 	if (cgroup->watch < 0)
 		rescan_later(tree, cgroup);
+	hold_event_files(tree, cgroup);
 	refresh_populated(cgroup);
 	reread_settings(tree, cgroup);
 	cgroup->events_changed = true;
 	MANAGER_CALL(tree->manager, file_changed, cgroup, NULL);
 	rescan_children(tree, cgroup);
+}
+
+static void rescan_in_a_turn(Cgroup *cgroup)
+{
+	Tree *tree = cgroup->manager->tree;
+
+	tree->changes_left = CHANGES_PER_TURN;
+	rescan(tree, cgroup);
+}
+
+/* Files that come and go with a controller give no event of their own. */
+static void controllers_changed(Tree *tree, Cgroup *parent)
+{
+	LIST_FOREACH(Node, child, &parent->node->children, in_parent) {
+		if (!may_change(tree, cgroup_of(child)))
+			continue;
+		hold_event_files(tree, cgroup_of(child));
+		reread_settings(tree, cgroup_of(child));
+	}
 }
 
 static void file_changed(Tree *tree, Cgroup *cgroup, const char *file)
@@ -266,27 +363,41 @@ static void file_changed(Tree *tree, Cgroup *cgroup, const char *file)
 		cgroup->events_changed = true;
 	else if (memory_is_setting(file))
 		reread_settings(tree, cgroup);
-	/* Files that come and go with a controller give no event of their own. */
 	else if (streq(file, "cgroup.subtree_control"))
-		LIST_FOREACH(Node, child, &cgroup->node->children, in_parent)
-			reread_settings(tree, cgroup_of(child));
+		controllers_changed(tree, cgroup);
 	MANAGER_CALL(tree->manager, file_changed, cgroup, file);
+}
+
+static void handle_in_a_turn(Tree *tree, Cgroup *cgroup, const struct inotify_event *event)
+{
+	Cgroup *tenant = tenant_of(cgroup);
+	usec_t started;
+
+	/* Without the watch, it cannot fill the queue that all tenants share. */
+	if (!tenant_has_time(tenant, clock_now())) {
+		unwatch(tree, cgroup);
+		backlog_add(&tree->backlog, cgroup);
+		return;
+	}
+	started = tenant_start_work();
+	tree->changes_left = CHANGES_PER_TURN;
+	if (event->mask & IN_ISDIR)
+		reconcile(tree, cgroup, event->name);
+	else
+		file_changed(tree, cgroup, event->name);
+	tenant_end_work(tenant, started);
 }
 
 static void handle(Tree *tree, const struct inotify_event *event)
 {
 	Cgroup *cgroup = map_get(&tree->by_watch, (uint64_t)event->wd);
-	Node *root = tree->manager->governor->root;
 
 	if (event->mask & IN_Q_OVERFLOW) {
 		log_limited(0, "Missed some changes to cgroups; reading the tree again");
-		for (Node *node = root; node; node = node_walk_next(root, node))
-			rescan(tree, cgroup_of(node));
+		NODE_FOREACH(node, tree->manager->governor->root)
+			backlog_add(&tree->backlog, cgroup_of(node));
 	} else if (cgroup && event->len > 0) {
-		if (event->mask & IN_ISDIR)
-			reconcile(tree, cgroup, event->name);
-		else
-			file_changed(tree, cgroup, event->name);
+		handle_in_a_turn(tree, cgroup, event);
 	}
 }
 
@@ -312,22 +423,40 @@ void tree_refresh(Tree *tree)
 	tree->refreshing = false;
 }
 
+void tree_catch_up(Tree *tree)
+{
+	tree_refresh(tree);
+	backlog_hurry(&tree->backlog);
+}
+
 static int on_inotify(sd_event_source *source, int fd, uint32_t revents, void *userdata)
 {
 	tree_refresh(userdata);
 	return 0;
 }
 
+static void use_new_room(Tree *tree, Cgroup *tenant)
+{
+	list_remove(&tenant->in_full);
+	NODE_FOREACH(node, tenant->node)
+		if (cgroup_of(node)->crowded)
+			backlog_add(&tree->backlog, cgroup_of(node));
+}
+
 void tree_tick(Tree *tree)
 {
 	unsigned count = 0;
 
-	LIST_FOREACH(Cgroup, cgroup, &tree->rescan, in_rescan)
-		if (++count == RESCANS_PER_TICK)
-			break;
 	tree->adoption_error = 0;
-	for (; count > 0 && !list_is_empty(&tree->rescan); count--)
-		rescan(tree, LIST_FIRST_ITEM(&tree->rescan, Cgroup, in_rescan));
+	LIST_FOREACH(Cgroup, cgroup, &tree->rescan, in_rescan) {
+		if (count++ == RESCANS_PER_TICK)
+			break;
+		backlog_add(&tree->backlog, cgroup);
+	}
+	LIST_FOREACH(Cgroup, tenant, &tree->full, in_full)
+		if (has_room(tree, tenant))
+			use_new_room(tree, tenant);
+	backlog_work(&tree->backlog);
 }
 
 void tree_event(Tree *tree, const Event *event)
@@ -340,22 +469,32 @@ void tree_event(Tree *tree, const Event *event)
 	}
 }
 
-void tree_report(const Tree *tree, json_t *notes, json_t *degraded)
+static void report_unwatched(const Tree *tree, json_t *notes, json_t *degraded)
 {
-	size_t unwatched = tree->by_path.count - tree->by_watch.count;
+	size_t count = 0;
 
-	if (tree->manager->cgroup_fd < 0)
-		report_add(notes, "There is no cgroup v2 tree, so all callers are one group.");
-	else if (unwatched > 0)
-		report_add(notes,
+	LIST_FOREACH(Cgroup, cgroup, &tree->rescan, in_rescan)
+		count += cgroup->watch < 0;
+	if (count > 0)
+		report_add(count > RESCANS_PER_TICK ? degraded : notes,
 			   "%zu cgroups have no inotify watch, so changes to them are seen late; "
 			   "raise fs.inotify.max_user_watches and max_user_instances.",
-			   unwatched);
-	if (tree->capped)
-		report_add(notes,
-			   "Cgroups more than %d deep, or past %d in one group, count as their "
-			   "nearest ancestor.",
-			   TREE_DEPTH_MAX, GROUP_CGROUPS_MAX);
+			   count);
+}
+
+void tree_report(const Tree *tree, json_t *notes, json_t *degraded)
+{
+	if (tree->manager->cgroup_fd < 0)
+		report_add(notes, "There is no cgroup v2 tree, so all callers are one group.");
+	report_unwatched(tree, notes, degraded);
+	if (tree->too_deep)
+		report_add(notes, "Cgroups more than %d deep count as their nearest ancestor.",
+			   TREE_DEPTH_MAX);
+	LIST_FOREACH(Cgroup, tenant, &tree->full, in_full)
+		report_add(
+			degraded,
+			"%s is at its quota of %u cgroups, so limits on its others are not seen.",
+			tenant->node->path, tenant->quota.n_cgroups);
 	if (tree->adoption_error < 0)
 		report_add(degraded, "Some cgroups cannot be followed: %s.",
 			   strerror(-tree->adoption_error));
@@ -376,6 +515,7 @@ Cgroup *tree_find_nearest(Tree *tree, const char *path)
 		if (length == 0 || length > NAME_MAX)
 			break;
 		*(char *)mempcpy(name, path, length) = '\0';
+		tree->changes_left = CHANGES_PER_TURN;
 		/* ".." is how a cgroup outside our namespace is shown. */
 		child = streq(name, ".") || streq(name, "..") ? NULL
 							      : reconcile(tree, cgroup, name);
@@ -407,11 +547,12 @@ int tree_new(Manager *m, Tree **ret)
 	if (!tree)
 		return -ENOMEM;
 	tree->manager = m;
+	tree->backlog = (Backlog){ .manager = m, .work = rescan_in_a_turn };
+	tree->watches_max = watches_allowed();
 	tree->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (tree->inotify_fd < 0) {
 		log_warning_errno(negative_errno(), "Cannot watch cgroups, so polling them");
 	} else {
-		tree->watches_max = watches_allowed();
 		r = sd_event_add_io(m->event, &tree->source, tree->inotify_fd, EPOLLIN, on_inotify,
 				    tree);
 		if (r < 0) {
@@ -439,6 +580,8 @@ int tree_scan(Tree *tree)
 	/* The host first: every other sample needs its free swap. */
 	cgroup_start_sampling(root);
 	refresh_populated(root);
+	/* In one go, since records of an earlier daemon can name any cgroup. */
+	tree->changes_left = UINT64_MAX;
 	if (root->fd >= 0)
 		rescan(tree, root);
 	return 0;
@@ -451,10 +594,10 @@ void tree_free(Tree *tree)
 	sd_event_source_disable_unref(tree->source);
 	closep(&tree->inotify_fd);
 	MAP_FOREACH(Cgroup, cgroup, &tree->by_path) {
-		cgroup_stop_sampling(cgroup);
-		closep(&cgroup->fd);
+		close_files(cgroup);
 		free(cgroup);
 	}
+	backlog_done(&tree->backlog);
 	map_clear(&tree->by_path);
 	map_clear(&tree->by_watch);
 	free(tree);

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "daemon/manager.h"
+#include "daemon/quota.h"
+#include "daemon/strain.h"
+#include "daemon/swap.h"
 #include "host/cgroup.h"
 #include "host/memory.h"
 #include "host/tripwire.h"
 
-/* Cgroups deeper than this, or past this many in one group, count as their nearest ancestor. */
+/* Cgroups deeper than this, or past their tenant's quota, count as their nearest ancestor. */
 #define TREE_DEPTH_MAX 32
-#define GROUP_CGROUPS_MAX 16384
 
 /* The daemon's side of a Node. It is freed right after that node's EVENT_NODE_REMOVED. */
 struct Cgroup {
@@ -19,12 +21,22 @@ struct Cgroup {
 	MemorySettings settings;
 
 	/* tree.c */
-	int watch; /* of inotify, or -1 */
+	int watch;       /* of inotify, or -1 */
+	int held_fds[2]; /* see hold_event_files() */
 	unsigned depth;
 	bool seen;
-	List in_rescan;
-	Cgroup *counted_in;
-	uint32_t n_cgroups_below;
+	bool crowded; /* it has children that are past the quota */
+	List in_rescan, in_full;
+	Cgroup *counted_in; /* its tenant when it was adopted; NULL for the root's */
+	Quota quota;
+
+	/* backlog.c */
+	List in_backlog;
+	List backlog, in_tenants; /* if it is a tenant's top */
+
+	/* reading.c */
+	Strain strain;
+	SwapCap swap_cap;
 
 	/* sampler.c */
 	Probe probe;
@@ -39,6 +51,7 @@ struct Cgroup {
 	uint64_t oom_kills;
 	usec_t read_at, due_at;
 	bool keeps_probe, active, events_changed;
+	bool outdated; /* a relative's settings have changed since its latest sample */
 	sd_event_source *timer;
 
 	/* enforce/ */
@@ -75,6 +88,8 @@ void tree_report(const Tree *tree, json_t *notes, json_t *degraded);
 
 /* Takes in what has happened so far. This may remove cgroups, so look them up afterwards. */
 void tree_refresh(Tree *tree);
+/* The same for an operator, who is also to see what tenants did when they were out of time. */
+void tree_catch_up(Tree *tree);
 /* Why the group at this cgroup is not drained, or NULL. Looks again before saying that it is. */
 const char *cgroup_undrained_reason(Cgroup *cgroup);
 

@@ -26,7 +26,7 @@ static int read_number(int dir_fd, const char *name, uint64_t *value)
 int memory_read_settings(int dir_fd, MemorySettings *ret)
 {
 	MemorySettings settings = MEMORY_SETTINGS_NONE;
-	uint64_t min = 0, low = 0;
+	uint64_t min = 0, low = 0, writeback = 1;
 	int r;
 
 	r = read_number(dir_fd, "memory.max", &settings.max_bytes);
@@ -36,6 +36,8 @@ int memory_read_settings(int dir_fd, MemorySettings *ret)
 		if (r >= 0)
 			r = read_number(dir_fd, "memory.swap.max", &settings.swap_max_bytes);
 		if (r >= 0)
+			r = read_number(dir_fd, "memory.zswap.writeback", &writeback);
+		if (r >= 0)
 			r = read_number(dir_fd, "memory.min", &min);
 		if (r >= 0)
 			r = read_number(dir_fd, "memory.low", &low);
@@ -43,6 +45,8 @@ int memory_read_settings(int dir_fd, MemorySettings *ret)
 	if (r < 0)
 		return r;
 
+	if (!writeback)
+		settings.swap_max_bytes = 0;
 	settings.protected_bytes = max_u64(min, low);
 	*ret = settings;
 	return 0;
@@ -50,8 +54,10 @@ int memory_read_settings(int dir_fd, MemorySettings *ret)
 
 bool memory_is_setting(const char *file)
 {
-	static const char *const names[] = { "memory.max", "memory.high", "memory.swap.max",
-					     "memory.min", "memory.low" };
+	static const char *const names[] = {
+		"memory.max", "memory.high", "memory.swap.max",
+		"memory.min", "memory.low",  "memory.zswap.writeback"
+	};
 
 	FOREACH_ARRAY(name, names, ELEMENTSOF(names))
 		if (streq(file, *name))
@@ -59,22 +65,12 @@ bool memory_is_setting(const char *file)
 	return false;
 }
 
-static int read_oom_kills(int dir_fd, const char *name, uint64_t *ret)
-{
-	char text[TEXT_MAX];
-	ssize_t r = file_read_text_at(dir_fd, name, text, sizeof(text));
-
-	return r < 0 ? (int)r : field_get(text, "oom_kill", ret);
-}
-
 int memory_read_oom_kills(int dir_fd, uint64_t *ret)
 {
-	return read_oom_kills(dir_fd, "memory.events", ret);
-}
+	char text[512];
+	ssize_t r = file_read_text_at(dir_fd, "memory.events", text, sizeof(text));
 
-int host_read_oom_kills(uint64_t *ret)
-{
-	return read_oom_kills(AT_FDCWD, "/proc/vmstat", ret);
+	return r < 0 ? (int)r : field_get(text, "oom_kill", ret);
 }
 
 int memory_read_swap_room(int dir_fd, const MemorySettings *settings, uint64_t *ret_bytes)
@@ -109,6 +105,61 @@ static int sum_fields(const char *text, const char *const keys[], uint64_t unit,
 }
 
 #define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+int memory_read_hits(int dir_fd, uint64_t *ret)
+{
+	char text[512];
+	ssize_t r = file_read_text_at(dir_fd, "memory.events.local", text, sizeof(text));
+
+	return r < 0 ? (int)r : sum_fields(text, KEYS("high", "max"), 1, ret);
+}
+
+/* For lines that not every kernel has. */
+static uint64_t field_or_zero(const char *text, const char *key)
+{
+	uint64_t value;
+
+	return field_get(text, key, &value) < 0 ? 0 : value;
+}
+
+static uint64_t parse_refaulted_bytes(const char *text)
+{
+	return mul_div(field_or_zero(text, "workingset_refault_file"), (uint64_t)getpagesize(), 1);
+}
+
+int memory_parse_vmstat(const char *text, HostEvents *ret)
+{
+	/* Runs of kswapd, and direct reclaim by zone. Reclaim for a cgroup counts as neither. */
+	static const char *const hits[] = { "pageoutrun", "allocstall_dma32", "allocstall_normal",
+					    "allocstall_movable" };
+	HostEvents events = { .refaulted_bytes = parse_refaulted_bytes(text) };
+	int r = field_get(text, "oom_kill", &events.oom_kills);
+
+	if (r < 0)
+		return r;
+	FOREACH_ARRAY(key, hits, ELEMENTSOF(hits))
+		events.hits += field_or_zero(text, *key);
+	*ret = events;
+	return 0;
+}
+
+int host_read_events(HostEvents *ret)
+{
+	char text[TEXT_MAX];
+	ssize_t r = file_read_text_at(AT_FDCWD, "/proc/vmstat", text, sizeof(text));
+
+	return r < 0 ? (int)r : memory_parse_vmstat(text, ret);
+}
+
+int host_read_oom_kills(uint64_t *ret)
+{
+	HostEvents events = { 0 };
+	int r = host_read_events(&events);
+
+	if (r >= 0)
+		*ret = events.oom_kills;
+	return r;
+}
 
 int memory_parse_stat(const char *text, uint64_t current_bytes, Sample *sample)
 {
@@ -182,6 +233,23 @@ uint64_t memory_parse_swaps(const char *text)
 	return mul_div(free_kib, KIB, 1);
 }
 
+/* Each line has a name, a type and a value. */
+static int arc_field(const char *text, const char *key, uint64_t *ret)
+{
+	const char *type = field_find(text, key);
+
+	return type ? field_parse_number(next_word(type), ret) : -ENODATA;
+}
+
+uint64_t memory_parse_arcstats(const char *text)
+{
+	uint64_t size, least;
+
+	if (arc_field(text, "size", &size) < 0 || arc_field(text, "c_min", &least) < 0)
+		return 0;
+	return sub_sat(size, least);
+}
+
 void probe_close(Probe *probe)
 {
 	closep(&probe->current_fd);
@@ -236,8 +304,20 @@ int probe_read_cgroup(Probe *probe, int dir_fd, Sample *ret)
 		r = memory_parse_stat(stat, current_bytes, &sample);
 	if (r < 0)
 		return r;
+	probe->refaulted_bytes = parse_refaulted_bytes(stat);
 	*ret = sample;
 	return 0;
+}
+
+/* Swap that cannot be measured, or that the kernel has been told to avoid, is not counted on. */
+static uint64_t read_swap_free(Probe *probe, char text[static TEXT_MAX])
+{
+	uint64_t swappiness = 0;
+
+	read_number(AT_FDCWD, "/proc/sys/vm/swappiness", &swappiness);
+	if (swappiness == 0 || read_kept(&probe->current_fd, AT_FDCWD, "/proc/swaps", text) < 0)
+		return 0;
+	return memory_parse_swaps(text);
 }
 
 int probe_read_host(Probe *probe, Sample *ret, uint64_t *ret_swap_free_bytes)
@@ -255,11 +335,12 @@ int probe_read_host(Probe *probe, Sample *ret, uint64_t *ret_swap_free_bytes)
 	if (r < 0)
 		return r;
 
-	/* Swap that cannot be measured is not counted on. */
-	if (field_get(text, "SwapFree", &swap_free) >= 0 && swap_free > 0)
-		swap_free = read_kept(&probe->current_fd, AT_FDCWD, "/proc/swaps", text) < 0
-				    ? 0
-				    : memory_parse_swaps(text);
+	if (field_or_zero(text, "SwapFree") > 0)
+		swap_free = read_swap_free(probe, text);
+	if (file_read_text_at(AT_FDCWD, "/proc/spl/kstat/zfs/arcstats", text, sizeof(text)) > 0) {
+		sample.usage_bytes = sub_sat(sample.usage_bytes, memory_parse_arcstats(text));
+		sample.swappable_bytes = min_u64(sample.swappable_bytes, sample.usage_bytes);
+	}
 	*ret = sample;
 	*ret_swap_free_bytes = swap_free;
 	return 0;

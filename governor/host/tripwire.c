@@ -3,16 +3,20 @@
 
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "bpf/tripwire.h"
 #include "tripwire.skel.h"
 
 #define TRIPS_PER_BATCH 64
+/* Several times the 64 pages that a CPU can have charged in advance. */
+#define TRIAL_PAGES 512
 #define WIRES_BYTES (TRIPWIRE_WIRES * sizeof(Wire))
 
 struct Tripwire {
 	struct tripwire_bpf *bpf;
+	TripwireHook hook;
 	struct ring_buffer *ring;
 	Wire *wires;
 	uint64_t taken[TRIPWIRE_WIRES / 64];
@@ -30,20 +34,19 @@ static int on_trip(void *userdata, void *data, size_t size)
 	return ++t->batch < TRIPS_PER_BATCH ? 0 : -EAGAIN;
 }
 
-int tripwire_new(TripHandler handler, void *userdata, Tripwire **ret)
+static int attach(Tripwire *t)
 {
-	_cleanup_(tripwire_freep) Tripwire *t = calloc(1, sizeof(Tripwire));
 	void *wires;
 	int r;
 
-	if (!t)
-		return -ENOMEM;
-	t->handler = handler;
-	t->userdata = userdata;
-
-	t->bpf = tripwire_bpf__open_and_load();
+	t->bpf = tripwire_bpf__open();
 	if (!t->bpf)
 		return negative_errno();
+	bpf_program__set_autoload(t->bpf->progs.count_charge, t->hook == HOOK_CHARGE);
+	bpf_program__set_autoload(t->bpf->progs.count_allocation, t->hook == HOOK_ALLOCATION);
+	r = tripwire_bpf__load(t->bpf);
+	if (r < 0)
+		return r;
 	wires = mmap(NULL, WIRES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
 		     bpf_map__fd(t->bpf->maps.wires), 0);
 	if (wires == MAP_FAILED)
@@ -52,12 +55,52 @@ int tripwire_new(TripHandler handler, void *userdata, Tripwire **ret)
 	t->ring = ring_buffer__new(bpf_map__fd(t->bpf->maps.trips), on_trip, t, NULL);
 	if (!t->ring)
 		return negative_errno();
-	r = tripwire_bpf__attach(t->bpf);
+	return tripwire_bpf__attach(t->bpf);
+}
+
+/* A hook can attach and yet count nothing, if the kernel has come to charge memory another way. */
+static int try_out(Tripwire *t, uint64_t root_id)
+{
+	size_t page = (size_t)getpagesize(), size = TRIAL_PAGES * page;
+	volatile char *memory;
+	Wire *wire;
+	int r = tripwire_add(t, root_id, &wire);
+
 	if (r < 0)
 		return r;
+	memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED)
+		return negative_errno();
+	for (size_t offset = 0; offset < size; offset += page)
+		memory[offset] = 1;
+	munmap((void *)memory, size);
+	r = wire_charged(wire) >= size / 2 ? 0 : -ENODATA;
+	tripwire_remove(t, root_id, wire);
+	return r;
+}
 
-	*ret = TAKE_PTR(t);
-	return 0;
+int tripwire_new(int root_fd, TripHandler handler, void *userdata, Tripwire **ret)
+{
+	struct stat root;
+	int r = 0;
+
+	if (fstat(root_fd, &root) < 0)
+		return negative_errno();
+	for (TripwireHook hook = HOOK_CHARGE; hook <= HOOK_ALLOCATION; hook++) {
+		_cleanup_(tripwire_freep) Tripwire *t = malloc(sizeof(Tripwire));
+
+		if (!t)
+			return -ENOMEM;
+		*t = (Tripwire){ .hook = hook, .handler = handler, .userdata = userdata };
+		r = attach(t);
+		if (r >= 0)
+			r = try_out(t, root.st_ino);
+		if (r >= 0) {
+			*ret = TAKE_PTR(t);
+			return 0;
+		}
+	}
+	return r;
 }
 
 void tripwire_free(Tripwire *t)
@@ -69,6 +112,11 @@ void tripwire_free(Tripwire *t)
 		munmap(t->wires, WIRES_BYTES);
 	tripwire_bpf__destroy(t->bpf);
 	free(t);
+}
+
+TripwireHook tripwire_hook(const Tripwire *t)
+{
+	return t->hook;
 }
 
 int tripwire_fd(const Tripwire *t)

@@ -15,10 +15,21 @@ typedef struct Wire Wire;
 /* Called from tripwire_process(). A wire trips once for each wire_arm(). */
 typedef void (*TripHandler)(uint64_t cgroup_id, void *userdata);
 
-int tripwire_new(TripHandler handler, void *userdata, Tripwire **ret);
+/* In the order that they are tried. */
+typedef enum TripwireHook {
+	HOOK_CHARGE,
+	HOOK_ALLOCATION,
+} TripwireHook;
+
+/*
+ * Takes the first hook that counts a trial allocation, made in the cgroup that root_fd is open on
+ * or below it. -ENODATA if the last one attached but did not count.
+ */
+int tripwire_new(int root_fd, TripHandler handler, void *userdata, Tripwire **ret);
 void tripwire_free(Tripwire *tripwire);
 DEFINE_CLEANUP(Tripwire *, tripwire_free)
 
+TripwireHook tripwire_hook(const Tripwire *tripwire);
 int tripwire_fd(const Tripwire *tripwire);
 /* Handles a bounded batch; the descriptor stays readable if more wait. */
 void tripwire_process(Tripwire *tripwire);

@@ -15,6 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	memory_parse_pressure(text, &sample.stall_usec);
 	memory_parse_swaps(text);
+	memory_parse_arcstats(text);
+	memory_parse_vmstat(text, &(HostEvents){ 0 });
 	cgroup_path_parse(text, path, sizeof(path));
 	return 0;
 }

@@ -75,9 +75,11 @@ class Rig(Daemon):
         self.top = Cgroup("/rig", memory_swap_max=0, **limits)
         self.cgroups = [self.top]
         self.bpf = False
+        self.launcher = []
 
     def command(self):
-        return [word for word in super().command() if word != "--no-bpf" or not self.bpf]
+        words = [word for word in super().command() if word != "--no-bpf" or not self.bpf]
+        return [*self.launcher, *words]
 
     def cgroup(self, name, **settings):
         self.cgroups.append(Cgroup(f"/rig/{name}", **settings))
@@ -85,6 +87,11 @@ class Rig(Daemon):
 
     def undo(self):
         subprocess.run([*self.command(), "--undo"], check=True)
+
+    def limit(self, cgroup):
+        """The status entry of the limit at this path, or None."""
+        limits = self.call("GetStatus", cgroup=str(cgroup))["limits"]
+        return next((limit for limit in limits if limit["cgroup"] == str(cgroup)), None)
 
     def restraints(self):
         return {entry["cgroup"]: entry for entry in self.status()["restraints"]}

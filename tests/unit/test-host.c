@@ -40,6 +40,29 @@ TEST(zram_is_not_swap)
 		400 * KIB);
 }
 
+TEST(zfs_can_give_back_all_but_its_minimum)
+{
+	static const char arcstats[] = "9 1 0x01 147 39984 5 7\nname    type data\n"
+				       "c       4    9000\nc_min   4    1000\nc_max   4    9900\n"
+				       "size    4    8000\ndata_size 4  7000\n";
+
+	assert_int_equal(memory_parse_arcstats(arcstats), 7000);
+	assert_int_equal(memory_parse_arcstats("c_min 4 1000\nsize 4 10\n"), 0);
+	assert_int_equal(memory_parse_arcstats("size 4 8000\n"), 0);
+}
+
+TEST(only_reclaim_for_the_whole_host_is_a_hit_of_its_limit)
+{
+	HostEvents events;
+
+	assert_int_equal(memory_parse_vmstat("allocstall_normal 2\nallocstall_movable 3\n"
+					     "pgscan_file 900\npageoutrun 10\noom_kill 1\n",
+					     &events),
+			 0);
+	assert_int_equal(events.hits, 15);
+	assert_int_equal(events.oom_kills, 1);
+}
+
 TEST(stall_is_the_total_of_some)
 {
 	usec_t stall;
@@ -63,4 +86,6 @@ TEST(a_process_is_known_by_its_v2_line)
 }
 
 RUN_TESTS(T(usage_leaves_out_cache_and_reclaimable_slab), T(the_host_uses_what_is_not_available),
-	  T(zram_is_not_swap), T(stall_is_the_total_of_some), T(a_process_is_known_by_its_v2_line))
+	  T(zram_is_not_swap), T(zfs_can_give_back_all_but_its_minimum),
+	  T(only_reclaim_for_the_whole_host_is_a_hit_of_its_limit), T(stall_is_the_total_of_some),
+	  T(a_process_is_known_by_its_v2_line))

@@ -1,0 +1,66 @@
+/* Tenants and their quotas. */
+#include "daemon/quota.h"
+
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "daemon/tree.h"
+
+/* A tenant may have a fifth of the daemon's time, and this much at a stretch. */
+#define TIME_DIVISOR 5
+#define STRETCH_USEC (50 * USEC_PER_MSEC)
+
+static bool is_below_delegated(const Cgroup *cgroup)
+{
+	return cgroup->counted_in && cgroup->counted_in->quota.delegated;
+}
+
+void quota_check_owner(Cgroup *cgroup)
+{
+	struct stat st;
+
+	if (cgroup->depth > 0 && !cgroup->quota.delegated && !is_below_delegated(cgroup))
+		cgroup->quota.delegated = fstat(cgroup->fd, &st) == 0 && st.st_uid != 0;
+}
+
+Cgroup *tenant_of(Cgroup *cgroup)
+{
+	const Node *top = cgroup->node->group->node;
+
+	if (cgroup->quota.delegated)
+		return cgroup;
+	if (is_below_delegated(cgroup))
+		return cgroup->counted_in;
+	while (top->parent && top->parent->group->node->parent)
+		top = top->parent->group->node;
+	return cgroup_of(top);
+}
+
+/* None may take more than it leaves, so the first gets half at most, and the next a quarter. */
+bool tenant_has_room(const Cgroup *tenant, uint64_t n_free)
+{
+	return tenant->depth == 0 ||
+	       tenant->quota.n_cgroups < clamp_u64(n_free, TENANT_CGROUPS_MIN, TENANT_CGROUPS_MAX);
+}
+
+bool tenant_has_time(const Cgroup *tenant, usec_t now)
+{
+	return tenant->depth == 0 || tenant->quota.owes_until < now + STRETCH_USEC * TIME_DIVISOR;
+}
+
+/* By the CPU's clock, since time that the daemon spends preempted is no tenant's doing. */
+usec_t tenant_start_work(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return usec_from_timespec(used);
+}
+
+void tenant_end_work(Cgroup *tenant, usec_t started)
+{
+	usec_t spent = tenant_start_work() - started;
+
+	tenant->quota.owes_until =
+		max_u64(tenant->quota.owes_until, clock_now() - spent) + spent * TIME_DIVISOR;
+}
