@@ -9,6 +9,7 @@
 #include "daemon/log.h"
 #include "daemon/record.h"
 #include "daemon/sampler.h"
+#include "policy/doubt.h"
 #include "policy/json.h"
 
 #define RECORD "policy"
@@ -71,6 +72,15 @@ static void set_timer(Config *config)
 	manager_set_timer(config->manager, &config->timer, when, on_lapse, config);
 }
 
+static int log_doubt(const Setting *setting, void *userdata)
+{
+	Doubt doubt;
+
+	if (setting_has_doubt(setting->key, setting->value, &doubt))
+		log_warning("%s: %s", setting->origin, doubt.text);
+	return 0;
+}
+
 /* Takes over *files if it succeeds and they are new. */
 static int apply(Config *config, PolicyFiles **files, json_t *overrides, Problems *problems)
 {
@@ -91,6 +101,7 @@ static int apply(Config *config, PolicyFiles **files, json_t *overrides, Problem
 	if (m->governor)
 		sampler_reschedule(m->sampler);
 
+	policy_each_setting(policy, log_doubt, NULL);
 	policy_free(config->policy);
 	config->policy = TAKE_PTR(policy);
 	json_incref(overrides);

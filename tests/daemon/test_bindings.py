@@ -1,5 +1,6 @@
 """The Python and Java bindings and their examples, against the real daemon."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -65,6 +66,42 @@ def test_python_gate_heap_and_interrupt(daemon):
     assert lines == ["False 0\n", "True True False 1\n", "waiting\n"]
     client.send_signal(signal.SIGINT)
     assert client.communicate()[0] == "False True\n"
+
+
+def test_a_waiter_outlasts_the_connect_timeout_but_not_a_daemon_that_hangs(daemon):
+    daemon.start("[Pool parser]\nMax=1\n").hold()
+    client = script(
+        daemon,
+        """
+        for timeout in (7, None):
+            try:
+                with memgov.Client(connect_timeout=1).permit(timeout=timeout):
+                    pass
+            except OSError as error:
+                print(errno.errorcode[error.errno])
+        """,
+    )
+    assert client.stdout.readline() == "ETIMEDOUT\n"
+    daemon.wait_for_pool("parser", 1, 1)
+    daemon.process.send_signal(signal.SIGSTOP)
+    assert client.stdout.readline() == "ENOTCONN\n"
+
+
+def test_a_slot_whose_file_is_lost_does_not_read_open_for_good(daemon):
+    client = script(
+        daemon.start(),
+        """
+        import time
+        print(client.gate_closed)
+        while not client.gate_closed:
+            time.sleep(0.05)
+        """,
+    )
+    assert client.stdout.readline() == "False\n"
+    daemon.kill()
+    shutil.rmtree(daemon.runtime)
+    daemon.start().close_gate()
+    assert client.wait(60) == 0
 
 
 def test_python_participant_joins_again_after_a_restart(daemon):

@@ -5,10 +5,15 @@ import os
 import pty
 import signal
 import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from support.daemon import CTL, PROGRAMS
+from support.varlink import refusal
 from support.waiting import wait_for
 
 ONE = "[Pool job]\nMax=1\n"
@@ -62,6 +67,43 @@ def test_a_waiter_asks_again_after_a_restart(daemon):
     assert waiter.communicate()[0] == "ran\n"
 
 
+def test_it_does_its_best_at_the_cap_on_connections(daemon):
+    daemon.start(descriptors=128)
+    wait_for(lambda: refusal(daemon.public(), "GetState") == "LimitExceeded", interval=0)
+    assert daemon.ctl("run", "echo", "ran", check=False).returncode == 125
+    assert daemon.ctl("run", "--best-effort", "echo", "ran").stdout == "ran\n"
+
+
+def test_a_size_without_a_unit_draws_a_warning(daemon):
+    daemon.start("[Pool job]\nReserve=512\n[Governor]\nThrottleAt=500 free\nResumeAt=2G free\n")
+    assert "--memory 4000 is in bytes; for mebibytes, write 4000M" in daemon.ctl("run", "--memory=4000", "true").stderr
+    assert [daemon.ctl("run", "--memory", size, "true").stderr for size in ("0", "4000B", "4194304")] == [""] * 3
+    for said in (daemon.log(), daemon.ctl("check", daemon.config).stdout):
+        assert "50-test.conf:2: Reserve=512 is in bytes" in said and said.count("is in bytes") == 2
+    assert "write 8192M" in daemon.ctl("set", "Governor.MaxReserved=8192", check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "command, name",
+    [
+        ("nice -n 5 env -u X A=b timeout -k 1 60 $PWD/tool --password secret", "tool"),
+        ("python3 -u -W ignore dir/tool.py secret", "python3 tool.py"),
+        ("python3 -Bm dir.tool secret", "python3 dir.tool"),
+        ("python3 -c 'import dir.tool' secret", "python3"),
+        ("bash -euo pipefail -c 'cd dir/..; if A=secret exec \"./tool\" secret; then :; fi'", "tool"),
+        ("sh tool secret", "sh tool"),
+        ("flock lock -c 'echo >&2; ./tool'", "tool"),
+    ],
+)
+def test_a_job_is_named_by_its_program(daemon, tmp_path, command, name):
+    (tmp_path / "tool").write_text(f"#!/bin/sh\nexec {CTL} status --json")
+    (tmp_path / "tool").chmod(0o755)
+    (tmp_path / "dir").mkdir()
+    (tmp_path / "dir/tool.py").write_text("import os; os.execv('tool', ['tool'])")
+    job = daemon.start().spawn("sh", "-c", f"{CTL} run {command}", cwd=tmp_path, stdout=subprocess.PIPE)
+    assert json.loads(job.communicate()[0])["permits"][0]["name"] == name
+
+
 def test_signals_reach_the_command(daemon):
     job, _ = started(daemon.start(), "trap 'echo one' USR1; trap 'exit 9' TERM; echo; while :; do sleep .05; done")
     job.send_signal(signal.SIGUSR1)
@@ -112,6 +154,40 @@ def test_it_reports_its_whole_tree_and_counts_shared_pages_once(daemon):
     for _ in range(5):
         job.stdout.readline()
     wait_for(lambda: 150 << 20 < daemon.status()["permits"][0]["used_bytes"] < 220 << 20)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "open(path, 'wb').write(bytes(64 << 20))",
+        "file = open(path, 'wb'); os.posix_fallocate(file.fileno(), 0, 64 << 20)",
+        "shared = mmap.mmap(-1, 64 << 20); [shared.write(b'x' * 4096) for _ in range(16384)]",
+        "x = b'x' * (64 << 20); threading.Thread(target=input).start(); ctypes.CDLL(None).pthread_exit(0)",
+    ],
+    ids=["written to tmpfs", "allocated on tmpfs", "shared", "its first thread has ended"],
+)
+def test_it_measures_all_of_a_job(daemon, work):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        script = f"import ctypes, mmap, os, threading; path = '{file.name}'; {work}; input()"
+        daemon.start().spawn_ctl("run", sys.executable, "-c", script)
+        # Others on this machine may free shared memory meanwhile, which hides as much.
+        wait_for(lambda: any(50 << 20 < permit["used_bytes"] < 90 << 20 for permit in daemon.status()["permits"]))
+
+
+def test_a_job_past_its_size_is_first_to_be_killed_and_is_told(daemon):
+    def start(size):
+        job, pid = started(daemon, f"echo $$; exec {HOG} --hold=forever 60", "--memory", size)
+        return job, Path(f"/proc/{pid.strip()}/oom_score_adj")
+
+    own = Path("/proc/self/oom_score_adj").read_text()
+    if not 0 <= int(own) < 500:
+        pytest.skip(f"these tests run with an oom_score_adj of {own.strip()}, which jobs keep")
+    (honest, honest_score), (greedy, greedy_score) = daemon.start() and start("70M"), start("10M")
+    wait_for(lambda: all(permit["used_bytes"] > 60 << 20 for permit in daemon.status()["permits"]))
+    assert honest_score.read_text() == own and int(greedy_score.read_text()) > 500
+    honest.terminate()
+    greedy.terminate()
+    assert honest.communicate()[1] == "" and "well past its stated 10M" in greedy.communicate()[1]
 
 
 def reserved_for(daemon, *options):

@@ -8,6 +8,7 @@
 #include "core/governor.h"
 #include "host/cgroup.h"
 #include "host/memory.h"
+#include "policy/doubt.h"
 
 #define DEPTH_MAX 32
 
@@ -143,6 +144,15 @@ static int check_match(const Setting *setting, void *userdata)
 				       : "");
 }
 
+static int check_value(const Setting *setting, void *userdata)
+{
+	Doubt doubt;
+
+	if (!setting_has_doubt(setting->key, setting->value, &doubt))
+		return 0;
+	return warn(userdata, setting->origin, "%s", doubt.text);
+}
+
 static void ignore(const Event *event, void *userdata)
 {
 }
@@ -156,6 +166,8 @@ int policy_survey(const Policy *policy, json_t *matches, json_t *warnings)
 	_cleanup_close_ int fd = cgroup_mount_open(&has_memory);
 	int r = policy_each_setting(policy, add_section, matches);
 
+	if (r >= 0)
+		r = policy_each_setting(policy, check_value, &survey);
 	if (r >= 0)
 		r = governor_new(policy_rules(policy), ignore, NULL, &governor);
 	survey.governor = governor;

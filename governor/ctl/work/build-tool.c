@@ -164,7 +164,7 @@ static void write_adapter(FILE *out, const TokenPipe *tokens, uint64_t n_jobs)
 	/* cargo would find the FIFO too, and pass it to any make that a build script runs. */
 	fprintf(out, "$(eval export CARGO_MAKEFLAGS = -j --jobserver-auth=$(strip %d,%d))",
 		tokens->cargo_fds[0], tokens->cargo_fds[1]);
-	fprintf(out, " MEMGOV_TOKENS=\\ --jobserver-auth=fifo:%s)", path);
+	fprintf(out, " MEMGOV_TOKENS=:\\ --jobserver-auth=fifo:%s)", path);
 }
 
 static void write_makeflags(FILE *out, const TokenPipe *tokens, uint64_t n_jobs)

@@ -1,6 +1,8 @@
 /* Reading and checking a job's options. */
 #include "ctl/work/options.h"
 
+#include "policy/doubt.h"
+
 #define RETRIES_MAX 100
 /* Less than the smallest process needs, with memgovctl beside it. */
 #define LIMIT_MIN_BYTES (4 * MIB)
@@ -10,6 +12,9 @@ int job_options_parse(JobOptions *options, int option)
 	switch (option) {
 	case 'm':
 		options->stated = true;
+		if (size_lacks_unit(optarg))
+			cli_notice("warning: --memory %s is in bytes; for mebibytes, write %sM",
+				   optarg, optarg);
 		return cli_parse_size("--memory", optarg, &options->bytes);
 	case 'L':
 		if (cli_parse_size("--limit", optarg, &options->limit_bytes) < 0)

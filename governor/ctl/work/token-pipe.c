@@ -2,9 +2,12 @@
 #include "ctl/work/token-pipe.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 
 /* Above the descriptors that shell scripts name. */
@@ -39,20 +42,19 @@ static int open_named(char path[static PATH_MAX])
 	const char *variable = getenv("TMPDIR");
 	_cleanup_free_ char *base = realpath(variable && *variable ? variable : "/tmp", NULL);
 	bool usable = base && !base[strspn(base, PLAIN_CHARACTERS)] && strlen(base) < PATH_MAX / 2;
+	uint64_t number;
+	int fd;
 
-	snprintf(path, PATH_MAX, "%s/memgov-jobserver.XXXXXX", usable ? base : "/tmp");
-	if (!mkdtemp(path)) {
+	/* Digits, since makefiles search all of MAKEFLAGS for letters such as n. */
+	if (getrandom(&number, sizeof(number), GRND_NONBLOCK) < 0)
+		number = clock_now();
+	snprintf(path, PATH_MAX, "%s/memgov-%" PRIu64, usable ? base : "/tmp", number);
+	if (mkfifo(path, 0600) < 0) {
 		path[0] = '\0';
 		return open_unnamed();
 	}
-	snprintf(path + strlen(path), PATH_MAX / 4, "/tokens");
-	if (mkfifo(path, 0600) == 0) {
-		int fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
-
-		if (fd >= 0)
-			return fd;
-	}
-	return negative_errno();
+	fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+	return fd < 0 ? negative_errno() : fd;
 }
 
 static int open_inherited(const TokenPipe *tokens, int fds[static 2])
@@ -92,11 +94,8 @@ void token_pipe_close(TokenPipe *tokens)
 		closep(&tokens->make_fds[i]);
 		closep(&tokens->cargo_fds[i]);
 	}
-	if (tokens->path[0]) {
+	if (tokens->path[0])
 		unlink(tokens->path);
-		*strrchr(tokens->path, '/') = '\0';
-		rmdir(tokens->path);
-	}
 }
 
 static size_t take(int fd, size_t most)

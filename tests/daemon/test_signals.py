@@ -1,0 +1,146 @@
+"""The wrapper is as transparent as nice: signals, job control and the environment."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.daemon import CTL
+from support.waiting import wait_for
+
+ONE = "[Pool job]\nMax=1\n[Pool build]\nMax=1\n"
+# Prints each signal that it takes. Real-time ones queue, so a second copy cannot go unseen.
+LISTENER = """
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+print(os.getpid(), flush=True)
+while True:
+    print(signal.sigwaitinfo(signal.valid_signals()).si_signo, flush=True)
+"""
+WRAPPERS = ["run", "jobserver", "each"]
+
+
+def listener(daemon, wrapper):
+    job = daemon.start().spawn_ctl(wrapper, sys.executable, "-c", LISTENER)
+    print("line", file=job.stdin, flush=True)
+    return job, int(job.stdout.readline())
+
+
+def state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def in_own_group(daemon, *arguments):
+    """In this session, since the kernel does not stop an orphaned group."""
+    return daemon.spawn_ctl(*arguments, start_new_session=False, process_group=0)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_every_signal_is_passed_on(daemon, wrapper):
+    job, _ = listener(daemon, wrapper)
+    for number in sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}):
+        job.send_signal(number)
+        assert int(job.stdout.readline()) == number
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_signal_to_the_group_arrives_once(daemon, wrapper):
+    job, _ = listener(daemon, wrapper)
+    for _ in range(5):
+        os.killpg(job.pid, signal.SIGRTMIN)
+        job.send_signal(signal.SIGRTMAX)
+        assert [int(job.stdout.readline()) for _ in range(2)] == [signal.SIGRTMIN, signal.SIGRTMAX]
+
+
+def test_a_signal_by_name_is_not_taken_for_one_to_the_group(daemon):
+    job, _ = listener(daemon, "run")
+    children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
+    names = [Path(f"/proc/{pid}/{file}").read_text() for pid in children for file in ("comm", "cmdline")]
+    assert len(children) == 2 and not any("memgovctl" in name for name in names)
+
+
+@pytest.mark.parametrize("wrapper", ["run", "jobserver"])
+def test_it_stops_and_goes_on_with_the_command(daemon, wrapper):
+    job = in_own_group(daemon.start(), wrapper, "sh", "-c", "echo $$; read line; exit 5")
+    pid = int(job.stdout.readline())
+    job.send_signal(signal.SIGTSTP)
+    assert os.WSTOPSIG(os.waitpid(job.pid, os.WUNTRACED)[1]) == signal.SIGTSTP and state(pid) == "T"
+    job.send_signal(signal.SIGCONT)
+    job.communicate("\n", timeout=60)
+    assert job.returncode == 5
+
+
+def test_a_command_that_someone_else_stops_does_not_stop_the_wrapper(daemon):
+    job = in_own_group(daemon.start(), "run", "sh", "-c", "echo $$; read line")
+    pid = int(job.stdout.readline())
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: state(pid) == "T" and daemon.status()["permits"][0]["used_bytes"])
+    os.kill(pid, signal.SIGCONT)
+    job.communicate("\n", timeout=60)
+
+
+def test_a_shell_can_suspend_and_resume_it(daemon):
+    ours, theirs = pty.openpty()
+    script = f"set -m; {CTL} run sh -c 'echo ready; read line; exit 6'; echo stopped-$?; fg; echo ended-$?"
+    command = ["setsid", "--ctty", "--wait", "bash", "-c", script]
+    daemon.start().spawn(*command, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=False)
+    with open(ours, "r+b", buffering=0) as terminal, open(theirs):
+        for awaited, typed in ((b"ready", b"\x1a"), (b"stopped-148", b"\n"), (b"ended-6", b"")):
+            wait_for(lambda: awaited in terminal.readline())
+            terminal.write(typed)
+
+
+def test_a_suspended_waiter_holds_nobody_up_and_comes_back(daemon):
+    holder = daemon.start(ONE).hold(pool="job")
+    waiter = in_own_group(daemon, "run", "echo", "ran")
+    daemon.wait_for_pool("job", 1, 1)
+    waiter.send_signal(signal.SIGTSTP)
+    os.waitpid(waiter.pid, os.WUNTRACED)
+    holder.connection.call("Release", permit=holder.grant["permit"])
+    daemon.ctl("run", "true")
+    waiter.send_signal(signal.SIGCONT)
+    assert waiter.communicate(timeout=60)[0] == "ran\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_waiter_that_is_pid_1_ends_on_a_signal(daemon, number):
+    unshare = ["unshare", "--map-root-user", "--pid", "--fork"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this machine gives no PID namespaces")
+    daemon.start(ONE).hold(pool="job")
+    outer = daemon.spawn(*unshare, CTL, "run", "echo", "ran", stdout=subprocess.PIPE)
+    daemon.wait_for_pool("job", 1, 1)
+    os.kill(int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text()), number)
+    assert outer.communicate(timeout=60)[0] == "" and outer.returncode == 128 + number
+
+
+def test_variables_that_name_the_wrapper_name_the_command(daemon):
+    inner = "echo $$ $WATCHDOG_PID $LISTEN_PID $SYSTEMD_EXEC_PID"
+    script = f"WATCHDOG_PID=$$ LISTEN_PID=$$ SYSTEMD_EXEC_PID=1 exec {CTL} run sh -c '{inner}'"
+    pid, *others = daemon.start().spawn("sh", "-c", script, stdout=subprocess.PIPE).communicate()[0].split()
+    assert others == [pid, pid, "1"]
+
+
+def test_the_command_inherits_what_it_would_without_the_wrapper(daemon):
+    def inherited(*wrapper):
+        setup = ["env", "--ignore-signal=CHLD,HUP", "--block-signal=USR1", *wrapper]
+        commands = (["grep", "^Sig[BI]", "/proc/self/status"], ["ls", "/proc/self/fd"])
+        return [subprocess.check_output([*setup, *command], env=daemon.env) for command in commands]
+
+    daemon.start()
+    assert inherited(CTL, "run") == inherited()
+
+
+@pytest.mark.parametrize("wrapper, pool", [("run", "job"), ("jobserver", "build")])
+def test_a_server_left_by_a_killed_job_and_wrapper_does_not_keep_the_permit(daemon, wrapper, pool):
+    job = daemon.start(ONE).spawn_ctl(wrapper, "sh", "-c", "sleep 600 & echo $$; read line")
+    pid = int(job.stdout.readline())
+    job.kill()
+    job.wait()
+    daemon.wait_for_pool(pool, 1, 0)
+    os.kill(pid, signal.SIGKILL)
+    daemon.wait_for_pool(pool, 0, 0)
