@@ -17,6 +17,7 @@
 #define LOOK_DUTY 20
 /* A driver with no permit gets this long to exit, or to start a step that can wait in its place. */
 #define DRIVER_GRACE_USEC (200 * USEC_PER_MSEC)
+#define DISORDER_USEC (250 * USEC_PER_MSEC)
 
 static const char help[] =
 	"Usage: memgovctl jobserver [OPTION...] [--] COMMAND [ARGUMENT...]\n\n"
@@ -44,7 +45,8 @@ typedef struct Build {
 	memgov_permit *no_permit; /* never asked for: what the rest has while there is no spare */
 
 	usec_t look_at, eager_until;
-	usec_t stalled_at; /* since when it has had no permit, or 0 */
+	usec_t stalled_at;  /* since when it has had no permit, or 0 */
+	usec_t disorder_at; /* since when it has had more steps than tokens, or 0 */
 	Wait wait;
 	bool drivers_stopped, warned;
 } Build;
@@ -81,6 +83,28 @@ static void measure_rest(Build *build, usec_t cost_usec)
 	}
 }
 
+/* One too many is a command that make runs to read its makefile, and more may just have ended. */
+static void tell_of_extra_steps(Build *build)
+{
+	size_t n_steps = build->steps.count, n_tokens = build->spares.n_taken;
+	const char *outcome = "each is stopped until it has a permit";
+
+	if (n_steps <= n_tokens + 1) {
+		build->disorder_at = 0;
+		return;
+	}
+	if (!build->disorder_at)
+		build->disorder_at = clock_now();
+	if (build->warned || build->options->patience.quiet ||
+	    clock_now() - build->disorder_at < DISORDER_USEC)
+		return;
+	if (build->options->no_pause)
+		outcome = "with --no-pause, nothing holds them back";
+	cli_notice("the build has started %zu steps with tokens for %zu; %s", n_steps, n_tokens,
+		   outcome);
+	build->warned = true;
+}
+
 static void look(Build *build)
 {
 	usec_t began = cpu_time_now(), cost_usec, interval = IDLE_LOOK_USEC;
@@ -94,15 +118,7 @@ static void look(Build *build)
 		interval = LOOK_USEC;
 	build->look_at = clock_now() + max_u64(interval, LOOK_DUTY * cost_usec);
 
-	/* One more than its tokens is a command that make runs to read its makefile. */
-	if (!build->warned && build->steps.count > spares->n_taken + 1 &&
-	    !build->options->patience.quiet) {
-		cli_notice("the build has started %zu steps with tokens for %zu; %s",
-			   build->steps.count, spares->n_taken,
-			   build->options->no_pause ? "with --no-pause, nothing holds them back"
-						    : "each is stopped until it has a permit");
-		build->warned = true;
-	}
+	tell_of_extra_steps(build);
 	if (clock_now() >= build->rest.meter.due_at) {
 		family_read(&build->family, getpid(), is_apart, build);
 		measure_rest(build, cost_usec);

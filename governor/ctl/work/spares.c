@@ -15,6 +15,7 @@
 #define CONTENDED_WAIT_USEC (10 * USEC_PER_MSEC)
 /* A tool that seldom looks for tokens takes all that it can when it does. */
 #define SELDOM_OFFERS 4
+#define LEAST_BYTES (8 * MIB)
 /* For a pool with no Max=, unless there are more CPUs. */
 #define JOBS_MAX_DEFAULT 16
 
@@ -44,7 +45,8 @@ static int new_request(const Spares *spares, Size size, const char *outer, memgo
 			      min_u64(spares->n_recent, ELEMENTSOF(spares->recent_bytes)))
 			job.bytes = min_u64(job.bytes, *bytes);
 	} else if (size == SIZE_LEAST) {
-		job.measured = false;
+		job.stated = true;
+		job.bytes = LEAST_BYTES;
 	}
 	r = job_describe(&job, spares->name, spares->former_name,
 			 outer ? outer : getenv(PERMIT_VARIABLE));

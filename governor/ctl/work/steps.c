@@ -98,6 +98,59 @@ static int step_describe(const Steps *steps, const Step *step, const char *outer
 			    outer ? outer : getenv(PERMIT_VARIABLE));
 }
 
+/*
+ * Even a build's last permit goes back to the queue, except behind a closed gate: nobody could have
+ * it then, and only by going on can the build free what it holds.
+ */
+static bool must_keep_going(const Steps *steps)
+{
+	return steps->spares->options->no_pause || memgov_gate_is_closed(steps->spares->client);
+}
+
+static void step_release(Steps *steps, Step *step)
+{
+	bool is_last = steps->spares->n_held == 0 && steps_demand(steps).n_running == 1;
+
+	/* Inside memgovctl run, the build can always borrow that permit. */
+	if (memgov_permit_get_id(step->job.permit) && is_last && !getenv(PERMIT_VARIABLE) &&
+	    must_keep_going(steps))
+		spares_ask_in_place_of(steps->spares, step->job.permit);
+	step_free(steps, step);
+}
+
+static void step_judge(Steps *steps, Step *step, int status)
+{
+	JobResult result;
+
+	/* With no status to go by, a kill is put down to the first step that ends after it. */
+	if (status == STATUS_UNKNOWN)
+		step->job.oom_kills_before = max_u64(step->job.oom_kills_before, steps->oom_kills);
+	result = job_end(&step->job,
+			 (JobEnd){ .status = status, .interrupted = steps->interrupted });
+	steps->oom_kills += result == JOB_OOM_KILLED;
+	if (result == JOB_SUCCESS) {
+		steps->n_finished++;
+		steps->finished_bytes += step->job.peak_bytes;
+	}
+}
+
+/* A build that goes on has not failed. */
+static void presume_success(Steps *steps, usec_t due_by)
+{
+	LIST_FOREACH(Step, step, &steps->all, in_steps)
+		if (step->state == STEP_ENDED && step->due_at <= due_by) {
+			step_judge(steps, step, STATUS_UNKNOWN);
+			step_release(steps, step);
+		}
+}
+
+static bool can_wait(const Steps *steps, const Step *step)
+{
+	if (step->job.options->no_pause || !permit_is_queued(step->job.permit))
+		return false;
+	return steps_demand(steps).n_running > 0 || !must_keep_going(steps);
+}
+
 /* Returns whether it has a permit. By borrowing the spare, it gets one with no second wait. */
 static bool step_ask(Steps *steps, Step *step)
 {
@@ -112,8 +165,7 @@ static bool step_ask(Steps *steps, Step *step)
 	if (exchange && r >= 0)
 		r = permit_ask(job->permit, ANSWER_USEC);
 	/* A step that cannot wait for its own makes do with the spare. */
-	if (r <= 0 && spare &&
-	    (!exchange || job->options->no_pause || !permit_is_queued(job->permit))) {
+	if (r <= 0 && spare && !can_wait(steps, step)) {
 		memgov_permit_free(job->permit);
 		job->permit = TAKE_PTR(spare);
 		return true;
@@ -140,6 +192,7 @@ static void step_add(Steps *steps, pid_t pid, Kind kind)
 
 	if (pidfd < 0 || !argv || !owned)
 		return;
+	presume_success(steps, USEC_INFINITY);
 	permit = spares->n_held == 0 ? spares_take_request(spares) : NULL;
 	if (!permit && memgov_permit_new(spares->client, spares->options->pool, &permit) < 0)
 		return;
@@ -202,42 +255,6 @@ Demand steps_demand(const Steps *steps)
 	return demand;
 }
 
-static bool is_last(const Steps *steps, const Step *step)
-{
-	return steps->spares->n_held == 0 && steps_demand(steps).n_running == 1;
-}
-
-/*
- * Even a build's last permit goes back to the queue, except behind a closed gate: nobody could
- * have it then, and only by going on can the build free what it holds.
- */
-static void step_release(Steps *steps, Step *step)
-{
-	Spares *spares = steps->spares;
-
-	if (memgov_permit_get_id(step->job.permit) && is_last(steps, step) &&
-	    !getenv(PERMIT_VARIABLE) &&
-	    (spares->options->no_pause || memgov_gate_is_closed(spares->client)))
-		spares_ask_in_place_of(spares, step->job.permit);
-	step_free(steps, step);
-}
-
-static void step_judge(Steps *steps, Step *step, int status)
-{
-	JobResult result;
-
-	/* With no status to go by, a kill is put down to the first step that ends after it. */
-	if (status == STATUS_UNKNOWN)
-		step->job.oom_kills_before = max_u64(step->job.oom_kills_before, steps->oom_kills);
-	result = job_end(&step->job,
-			 (JobEnd){ .status = status, .interrupted = steps->interrupted });
-	steps->oom_kills += result == JOB_OOM_KILLED;
-	if (result == JOB_SUCCESS) {
-		steps->n_finished++;
-		steps->finished_bytes += step->job.peak_bytes;
-	}
-}
-
 static void step_end(Steps *steps, Step *step)
 {
 	int status = proc_read_exit_status(step->job.pid, step->pidfd);
@@ -277,12 +294,12 @@ static void step_wait(Steps *steps, Step *step)
 	usec_t now = clock_now();
 	int r = now < step->ask_at ? 0 : memgov_permit_poll(permit, 0, NULL);
 
-	/* A spare that is there now serves it better than one that is on its way. */
-	if (r <= 0 && steps->spares->n_held > 0 && steps_demand(steps).n_running == 0 &&
-	    now >= step->due_at) {
+	/* The last step to run has left a spare, which gets past a closed gate. */
+	if (r <= 0 && steps->spares->n_held > 0 && steps_demand(steps).n_running == 0) {
 		memgov_permit_release(permit);
 		permit_keep_place(permit);
 		r = step_ask(steps, step);
+		permit = step->job.permit;
 	}
 	if (r < 0)
 		step->ask_at = now + RETRY_USEC;
@@ -312,12 +329,9 @@ bool steps_update(Steps *steps)
 	size_t count = steps->count;
 
 	LIST_FOREACH(Step, step, &steps->all, in_steps)
-		if (step->state != STEP_ENDED && has_ended(step)) {
+		if (step->state != STEP_ENDED && has_ended(step))
 			step_end(steps, step);
-		} else if (step->state == STEP_ENDED && clock_now() >= step->due_at) {
-			step_judge(steps, step, STATUS_UNKNOWN);
-			step_release(steps, step);
-		}
+	presume_success(steps, clock_now());
 	LIST_FOREACH(Step, step, &steps->all, in_steps)
 		if (step->state == STEP_WAITING)
 			step_wait(steps, step);
