@@ -36,7 +36,7 @@ _memgovctl() {
 		unset) mapfile -t choices < <(_memgovctl_keys) ;;
 		bypass) choices=(on off) ;;
 		plan) choices=(cancel) ;;
-		run | jobserver) mapfile -t choices < <(compgen -c -- "$word") ;;
+		run | each | jobserver) mapfile -t choices < <(compgen -c -- "$word") ;;
 		esac
 	fi
 	# Not through compgen -W, which would expand whatever a tenant has named a cgroup.

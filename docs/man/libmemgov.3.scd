@@ -33,7 +33,8 @@ first used, and keeps trying for 30 seconds.
 
 ## Gate
 
-*memgov_gate_is_closed* is one load from memory while the gate is open. Do not
+*memgov_gate_is_closed* costs a few loads from memory while the gate is open,
+and every few seconds a look at whether its file is still there. Do not
 check it for work that frees memory or that has its permit.
 *memgov_gate_wait* blocks until it opens. *memgov_gate_get_trims* changes
 whenever the caller is asked to free memory. Without a daemon the gate is open.
