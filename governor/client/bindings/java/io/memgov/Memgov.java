@@ -2,46 +2,35 @@ package io.memgov;
 
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
-import java.lang.management.MemoryPoolMXBean;
-import java.lang.management.MemoryType;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import javax.management.ListenerNotFoundException;
 import javax.management.NotificationEmitter;
 import javax.management.NotificationListener;
 
 /**
- * This JVM's gate. One background thread reports the heap, and reconnects after a restart of the
- * daemon, so only {@link #start} waits for memgovd. Without a daemon the gate is open. Thread-safe.
+ * This JVM's gate, and the way to permits. One background thread reports the heap, and reconnects
+ * after a restart of the daemon. Without a daemon the gate is open. Thread-safe.
  */
 public final class Memgov implements AutoCloseable {
     private static final Duration REPORT_INTERVAL = Duration.ofMillis(100);
     private static final Duration RETRY_INTERVAL = Duration.ofSeconds(1);
     private static final Duration START_PATIENCE = Duration.ofSeconds(10);
     private static final Duration POLL_INTERVAL = Duration.ofMillis(10);
-    private static final Pattern SLOT_NAME = Pattern.compile("\"slot\":\\s*\"([\\w/]+)\"");
-
-    /**
-     * The old generation, or a collector's only pool. The young one is mostly garbage, and the JVM
-     * runs out of memory when what survives it has nowhere to go.
-     */
-    private final List<MemoryPoolMXBean> pools =
-            ManagementFactory.getMemoryPoolMXBeans().stream()
-                    .filter(pool -> pool.getType() == MemoryType.HEAP && pool.isUsageThresholdSupported())
-                    .toList();
 
     private final List<NotificationEmitter> collectors =
             ManagementFactory.getGarbageCollectorMXBeans().stream()
                     .map(NotificationEmitter.class::cast)
                     .toList();
 
+    private final Heap heap = new Heap();
     private final Path directory;
+    private final Connections connections;
     private final Runnable onTrim;
     private final Thread reporter = new Thread(this::reportForever, "memgov");
     private final NotificationListener afterCollection = (event, back) -> LockSupport.unpark(reporter);
@@ -50,6 +39,7 @@ public final class Memgov implements AutoCloseable {
 
     private Memgov(Path runtimeDirectory, Runnable onTrim) {
         this.directory = runtimeDirectory.resolve("public");
+        this.connections = new Connections(directory);
         this.onTrim = onTrim;
     }
 
@@ -75,6 +65,11 @@ public final class Memgov implements AutoCloseable {
         return memgov;
     }
 
+    /** Starts a request for permits from this pool. "parser" and "job" need no policy. */
+    public PermitRequest request(String pool) {
+        return new PermitRequest(connections, Map.of("pool", pool), reason -> {});
+    }
+
     /** Whether to hold off new work. It reads memory and no more. */
     public boolean isGateClosed() {
         Slot current = slot;
@@ -98,9 +93,11 @@ public final class Memgov implements AutoCloseable {
         return true;
     }
 
+    /** Stops the reports. Permits that are held stay so until each is closed. */
     @Override
     public void close() {
         reporter.interrupt();
+        connections.close();
         for (NotificationEmitter collector : collectors) {
             try {
                 collector.removeNotificationListener(afterCollection);
@@ -112,11 +109,13 @@ public final class Memgov implements AutoCloseable {
 
     private void reportForever() {
         while (!reporter.isInterrupted()) {
-            try (Varlink daemon = new Varlink(directory.resolve("io.memgov"))) {
+            try (Varlink daemon = new Varlink(directory)) {
                 reportTo(daemon);
             } catch (IOException away) {
                 firstAttempt.countDown();
                 LockSupport.parkNanos(RETRY_INTERVAL.toNanos());
+            } catch (InterruptedException closed) {
+                break;
             }
             if (slot != null && !slot.isClosed()) {
                 slot = null;
@@ -125,15 +124,14 @@ public final class Memgov implements AutoCloseable {
         slot = null;
     }
 
-    private void reportTo(Varlink daemon) throws IOException {
-        Matcher name = SLOT_NAME.matcher(daemon.call("GetSlot", "{}"));
-        if (!name.find()) {
+    private void reportTo(Varlink daemon) throws IOException, InterruptedException {
+        if (!(daemon.call("GetSlot", Map.of()).get("slot") instanceof String name)) {
             throw new IOException("memgovd named no slot");
         }
-        Slot mapped = new Slot(directory.resolve(name.group(1)));
+        Slot mapped = new Slot(directory.resolve(name));
         int trims = mapped.trims();
         while (!reporter.isInterrupted() && !mapped.isRetired()) {
-            daemon.call("ReportHeap", heap());
+            daemon.call("ReportHeap", Map.of("used_bytes", heap.used(), "limit_bytes", heap.limit()));
             slot = mapped;
             firstAttempt.countDown();
             if (trims != mapped.trims()) {
@@ -152,12 +150,5 @@ public final class Memgov implements AutoCloseable {
         } catch (RuntimeException failure) {
             reporter.getUncaughtExceptionHandler().uncaughtException(reporter, failure);
         }
-    }
-
-    private String heap() {
-        long used = pools.stream().mapToLong(pool -> pool.getUsage().getUsed()).sum();
-        long limit = pools.stream().mapToLong(pool -> pool.getUsage().getMax()).sum();
-        return "{\"used_bytes\":" + used + ",\"limit_bytes\":"
-                + (limit > 0 ? limit : Runtime.getRuntime().maxMemory()) + "}";
     }
 }
