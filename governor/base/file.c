@@ -49,6 +49,39 @@ int file_read_at(int dir_fd, const char *name, size_t max_size, char **ret, size
 	return 0;
 }
 
+int file_discard_at(int dir_fd, const char *name)
+{
+	char aside[32];
+	struct stat st;
+
+	if (unlinkat(dir_fd, name, 0) == 0 || errno == ENOENT)
+		return 0;
+	if (errno != EISDIR || fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return negative_errno();
+	if (unlinkat(dir_fd, name, AT_REMOVEDIR) == 0)
+		return 0;
+	snprintf(aside, sizeof(aside), ".damaged-%ju", (uintmax_t)st.st_ino);
+	return renameat(dir_fd, name, dir_fd, aside) < 0 ? negative_errno() : 0;
+}
+
+/* Discards what has this name, unless it is of this type. */
+static void make_way(int dir_fd, const char *name, mode_t type)
+{
+	struct stat st;
+
+	if (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && (st.st_mode & S_IFMT) != type)
+		file_discard_at(dir_fd, name);
+}
+
+int file_ensure_at(int dir_fd, const char *name, mode_t mode)
+{
+	int fd;
+
+	make_way(dir_fd, name, S_IFREG);
+	fd = openat(dir_fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, mode);
+	return fd < 0 ? negative_errno() : fd;
+}
+
 int file_replace_at(int dir_fd, const char *name, const void *data, size_t size, mode_t mode)
 {
 	char temporary[NAME_MAX + 1];
@@ -58,6 +91,8 @@ int file_replace_at(int dir_fd, const char *name, const void *data, size_t size,
 
 	if ((size_t)snprintf(temporary, sizeof(temporary), ".%s.new", name) >= sizeof(temporary))
 		return -ENAMETOOLONG;
+	make_way(dir_fd, temporary, S_IFREG);
+	make_way(dir_fd, name, S_IFREG);
 	fd = openat(dir_fd, temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
 	if (fd < 0)
 		return negative_errno();
@@ -76,6 +111,7 @@ int dir_ensure_at(int dir_fd, const char *name, mode_t mode)
 {
 	_cleanup_close_ int fd = -1;
 
+	make_way(dir_fd, name, S_IFDIR);
 	if (mkdirat(dir_fd, name, mode) < 0 && errno != EEXIST)
 		return negative_errno();
 	fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -41,6 +41,15 @@ ssize_t file_read_text_at(int dir_fd, const char *name, char *buffer, size_t siz
 int file_read_at(int dir_fd, const char *name, size_t max_size, char **ret, size_t *ret_size);
 
 /*
+ * Frees the name, whatever has it. A directory that is not empty is renamed to .damaged-INODE,
+ * since what it holds is not ours to delete.
+ */
+int file_discard_at(int dir_fd, const char *name);
+
+/* Makes the file if it is missing, and returns it open. Anything else in its place is discarded. */
+int file_ensure_at(int dir_fd, const char *name, mode_t mode);
+
+/*
  * Replaces name, which has no slash, so that a reader sees the old content or the new, never a
  * part. The temporary file's name starts with a dot. Does not wait for the disk.
  */
@@ -49,7 +58,7 @@ int file_replace_at(int dir_fd, const char *name, const void *data, size_t size,
 /* Removes each file of the directory that keep() does not claim. */
 int dir_sweep(int dir_fd, bool (*keep)(const char *name, void *userdata), void *userdata);
 
-/* Makes the directory if it is missing, gives it exactly this mode, and returns it open. */
+/* The same as file_ensure_at() for a directory, which is given exactly this mode. */
 int dir_ensure_at(int dir_fd, const char *name, mode_t mode);
 
 /* Opens a directory for reading, from its start. name may be ".". */

@@ -2,6 +2,7 @@
 #include "daemon/record.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <systemd/sd-id128.h>
 
 #include "base/file.h"
@@ -37,19 +38,37 @@ static int stamp(json_t *record)
 	return 0;
 }
 
-int record_write(int dir_fd, const char *name, json_t *record)
+int record_write_for(Need need, int dir_fd, const char *name, json_t *record)
 {
 	_cleanup_json_ json_t *owned = record;
 	_cleanup_free_ char *text = stamp(owned) < 0 ? NULL : json_dumps(owned, JSON_COMPACT);
+	int r;
 
-	return text ? file_replace_at(dir_fd, name, text, strlen(text), 0600) : -ENOMEM;
+	if (!text)
+		return -ENOMEM;
+	do
+		r = file_replace_at(dir_fd, name, text, strlen(text), 0600);
+	while (r < 0 && reserve_spend(r, strlen(text), need));
+	reserve_refill();
+	return r;
+}
+
+int record_write(int dir_fd, const char *name, json_t *record)
+{
+	return record_write_for(NEED_URGENT, dir_fd, name, record);
 }
 
 static int write_start(int fd, const char *text, size_t size)
 {
-	ssize_t written = pwrite(fd, text, size, 0);
+	ssize_t written;
 
-	return written < 0 ? negative_errno() : (size_t)written < size ? -ENOSPC : 0;
+	while ((written = pwrite(fd, text, size, 0)) < 0) {
+		int error = negative_errno();
+
+		if (!reserve_spend(error, size - 1, NEED_ORDINARY))
+			return error;
+	}
+	return (size_t)written < size ? -ENOSPC : 0;
 }
 
 int record_overwrite(int fd, json_t *record)
@@ -69,6 +88,15 @@ int record_clear(int fd)
 	return write_start(fd, "", 1);
 }
 
+/* As against a failure that says nothing about the record, which the next try may well read. */
+static bool is_damage(int dir_fd, const char *name, int error)
+{
+	struct stat st;
+
+	return error == -EFBIG || error == -EACCES ||
+	       (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(st.st_mode));
+}
+
 int record_read(int dir_fd, const char *name, json_t **ret)
 {
 	_cleanup_json_ json_t *record = NULL;
@@ -78,7 +106,7 @@ int record_read(int dir_fd, const char *name, json_t **ret)
 
 	r = file_read_at(dir_fd, name, RECORD_MAX, &text, NULL);
 	if (r < 0)
-		return r;
+		return is_damage(dir_fd, name, r) ? -EBADMSG : r;
 	if (!*text)
 		return -ENOENT;
 	r = message_parse(text, strlen(text), &record);
@@ -96,8 +124,11 @@ int record_read(int dir_fd, const char *name, json_t **ret)
 
 void record_remove(int dir_fd, const char *name)
 {
-	if (unlinkat(dir_fd, name, 0) < 0 && errno != ENOENT)
-		log_limited(negative_errno(), "Cannot remove the record %s", name);
+	int r = file_discard_at(dir_fd, name);
+
+	if (r < 0)
+		log_limited(r, "Cannot remove the record %s", name);
+	reserve_refill();
 }
 
 int records_each(int dir_fd, int (*visit)(const char *name, json_t *record, void *userdata),
@@ -115,7 +146,7 @@ int records_each(int dir_fd, int (*visit)(const char *name, json_t *record, void
 			continue;
 		}
 		r = record_read(dir_fd, entry->d_name, &record);
-		if (r == -EBADMSG || r == -EPROTONOSUPPORT || r == -EFBIG || r == -EBADFD)
+		if (r == -EBADMSG || r == -EPROTONOSUPPORT)
 			log_limited(r, "Cannot use the record %s", entry->d_name);
 		else if (r < 0 && r != -ENOENT)
 			return r;

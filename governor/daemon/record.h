@@ -7,6 +7,8 @@
 
 #include <jansson.h>
 
+#include "daemon/reserve.h"
+
 #define RECORD_VERSION 1
 
 /* Opens the folder for one kind of record, making it if need be. */
@@ -14,6 +16,8 @@ int records_open(int runtime_fd, const char *kind);
 
 /* These take over record, and treat NULL as out of memory. */
 int record_write(int dir_fd, const char *name, json_t *record);
+/* For what any workload can ask for, and so must not use up the reserve. */
+int record_write_for(Need need, int dir_fd, const char *name, json_t *record);
 /* In place, with one write of at most a page: it cannot fail for space once the file has a byte. */
 int record_overwrite(int fd, json_t *record);
 int record_clear(int fd);

@@ -114,7 +114,7 @@ static int make_socket(const Manager *m, const char *name, mode_t mode)
 	if ((size_t)snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s",
 			     m->options.runtime_dir, name) >= sizeof(address.sun_path))
 		return -ENAMETOOLONG;
-	unlinkat(m->runtime_fd, name, 0);
+	file_discard_at(m->runtime_fd, name);
 	/* Nobody can connect before listen(), so the mode is right in time. */
 	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    fchmodat(m->runtime_fd, name, mode, 0) < 0 || listen(fd, BACKLOG) < 0)
