@@ -26,6 +26,6 @@ $(B)/obj/governor/host/tripwire.o: build/gen/tripwire.skel.h
 $(B)/obj/governor/daemon/introspection.o: build/gen/interfaces.inc
 
 $(B)/memgovd: $(call objects,governor/daemon) $(call layers,recording policy host wire core base)
-	$(LINK) $(call libs,libsystemd libbpf jansson inih libmicrohttpd sqlite3)
+	$(LINK) $(call libs,libsystemd libbpf jansson libmicrohttpd sqlite3)
 
 all: $(B)/memgovd

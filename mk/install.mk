@@ -54,5 +54,5 @@ install: $$(foreach entry,$$(INSTALL_FILES),$$(call field,2,$$(entry))) ## insta
 	$(refresh_system)
 
 uninstall: ## remove what install put there; policy in /etc and learned sizes stay
-	rm -f $(foreach entry,$(INSTALL_FILES) $(INSTALL_LINKS:%=link:%),$(call installed,$(entry)))
+	rm -f $(foreach entry,$(INSTALL_FILES) $(UNINSTALL_ALSO) $(INSTALL_LINKS:%=link:%),$(call installed,$(entry)))
 	$(refresh_system)

@@ -5,7 +5,7 @@ TEST_PROGRAMS := $(patsubst %.c,$(B)/%,$(wildcard tests/programs/*.c))
 
 $(TEST_PROGRAMS): $(B)/%: $(B)/obj/%.o $(call layers,client policy host wire core base)
 	@mkdir -p $(@D)
-	$(LINK) $(call libs,jansson inih libsystemd libbpf) -lm
+	$(LINK) $(call libs,jansson libsystemd libbpf) -lm
 
 .PHONY: test-programs
 test-programs: $(TEST_PROGRAMS)

@@ -4,9 +4,9 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 RUN_PYTHON = PYTHONPATH=tests $(PYTHON) -m
 
-.PHONY: interfaces bench soak deps test test-kubernetes lint format demo shell guest-ready
+.PHONY: interfaces bench soak deps test test-kubernetes test-portability lint format demo shell guest-ready
 
-deps: ## install the packages that the build needs
+deps: ## install the packages that the build needs; on other distributions, name them
 	@tools/install-packages build
 
 test: ## run every test; SUITES="unit daemon" picks some, and LINT=1 adds the linters
@@ -29,6 +29,10 @@ guest-ready:
 
 test-kubernetes: guest-ready ## run the manifests on a real kube-apiserver and kubelet, in a guest
 	@tests/kubernetes/run
+
+test-portability: ## build with an old glibc, for arm64, and as RPM packages
+	@tools/install-packages build guest test portability
+	@env -u MAKEFLAGS -u MAKELEVEL $(RUN_PYTHON) pytest tests/portability
 
 BENCH ?= calls sensing fairness scale bursts mixes
 GUEST_BENCH = $(filter-out calls,$(BENCH))

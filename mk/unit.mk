@@ -9,7 +9,7 @@ $(call layers,test-helpers): $(patsubst %.c,$(B)/obj/%.o,$(filter-out $(UNIT_MAI
 
 $(UNIT_PROGRAMS): $(B)/%: $(B)/obj/%.o $(call layers,test-helpers recording policy host wire core base)
 	@mkdir -p $(@D)
-	$(LINK) $(call libs,cmocka jansson inih libsystemd libbpf) -lm
+	$(LINK) $(call libs,cmocka jansson libsystemd libbpf) -lm
 
 .PHONY: unit-programs
 unit-programs: $(UNIT_PROGRAMS)

@@ -206,7 +206,7 @@ size_t proc_own_arguments_length(void)
 
 int proc_open_pidfd(pid_t pid)
 {
-	int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	int fd = (int)syscall(__NR_pidfd_open, pid, 0);
 
 	return fd < 0 ? negative_errno() : fd;
 }

@@ -4,10 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "host/cgroup.h"
+#include "host/family.h"
 #include "host/fields.h"
 
 #ifndef SO_PEERPIDFD
@@ -28,10 +29,8 @@ static int open_peer(int socket_fd, pid_t pid)
 
 	/* Without it, the number could be reused between connect() and here. */
 	if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) < 0)
-		pidfd = errno == ENOPROTOOPT ? pidfd_open(pid, 0) : -1;
-	if (pidfd < 0)
-		return errno == EINVAL ? -ESRCH : negative_errno();
-	return pidfd;
+		pidfd = errno == ENOPROTOOPT ? proc_open_pidfd(pid) : negative_errno();
+	return pidfd == -EINVAL ? -ESRCH : pidfd;
 }
 
 int process_identify_peer(int socket_fd, struct ucred *ret, char *path, size_t path_size)
@@ -96,13 +95,13 @@ static bool mask_has(const char *status, const char *key, int signal)
 
 int process_signal_if_ready(pid_t pid, const char *cgroup_path, int signal)
 {
-	_cleanup_close_ int pidfd = pidfd_open(pid, 0);
+	_cleanup_close_ int pidfd = proc_open_pidfd(pid);
 	char status[4096];
 	uint64_t parent;
 	ssize_t length;
 
 	if (pidfd < 0)
-		return negative_errno();
+		return pidfd;
 	length = read_status(pid, status, sizeof(status));
 	if (length < 0)
 		return (int)length;
@@ -117,5 +116,5 @@ int process_signal_if_ready(pid_t pid, const char *cgroup_path, int signal)
 	    !(mask_has(status, "SigBlk", signal) && field_get(status, "PPid", &parent) >= 0 &&
 	      !is_in_cgroup((pid_t)parent, cgroup_path)))
 		return 0;
-	return pidfd_send_signal(pidfd, signal, NULL, 0) < 0 ? negative_errno() : 1;
+	return syscall(__NR_pidfd_send_signal, pidfd, signal, NULL, 0) < 0 ? negative_errno() : 1;
 }

@@ -1,6 +1,7 @@
 /* From the bytes of a file to clean lines. */
 #include "policy/encoding.h"
 
+#include <iconv.h>
 #include <stdio.h>
 
 #include "base/macro.h"
@@ -8,46 +9,17 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 #define ESCAPED_NUL "\\x00"
 
 /* Without a mark, the zero half of the first character gives UTF-16 away. */
-static bool is_utf16(const unsigned char *data, size_t size, bool *ret_big_endian)
+static const char *wide_charset(const char *data, size_t size)
 {
-	if (size < 2 || size % 2 != 0)
-		return false;
-	*ret_big_endian = (data[0] == 0xfe && data[1] == 0xff) || (data[0] == 0 && data[1] != 0);
-	return *ret_big_endian || (data[0] == 0xff && data[1] == 0xfe) ||
-	       (data[0] != 0 && data[1] == 0);
-}
-
-static char *put_utf8(char *out, uint32_t c)
-{
-	static const unsigned char leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-	unsigned more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
-
-	*out++ = (char)(leads[more] | c >> (6 * more));
-	while (more-- > 0)
-		*out++ = (char)(0x80 | (c >> (6 * more) & 0x3f));
-	return out;
-}
-
-/* out needs three bytes for every two. Returns how many were written. */
-static size_t utf16_decode(const unsigned char *data, size_t size, bool big_endian, char *out)
-{
-	char *p = out;
-
-	for (size_t i = 0; i < size; i += 2) {
-		uint32_t c = (uint32_t)data[i + !big_endian] << 8 | data[i + big_endian];
-
-		if ((c & 0xfc00) == 0xd800 && i + 2 < size &&
-		    (data[i + 2 + !big_endian] & 0xfc) == 0xdc) {
-			i += 2;
-			c = 0x10000 + ((c & 0x3ff) << 10) + ((data[i + !big_endian] & 3U) << 8) +
-			    data[i + big_endian];
-		}
-		p = put_utf8(p, c);
-	}
-	return (size_t)(p - out);
+	if (size < 2 || size % 2 != 0 || (!data[0] && !data[1]))
+		return NULL;
+	if (!data[0] || memcmp(data, "\xfe\xff", 2) == 0)
+		return "UTF-16BE";
+	return !data[1] || memcmp(data, "\xff\xfe", 2) == 0 ? "UTF-16LE" : NULL;
 }
 
 static bool take(const char **cursor, const char *end, const char *bytes, size_t length)
@@ -100,14 +72,25 @@ static int clean_utf8(const char *data, size_t size, char **ret, size_t *ret_siz
 
 int encoding_clean(const char *data, size_t size, char **ret, size_t *ret_size)
 {
+	const char *charset = wide_charset(data, size);
 	_cleanup_free_ char *decoded = NULL;
-	bool big_endian;
+	size_t room = size / 2 * 3;
+	char *in = (char *)data, *out;
+	iconv_t converter;
 
-	if (!is_utf16((const unsigned char *)data, size, &big_endian))
+	if (!charset)
 		return clean_utf8(data, size, ret, ret_size);
-	decoded = malloc(size / 2 * 3);
+	out = decoded = malloc(room);
 	if (!decoded)
 		return -ENOMEM;
-	size = utf16_decode((const unsigned char *)data, size, big_endian, decoded);
-	return clean_utf8(decoded, size, ret, ret_size);
+	converter = iconv_open("UTF-8", charset);
+	if ((intptr_t)converter == -1)
+		return errno == EINVAL ? -EILSEQ : negative_errno();
+	/* It stops at half a surrogate pair, which does no harm in a comment. */
+	for (; iconv(converter, &in, &size, &out, &room) == (size_t)-1; in += 2, size -= 2) {
+		out = mempcpy(out, REPLACEMENT_CHARACTER, strlen(REPLACEMENT_CHARACTER));
+		room -= strlen(REPLACEMENT_CHARACTER);
+	}
+	iconv_close(converter);
+	return clean_utf8(decoded, (size_t)(out - decoded), ret, ret_size);
 }

@@ -1,11 +1,10 @@
 /*
- * inih splits the assignments and drops the comments. It gets one line at a time, since it reports
- * only the first bad line of a file. It never sees a heading, since it would cut a long name short
- * and say nothing of a section without keys.
+ * Headings, assignments and comments. The usual library, inih, does not serve: as most
+ * distributions build it, it cuts lines at 200 bytes and headings at 50, and it reports one fault
+ * in a file.
  */
 #include "policy/syntax.h"
 
-#include <ini.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -17,7 +16,6 @@ typedef struct Reader {
 	char origin[PATH_MAX + sizeof(":4294967295")];
 	bool seen_heading;
 	Section *section; /* NULL after a bad heading, whose keys then go unjudged */
-	int result;       /* of the latest assignment */
 } Reader;
 
 static char *trim(char *text)
@@ -82,18 +80,19 @@ static int read_assignment(Reader *reader, const char *name, const char *value)
 			      reader->problems);
 }
 
-static int on_assignment(void *userdata, const char *section, const char *name, const char *value)
+/* Within a line a comment needs a space before it, so that a value can hold a # or a ;. */
+static char *find_comment(char *line)
 {
-	Reader *reader = userdata;
+	char *p = line;
 
-	reader->result = read_assignment(reader, name, value);
-	return 1;
+	while (*p && !(p[0] == ' ' && (p[1] == '#' || p[1] == ';')))
+		p++;
+	return p;
 }
 
 static int read_line(Reader *reader, const char *start, size_t length)
 {
-	char buffer[POLICY_LINE_MAX + 1], *line;
-	int r;
+	char buffer[POLICY_LINE_MAX + 1], *line, *separator;
 
 	if (length > POLICY_LINE_MAX)
 		return problems_add(reader->problems, reader->origin,
@@ -102,25 +101,22 @@ static int read_line(Reader *reader, const char *start, size_t length)
 	line = trim(buffer);
 	if (*line == '[')
 		return read_heading(reader, line);
+	if (is_blank_or_comment(line))
+		return 0;
 
-	reader->result = 0;
-	r = ini_parse_string(line, on_assignment, reader);
-	if (r < 0)
-		return -ENOMEM;
-	if (r > 0)
+	*find_comment(line) = '\0';
+	separator = strpbrk(line, "=:");
+	if (!separator)
 		return problems_add(reader->problems, reader->origin,
 				    "expected KEY=VALUE or [SECTION], not '%.64s'", line);
-	return reader->result;
+	*separator = '\0';
+	return read_assignment(reader, trim(line), trim(separator + 1));
 }
 
 int syntax_read(Policy *policy, const char *path, const char *text, Problems *problems)
 {
-	static char comment_starts[] = "#;";
 	Reader reader = { .policy = policy, .problems = problems, .origin = ORIGIN_BUILT_IN };
 	int r = 0;
-
-	ini_max_line = POLICY_LINE_MAX + sizeof("\r\n");
-	ini_inline_comment_prefixes = comment_starts;
 
 	for (unsigned number = 1; *text && (r == 0 || problems->count <= POLICY_PROBLEMS_MAX);
 	     number++) {

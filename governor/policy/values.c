@@ -176,6 +176,17 @@ bool value_parse_size_quota(const char *text, Parsed *ret)
 
 static bool parse_signal_name(const char *name, Parsed *ret)
 {
+#define NAMED(signal) [SIG##signal] = #signal
+	/* sigabbrev_np() has these, but only since glibc 2.32. */
+	static const char *const names[] = {
+		NAMED(HUP),  NAMED(INT),    NAMED(QUIT), NAMED(ILL),    NAMED(TRAP), NAMED(ABRT),
+		NAMED(BUS),  NAMED(FPE),    NAMED(KILL), NAMED(USR1),   NAMED(SEGV), NAMED(USR2),
+		NAMED(PIPE), NAMED(ALRM),   NAMED(TERM), NAMED(STKFLT), NAMED(CHLD), NAMED(CONT),
+		NAMED(STOP), NAMED(TSTP),   NAMED(TTIN), NAMED(TTOU),   NAMED(URG),  NAMED(XCPU),
+		NAMED(XFSZ), NAMED(VTALRM), NAMED(PROF), NAMED(WINCH),  NAMED(POLL), NAMED(PWR),
+		NAMED(SYS),
+	};
+
 	if (strncasecmp(name, "SIG", strlen("SIG")) == 0)
 		name += strlen("SIG");
 	if (strcasecmp(name, "RTMIN") == 0)
@@ -184,9 +195,9 @@ static bool parse_signal_name(const char *name, Parsed *ret)
 		return parse_between(name + strlen("RTMIN+"), 0, (uint64_t)(SIGRTMAX - SIGRTMIN),
 				     ret) &&
 		       set_number(ret, ret->number + (uint64_t)SIGRTMIN);
-	for (int number = 1; number < SIGRTMIN; number++)
-		if (sigabbrev_np(number) && strcasecmp(name, sigabbrev_np(number)) == 0)
-			return set_number(ret, (uint64_t)number);
+	for (size_t number = 1; number < ELEMENTSOF(names); number++)
+		if (names[number] && strcasecmp(name, names[number]) == 0)
+			return set_number(ret, number);
 	return false;
 }
 

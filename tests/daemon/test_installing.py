@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -58,3 +59,22 @@ def test_completion(daemon, line, expected):
 def test_the_daemonsets_policy_is_the_example():
     policy = (ROOT / "policies/kubernetes-node.conf").read_text()
     assert re.sub(r"(?m)^(?=.)", "    ", policy) in (ROOT / "units/kubernetes/memgov.yaml").read_text()
+
+
+def test_no_package_that_the_tests_install_brings_a_service():
+    """e2fsprogs is part of every Debian system."""
+    lists = [ROOT / f"tools/packages-{name}.txt" for name in ("build", "test", "guest", "deb", "lint")]
+    packages = {name for path in lists for name in path.read_text().split()} - {"e2fsprogs"}
+    files = subprocess.run(["dpkg", "--listfiles", *packages], capture_output=True, text=True).stdout
+    assert "/bin/make" in files and not re.findall(r"^.*/systemd/system/.*\.service$", files, re.M)
+
+
+def test_on_another_distribution_deps_names_what_is_missing(tmp_path):
+    for program in ("dirname", "cc", "clang", "make", "pkg-config"):
+        (tmp_path / program).symlink_to(shutil.which(program))
+    command = [tmp_path / "make", "-s", "-C", ROOT, "deps"]
+    result = subprocess.run(command, env={"PATH": tmp_path, "PKG_CONFIG_LIBDIR": tmp_path}, capture_output=True, text=True)
+    assert result.returncode != 0 and "the program scdoc" in result.stderr and "clang" not in result.stderr
+    linked = re.findall(r"(?:\$\(call libs,|CTL_PACKAGES := )([a-z0-9 ]+)", (ROOT / "mk/daemon.mk").read_text() + (ROOT / "mk/ctl.mk").read_text())
+    for library in " ".join(linked).split():
+        assert f"files of {library}" in result.stderr and f"pkgconfig({library})" in (ROOT / "rpm/memgov.spec").read_text()

@@ -12,6 +12,7 @@ from contextlib import suppress
 import pytest
 
 from support.daemon import ROOT
+from support.fetching import unpacked
 from support.waiting import wait_for
 
 NASTY = 'a"b\\c\n\x1b[31m'
@@ -35,11 +36,16 @@ def busy(daemon, policy=""):
     return daemon
 
 
-def test_promtool_accepts_the_metrics_and_the_alerts_pass_their_tests(daemon):
+@pytest.fixture(scope="module")
+def prometheus():
+    return unpacked("prometheus") / "usr/bin"
+
+
+def test_promtool_accepts_the_metrics_and_the_alerts_pass_their_tests(daemon, prometheus):
     heap = busy(daemon).close_gate()
     text = daemon.ctl("metrics").stdout
-    subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
-    subprocess.run(["promtool", "test", "rules", ROOT / "tests/daemon/alerts.test.yml"], check=True)
+    subprocess.run([prometheus / "promtool", "check", "metrics"], input=text, text=True, check=True)
+    subprocess.run([prometheus / "promtool", "test", "rules", ROOT / "tests/daemon/alerts.test.yml"], check=True)
     assert re.search(r'^memgov_gate_waiting_requests\{.*kind="heap"\} 1$', text, re.M)
     assert 'memgov_pool_wait_seconds_count{pool="parser"} 1' in text
     heap.close()
@@ -53,13 +59,13 @@ def test_every_metric_is_documented_and_every_one_that_is_used_exists(daemon):
     assert set(re.findall(r"memgov_\w+", (ROOT / "docs/monitoring.md").read_text())) == served
 
 
-def test_prometheus_scrapes_it_and_can_run_the_dashboards_queries(daemon, tmp_path):
+def test_prometheus_scrapes_it_and_can_run_the_dashboards_queries(daemon, prometheus, tmp_path):
     port, own = free_port(), free_port()
     busy(daemon, f"[Governor]\nMetricsListen={port}\n")
     target = {"job_name": "memgov", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
     (tmp_path / "prometheus.yml").write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [target]}))
     options = [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/data"]
-    daemon.spawn("prometheus", *options, f"--web.listen-address=127.0.0.1:{own}", stderr=subprocess.DEVNULL)
+    daemon.spawn(prometheus / "prometheus", *options, f"--web.listen-address=127.0.0.1:{own}", stderr=subprocess.DEVNULL)
 
     def query(expression):
         return json.loads(get(own, "/api/v1/query?" + urllib.parse.urlencode({"query": expression})))["data"]["result"]

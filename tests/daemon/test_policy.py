@@ -84,12 +84,17 @@ FORMS = {
     "indented": "  [Pool parser]\n\tMax = 3\n    Reserve = 512 MiB",
     "letter case": "[pool parser]\nMAX=3\nreserve=512mb\n",
     "comments": "; note\n[Pool parser] # why\nMax=3 # three\n" + "#" * 3000 + "\nReserve=0.5G\n",
+    "long lines": "[Pool parser]\nMax" + " " * 500 + ": 3 ; three\nReserve=" + " " * 500 + "512M\n",
 }
+FILES = {name: text.encode() for name, text in FORMS.items()}
+for order in ("le", "be"):
+    for name, start in {"plain": "", "marked": "\ufeff", "rare": "# \U0001f4be \ud800 \udc00\ud800\n"}.items():
+        FILES[f"utf-16-{order}, {name}"] = (start + FORMS["crlf"] + "#\ud800").encode(f"utf-16-{order}", "surrogatepass")
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", FILES)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(daemon, form):
-    (daemon.config / "50-test.conf").write_bytes(FORMS[form].encode())
+    (daemon.config / "50-test.conf").write_bytes(FILES[form])
     assert daemon.start().hold().grant["reserved_bytes"] == 512 << 20
     assert pool_max(daemon) == 3
 

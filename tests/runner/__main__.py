@@ -38,6 +38,7 @@ def unit(results: Results) -> None:
 
 def daemon(results: Results) -> None:
     make("asan", "all", "test-programs", "java")
+    make("release", "static")
     make("tsan", "build/tsan/tests/programs/threads")
     report = REPORTS / "daemon.xml"
     command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={report}", "tests/daemon"]

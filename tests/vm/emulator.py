@@ -8,7 +8,7 @@ import fcntl
 
 from vm.image import LAYOUT_VERSION, cache_folder
 from vm.rootfs import RootFs
-from vm.tools import run, say
+from vm.tools import say
 
 RELEASE = 13
 PACKAGE = "qemu-system-x86"
@@ -23,7 +23,7 @@ def command() -> list[str]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "stamp").exists():
             say(f"fetching QEMU into {folder}; this is done once")
-            run("rm", "-rf", "--one-file-system", root.path, root=True)
+            root.remove()
             root.extract(RELEASE, PACKAGE)
             (folder / "stamp").touch()
     libraries = root.path / "usr/lib/x86_64-linux-gnu"

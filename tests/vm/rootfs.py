@@ -47,9 +47,12 @@ class RootFs:
     def bootstrap(self, release: int) -> None:
         self._mmdebstrap(release, "--variant=apt", "--skip=cleanup/apt/lists")
 
-    def extract(self, release: int, package: str) -> None:
-        """Just the files of a package and of those that it depends on."""
-        self._mmdebstrap(release, "--variant=extract", f"--include={package}")
+    def extract(self, release: int, packages: str, architecture: str = "amd64") -> None:
+        """Just the files of some packages and of those that they depend on."""
+        self._mmdebstrap(release, "--variant=extract", f"--include={packages}", f"--architectures={architecture}")
+
+    def remove(self) -> None:
+        run("rm", "-rf", "--one-file-system", self.path, root=True)
 
     def _mmdebstrap(self, release: int, *options: str) -> None:
         run(

@@ -2,6 +2,7 @@
 #include "ctl/work/in-place.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "ctl/work/child.h"

@@ -32,10 +32,10 @@ static void close_all_but(int a, int b)
 	int low = a < b ? a : b, high = a < b ? b : a;
 
 	if (low > 0)
-		syscall(SYS_close_range, 0, low - 1, 0);
+		syscall(__NR_close_range, 0, low - 1, 0);
 	if (high > low + 1)
-		syscall(SYS_close_range, low < 0 ? 0 : low + 1, high - 1, 0);
-	syscall(SYS_close_range, high + 1, ~0U, 0);
+		syscall(__NR_close_range, low < 0 ? 0 : low + 1, high - 1, 0);
+	syscall(__NR_close_range, high + 1, ~0U, 0);
 }
 
 static bool take_signal(int number)
