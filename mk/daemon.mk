@@ -1,16 +1,16 @@
-# memgovd, with its BPF program and its interface descriptions built in.
+# memgovd, with its BPF programs and its interface descriptions built in.
 
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-build/gen/tripwire.bpf.o: bpf/tripwire.bpf.c bpf/tripwire.h
+build/gen/%.bpf.o: bpf/%.bpf.c bpf/%.h
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -Wall -Wextra $(if $(CI),-Werror) -fdebug-prefix-map=$(CURDIR)=. -c -o $@.debug $<
 	$(BPFTOOL) gen object $@ $@.debug
 
-build/gen/tripwire.skel.h: build/gen/tripwire.bpf.o
-	$(BPFTOOL) gen skeleton $< name tripwire_bpf >$@
+build/gen/%.skel.h: build/gen/%.bpf.o
+	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
 
 # One initialiser for each interface: its name, and its description as a string.
 build/gen/interfaces.inc: $(sort $(wildcard governor/wire/*.varlink))
@@ -21,8 +21,9 @@ build/gen/interfaces.inc: $(sort $(wildcard governor/wire/*.varlink))
 		echo '},'; \
 	done >$@
 
-generated: build/gen/tripwire.skel.h build/gen/interfaces.inc
+generated: build/gen/tripwire.skel.h build/gen/victims.skel.h build/gen/interfaces.inc
 $(B)/obj/governor/host/tripwire.o: build/gen/tripwire.skel.h
+$(B)/obj/governor/host/victims.o: build/gen/victims.skel.h
 $(B)/obj/governor/daemon/introspection.o: build/gen/interfaces.inc
 
 $(B)/memgovd: $(call objects,governor/daemon) $(call layers,recording policy host wire core base)

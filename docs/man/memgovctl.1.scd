@@ -10,7 +10,9 @@ memgovctl - run work under memgov, and see and steer what it does
 
 # DESCRIPTION
 
-Any user may use *run*, *wait*, *jobserver*, *check* and *replay*. The others
+Any user may use *run*, *wait*, *jobserver*, *check* and *replay*. They may
+also use *status*, *why*, *top*, *history*, *report* and *sizes*, and are then
+shown their own work, or in a container that container's. The others
 need root, or the daemon's own user. Each takes *--help*, and each that reports
 takes *--json*. A _CGROUP_ is a path or the name of a unit. Sizes and times are
 written as in *memgov.conf*(5).
@@ -47,8 +49,10 @@ and 127 if there is none.
 *status* [_CGROUP_]
 	Limits, groups, pools, permits, pauses and clamps.
 
-*why* [_PID_|_CGROUP_]
+*why* [*--all*] [_PID_|_CGROUP_]
 	What holds it up, who is in the way, and the line of policy responsible.
+	It gives the cause that holds up the most work, and with *--all* every
+	cause. Of a unit or a job that has ended, it tells the last run.
 
 *top* [_CGROUP_]
 	A live view. *q* quits.
@@ -61,6 +65,28 @@ and 127 if there is none.
 
 *metrics*
 	Prometheus's text format.
+
+# LOOKING BACK
+
+A _WHEN_ is written as for *journalctl*(1): "2026-03-01 02:00", 02:00,
+yesterday, -8h, "8h ago". A _NAME_ may be a glob.
+
+*history* [*--since* _WHEN_] [*--until* _WHEN_] [*--lines* _N_|*all*] [_NAME_|_CGROUP_]
+	A row for each job that has ended, and for each day of a service that
+	keeps running. It shows the latest 100 on a terminal, and otherwise the
+	latest 10,000.
+
+*report* [*--since* _WHEN_] [*--until* _WHEN_] [_OPTION_...] [_NAME_|_CGROUP_]
+	The limit to set for each job, the OOM kills, the time for which each
+	limit was full, and the waits. *--html* _FILE_ writes it as one page with
+	charts. *--format* _systemd_ or _kubernetes_ prints only the advice, as
+	a drop-in or as resources.
+
+*events* *--since* _WHEN_ [*--until* _WHEN_] [_CGROUP_]
+	The lines that *events* would have printed then.
+
+*sizes* [*forget* _NAME_ [_GROUP_]]
+	Lists the learned sizes, or forgets a job's.
 
 # POLICY
 

@@ -33,7 +33,12 @@ what it is doing without.
 	*$MEMGOV_RUNTIME_DIR*, or else _/run/memgov_.
 
 *--state-dir* _DIR_
-	Where learned job sizes go. The default is _/var/lib/memgov_.
+	Where learned job sizes and the history go. The default is
+	_/var/lib/memgov_.
+
+*--history-age* _TIME_, *--history-size* _SIZE_
+	The oldest history is removed past either. The defaults are 90d and
+	256M. A size of 0 keeps none.
 
 *--no-bpf*
 	Poll instead of loading the tripwire.
@@ -70,6 +75,10 @@ _/run/memgov/io.memgov.Admin_
 
 _/var/lib/memgov/sizes.jsonl_
 	Learned job sizes. Removing it while the daemon is stopped forgets them.
+
+_/var/lib/memgov/history.db_
+	The history, in SQLite. If it is found damaged it is renamed to
+	_history.db.damaged_, and *memgovctl health* warns until that is removed.
 
 # SEE ALSO
 

@@ -1,4 +1,4 @@
-/* The one clock. The core never reads it: callers pass the time in. */
+/* The clocks. The core never reads them: callers pass the time in. */
 #pragma once
 
 #include <poll.h>
@@ -18,6 +18,21 @@ static inline usec_t clock_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return usec_from_timespec(now);
+}
+
+/* For what outlives the boot, or is shown as a date. */
+static inline usec_t wall_clock_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return usec_from_timespec(now);
+}
+
+/* Of a point in the past on the monotonic clock. */
+static inline usec_t wall_clock_at(usec_t time)
+{
+	return sub_sat(wall_clock_now(), sub_sat(clock_now(), time));
 }
 
 static inline struct timespec timespec_from_usec(usec_t usec)

@@ -35,6 +35,9 @@ static const Unit duration_units[] = {
 	{ USEC_PER_MINUTE, { "m", "min", "mins", "minute", "minutes" } },
 	{ USEC_PER_HOUR, { "h", "hr", "hour", "hours" } },
 	{ USEC_PER_DAY, { "d", "day", "days" } },
+	{ 7 * USEC_PER_DAY, { "w", "week", "weeks" } },
+	{ 2629800 * USEC_PER_SEC, { "month", "months" } },
+	{ 31557600 * USEC_PER_SEC, { "y", "year", "years" } },
 	{ 0 },
 };
 
@@ -249,5 +252,7 @@ Formatted format_duration(usec_t usec)
 
 Formatted format_percent(uint32_t ppm)
 {
-	return format_scaled(ppm, PPM_PER_PERCENT, 4, "%");
+	unsigned decimals = (ppm < 10 * PPM_PER_PERCENT) + (ppm < PPM_PER_PERCENT);
+
+	return format_scaled(ppm, PPM_PER_PERCENT, decimals, "%");
 }

@@ -36,7 +36,7 @@ typedef struct Formatted {
 } Formatted;
 
 Formatted format_u64(uint64_t number);
-/* For people, and so rounded: "1.5G", "2min 5s", "94.99%". */
+/* For people, and so rounded: "1.5G", "2min 5s", "94%", "0.25%". */
 Formatted format_size(uint64_t bytes);
 Formatted format_duration(usec_t usec);
 Formatted format_percent(uint32_t ppm);

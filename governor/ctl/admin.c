@@ -11,6 +11,7 @@
 #include "wire/protocol.h"
 
 #define ADMIN_INTERFACE "io.memgov.Admin"
+#define MONITOR_INTERFACE "io.memgov.Monitor"
 #define REPLY_MAX (256 * MIB)
 #define BACKLOG_RETRY_MSEC 20
 
@@ -28,12 +29,12 @@ json_t *admin_name(const char *text)
 }
 
 /* A Unix socket cannot be polled for room in the listener's backlog. */
-static int admin_connect(Admin *admin)
+static int connect_to(Admin *admin, const char *socket)
 {
 	usec_t deadline = clock_now() + ADMIN_TIMEOUT;
 
 	for (;;) {
-		int r = stream_connect(&admin->stream, runtime_dir_from_environment(), ADMIN_SOCKET,
+		int r = stream_connect(&admin->stream, runtime_dir_from_environment(), socket,
 				       REPLY_MAX);
 
 		if (r != -EAGAIN)
@@ -44,23 +45,48 @@ static int admin_connect(Admin *admin)
 	}
 }
 
+/* What follows VIEW()'s prefix, or NULL for any other method. */
+static const char *view_name(const char *method)
+{
+	const char *name = startswith(method, VIEW(""));
+
+	return name && !strchr(name, '.') ? name : NULL;
+}
+
+/* In a container the operator's socket is missing. */
+static int admin_connect(Admin *admin, const char *method)
+{
+	int r = connect_to(admin, ADMIN_SOCKET);
+
+	admin->is_public = view_name(method) && (r == -EACCES || r == -EPERM || r == -ENOENT);
+	return admin->is_public ? connect_to(admin, PUBLIC_SOCKET) : r;
+}
+
+static json_t *full_name(const Admin *admin, const char *method)
+{
+	const char *view = view_name(method);
+
+	if (!strchr(method, '.'))
+		return json_sprintf(ADMIN_INTERFACE ".%s", method);
+	if (!view || admin->is_public)
+		return json_string(method);
+	return json_sprintf("%s.%s", streq(view, "GetStatus") ? ADMIN_INTERFACE : MONITOR_INTERFACE,
+			    view);
+}
+
 int admin_send(Admin *admin, const char *method, json_t *parameters, bool more)
 {
 	_cleanup_json_ json_t *owned = parameters, *call = NULL;
-	int r;
+	int r = admin->stream.fd < 0 ? admin_connect(admin, method) : 0;
 
-	call = json_pack("{s:s+, s:O, s:b}", "method",
-			 strchr(method, '.') ? "" : ADMIN_INTERFACE ".", method, "parameters",
-			 owned, "more", more);
+	if (r < 0)
+		return r;
+	call = json_pack("{s:o, s:O, s:b}", "method", full_name(admin, method), "parameters", owned,
+			 "more", more);
 	if (!call)
 		return -ENOMEM;
 	if (json_dumpb(call, NULL, 0, JSON_COMPACT) > ADMIN_CALL_MAX)
 		return -E2BIG;
-	if (admin->stream.fd < 0) {
-		r = admin_connect(admin);
-		if (r < 0)
-			return r;
-	}
 	return stream_send(&admin->stream, call);
 }
 
@@ -137,13 +163,19 @@ static const char *error_name(const Admin *admin)
 	return dot ? dot + 1 : error;
 }
 
+bool admin_refused(const Admin *admin, int error, const char *name)
+{
+	return error == -EREMOTEIO && streq(error_name(admin), name);
+}
+
 static void describe_refusal(const Admin *admin, char *text, size_t size)
 {
 	const json_t *details = json_object_get(admin->refusal, "parameters");
 	const char *name = error_name(admin), *cgroup = reply_string(details, "cgroup");
 
 	if (streq(name, "UnknownCgroup"))
-		snprintf(text, size, "there is no cgroup or running unit '%s'", cgroup);
+		snprintf(text, size, "there is no cgroup or running unit '%s'%s", cgroup,
+			 admin->is_public ? " of yours" : "");
 	else if (streq(name, "NotAGroup"))
 		snprintf(text, size,
 			 "%s is part of the group %s; name that, or give it a [Group] section",

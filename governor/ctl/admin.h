@@ -8,6 +8,12 @@
 #include "base/units.h"
 #include "wire/stream.h"
 
+/*
+ * A method that anyone may call. Whoever cannot reach the operator's socket is connected to the
+ * public one, and is answered about their own work.
+ */
+#define VIEW(method) "io.memgov." method
+
 /* How long the daemon may take over a call that does not wait for anything. */
 #define ADMIN_TIMEOUT (30 * USEC_PER_SEC)
 
@@ -21,6 +27,7 @@ int admin_call(const char *method, json_t *parameters, json_t **ret);
 typedef struct Admin {
 	Stream stream;
 	json_t *refusal; /* the whole reply, after -EREMOTEIO */
+	bool is_public;
 } Admin;
 
 #define ADMIN_INIT                                                                                 \
@@ -45,6 +52,8 @@ int admin_ask(Admin *admin, const char *method, json_t *parameters, json_t **ret
 /* Leaves it as ADMIN_INIT does. */
 void admin_close(Admin *admin);
 
+/* Whether the daemon refused with this error, such as "UnknownCgroup". */
+bool admin_refused(const Admin *admin, int error, const char *name);
 /* What a failure of the functions above means, as one line for people. */
 void admin_describe(const Admin *admin, int error, char *text, size_t size);
 /* Says that on standard error, after each problem of a refused policy. Returns EXIT_FAILURE. */
@@ -73,6 +82,12 @@ static inline bool reply_has(const json_t *object, const char *field)
 	const json_t *value = json_object_get(object, field);
 
 	return value && !json_is_null(value);
+}
+
+/* What people call the entry's cgroup: a container's name, or else its path. */
+static inline const char *reply_cgroup(const json_t *object)
+{
+	return reply_string(object, reply_has(object, "cgroup_name") ? "cgroup_name" : "cgroup");
 }
 
 /* A name from the command line, escaped as the daemon escapes paths, so that JSON can carry it. */

@@ -24,6 +24,11 @@ int cli_usage_error(const char *command, const char *format, ...) _printf_(2, 3)
 /* printf() with the result escaped. Newlines at the end of format are kept. */
 void cli_printf(const char *format, ...) _printf_(1, 2);
 
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
 /* Writes value to standard output: indented on a terminal, else on one line. An exit status. */
 int cli_print_json(const json_t *value);
 /* Always on one line, and flushed: for commands that print a stream of values. */

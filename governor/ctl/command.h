@@ -12,6 +12,7 @@ typedef struct Command {
 extern const Command command_run, command_each, command_wait, command_jobserver;
 extern const Command command_status, command_why, command_top, command_events, command_health,
 	command_metrics;
+extern const Command command_history, command_report, command_sizes;
 extern const Command command_check, command_config, command_reload, command_set, command_unset,
 	command_bypass;
 extern const Command command_record, command_replay;

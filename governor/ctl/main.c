@@ -14,6 +14,7 @@ static const struct {
 	{ "Look",
 	  { &command_status, &command_why, &command_top, &command_events, &command_health,
 	    &command_metrics } },
+	{ "Look back", { &command_history, &command_report, &command_sizes } },
 	{ "Set policy",
 	  { &command_check, &command_config, &command_reload, &command_set, &command_unset,
 	    &command_bypass, &command_record, &command_replay } },

@@ -49,6 +49,16 @@ void table_add(Table *table, const char *format, ...)
 		free(text);
 }
 
+void table_add_size(Table *table, uint64_t bytes)
+{
+	table_add(table, "%s", bytes > 0 ? format_size(bytes).text : "");
+}
+
+void table_add_duration(Table *table, usec_t usec)
+{
+	table_add(table, "%s", usec >= USEC_PER_MSEC ? format_duration(usec).text : "");
+}
+
 /* Escaped text is UTF-8 whatever the user's locale is. */
 static size_t wide_text_width(const char *text)
 {

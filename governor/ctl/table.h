@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/macro.h"
+#include "base/units.h"
 
 #define TABLE_COLUMNS_MAX 16
 
@@ -23,6 +24,9 @@ typedef struct Table {
 #define _cleanup_table_ _cleanup_(table_clear)
 
 void table_add(Table *table, const char *format, ...) _printf_(2, 3);
+/* These leave the cell empty for nothing, or for less than a millisecond. */
+void table_add_size(Table *table, uint64_t bytes);
+void table_add_duration(Table *table, usec_t usec);
 
 /* To standard output. A column whose cells are all empty is left out. An exit status. */
 int table_print(const Table *table);

@@ -51,6 +51,13 @@ void connection_update_events(Connection *connection)
 		connection_close(connection);
 }
 
+static void end_call(Connection *connection)
+{
+	connection->calling = connection->more = connection->oneway = false;
+	connection->input_ahead = false;
+	connection->cancel = NULL;
+}
+
 static void send_message(Connection *connection, json_t *message, bool last)
 {
 	_cleanup_json_ json_t *owned = message;
@@ -60,12 +67,19 @@ static void send_message(Connection *connection, json_t *message, bool last)
 	    (!owned || stream_backlog(&connection->stream) > cap ||
 	     stream_send(&connection->stream, owned) < 0))
 		connection_close(connection);
-	if (last) {
-		connection->calling = connection->more = connection->oneway = false;
-		connection->input_ahead = false;
-		connection->cancel = NULL;
-	}
+	if (last)
+		end_call(connection);
 	connection_update_events(connection);
+}
+
+int connection_reply_text(Connection *connection, const char *parameters, size_t length)
+{
+	if (!connection->closing && !connection->oneway &&
+	    stream_send_reply_text(&connection->stream, parameters, length) < 0)
+		connection_close(connection);
+	end_call(connection);
+	connection_update_events(connection);
+	return 0;
 }
 
 int connection_reply(Connection *connection, json_t *parameters)

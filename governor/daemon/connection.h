@@ -41,6 +41,8 @@ struct Connection {
 
 /* Each takes over parameters, and treats NULL as out of memory. They return 0. */
 int connection_reply(Connection *connection, json_t *parameters);
+/* The same for parameters that are JSON text already, which it copies. */
+int connection_reply_text(Connection *connection, const char *parameters, size_t length);
 /* A reply with more to follow. Does nothing unless the caller asked for more. */
 int connection_notify(Connection *connection, json_t *parameters);
 /* A name without a dot belongs to the method's interface. */

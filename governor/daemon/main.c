@@ -18,6 +18,9 @@
 
 #define EXIT_USAGE 2
 #define STATE_DIR_DEFAULT "/var/lib/memgov"
+#define HISTORY_AGE_DEFAULT (90 * 24 * 3600ULL * USEC_PER_SEC)
+#define HISTORY_BYTES_DEFAULT (256 * MIB)
+#define HISTORY_BYTES_MIN (256 * KIB)
 #define CONFIG_DIRS_MAX 16
 #define THREAD_STACK_BYTES (256 * KIB)
 
@@ -28,6 +31,7 @@ static const Feature *const features[] = {
 	&feature_reclaim, &feature_plans,        &feature_trim,    &feature_sizes,
 	&feature_config,  &feature_status,       &feature_journal, &feature_introspection,
 	&feature_why,     &feature_events,       &feature_metrics, &feature_recorder,
+	&feature_history, &feature_past,         &feature_kills,
 };
 
 typedef struct Arguments {
@@ -42,7 +46,9 @@ static const char help[] =
 	"  --config DIR        read policy from DIR instead of the standard directories;\n"
 	"                      may be repeated, and a later one takes precedence\n"
 	"  --runtime-dir DIR   sockets, slots and records (" RUNTIME_DIR_DEFAULT ")\n"
-	"  --state-dir DIR     learned job sizes (" STATE_DIR_DEFAULT ")\n"
+	"  --state-dir DIR     learned job sizes and the history (" STATE_DIR_DEFAULT ")\n"
+	"  --history-age TIME  how long the history is kept (90d)\n"
+	"  --history-size SIZE how large it may get (256M); 0 keeps none\n"
 	"  --no-bpf            poll instead of loading the tripwire\n"
 	"  --reload-on-change  reload whenever the policy files change\n"
 	"  --undo              lift what a dead daemon left paused or clamped, and exit\n"
@@ -52,6 +58,18 @@ static const char help[] =
 	"  memgovd --state-dir ~/.cache/memgov &\n"
 	"  memgovctl status\n";
 
+static int parse_history_bound(int option, const char *text, Options *o)
+{
+	if (option == 'A' && (parse_duration(text, &o->history_age) < 0 || o->history_age == 0))
+		return log_error_errno(-EINVAL, "--history-age takes a time such as 30d, not '%s'",
+				       text);
+	if (option == 'S' && (parse_size(text, &o->history_bytes) < 0 ||
+			      (o->history_bytes > 0 && o->history_bytes < HISTORY_BYTES_MIN)))
+		return log_error_errno(-EINVAL, "--history-size takes 0 or at least 256K, not '%s'",
+				       text);
+	return 0;
+}
+
 /* Returns 1 to go on, 0 if there is nothing left to do, or -EINVAL. */
 static int parse_arguments(int argc, char *argv[], Arguments *a)
 {
@@ -59,6 +77,8 @@ static int parse_arguments(int argc, char *argv[], Arguments *a)
 		{ "config", required_argument, NULL, 'c' },
 		{ "runtime-dir", required_argument, NULL, 'r' },
 		{ "state-dir", required_argument, NULL, 's' },
+		{ "history-age", required_argument, NULL, 'A' },
+		{ "history-size", required_argument, NULL, 'S' },
 		{ "no-bpf", no_argument, NULL, 'n' },
 		{ "reload-on-change", no_argument, NULL, 'w' },
 		{ "undo", no_argument, NULL, 'u' },
@@ -81,6 +101,11 @@ static int parse_arguments(int argc, char *argv[], Arguments *a)
 			break;
 		case 's':
 			a->options.state_dir = optarg;
+			break;
+		case 'A':
+		case 'S':
+			if (parse_history_bound(option, optarg, &a->options) < 0)
+				return -EINVAL;
 			break;
 		case 'n':
 			a->options.no_bpf = true;
@@ -117,6 +142,7 @@ static void prepare_process(void)
 	sigaddset(&mask, SIGHUP);
 	sigprocmask(SIG_BLOCK, &mask, NULL);
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	umask(022);
 
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
@@ -187,6 +213,8 @@ int main(int argc, char *argv[])
 	Arguments arguments = {
 		.options.runtime_dir = runtime_dir_from_environment(),
 		.options.state_dir = STATE_DIR_DEFAULT,
+		.options.history_age = HISTORY_AGE_DEFAULT,
+		.options.history_bytes = HISTORY_BYTES_DEFAULT,
 	};
 	int r = parse_arguments(argc, argv, &arguments);
 

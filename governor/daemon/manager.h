@@ -11,11 +11,14 @@
 typedef struct Options {
 	const char *const *config_dirs; /* ends with NULL; NULL for the standard ones */
 	const char *runtime_dir, *state_dir;
+	usec_t history_age;
+	uint64_t history_bytes; /* 0: keep none */
 	bool no_bpf;
 	bool reload_on_change;
 } Options;
 
 typedef struct Config Config;
+typedef struct History History;
 typedef struct Reclaimer Reclaimer;
 typedef struct Sampler Sampler;
 typedef struct Server Server;
@@ -43,6 +46,7 @@ struct Manager {
 	unsigned n_cpus;
 
 	Config *config;
+	History *history; /* or NULL */
 	Reclaimer *reclaimer;
 	Sampler *sampler;
 	Server *server;

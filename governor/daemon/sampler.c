@@ -54,6 +54,9 @@ static uint64_t budget(const Cgroup *cgroup)
 
 	if (limit && !limit->gate.closed)
 		bytes = min_u64(bytes, sub_sat(limit->throttle_bytes, limit->usage_bytes));
+	if (cgroup->wire && cgroup->peak_mark_bytes)
+		bytes = min_u64(bytes,
+				sub_sat(cgroup->peak_mark_bytes, cgroup->node->sample.usage_bytes));
 	return max_u64(bytes, max_u64(cgroup->budget_floor_bytes, BUDGET_FLOOR_BYTES));
 }
 
@@ -142,18 +145,6 @@ static void adapt_floor(Cgroup *cgroup, uint64_t charged_bytes, uint64_t grown_b
 				  most);
 }
 
-static void announce_oom_kills(Cgroup *cgroup, uint64_t count)
-{
-	char detail[96];
-
-	snprintf(detail, sizeof(detail), "The kernel's OOM killer ended %ju %s.", (uintmax_t)count,
-		 count == 1 ? "process" : "processes");
-	manager_announce(cgroup->manager, (Event){ .word = "oom-kill",
-						   .node = cgroup->node,
-						   .detail = detail,
-						   .alarming = true });
-}
-
 void cgroup_sample(Cgroup *cgroup, usec_t now)
 {
 	Manager *m = cgroup->manager;
@@ -185,8 +176,6 @@ void cgroup_sample(Cgroup *cgroup, usec_t now)
 	cgroup->read_at = now;
 	keep_or_close_probe(cgroup);
 	schedule(cgroup);
-	if (!first && node->limit && node->sample.oom_kills > before.oom_kills)
-		announce_oom_kills(cgroup, node->sample.oom_kills - before.oom_kills);
 }
 
 static void add_wire(Cgroup *cgroup)

@@ -48,6 +48,7 @@ struct Cgroup {
 	uint64_t budget_floor_bytes;
 	uint64_t extra_budget_bytes; /* see cgroup_set_extra_watch() */
 	usec_t extra_interval;
+	uint64_t peak_mark_bytes; /* with a wire, read it when its use may have got here; or 0 */
 	uint64_t oom_kills;
 	usec_t read_at, due_at;
 	bool keeps_probe, active, events_changed;
@@ -69,6 +70,7 @@ struct Cgroup {
 	/* server.c */
 	List connections;
 	uint32_t n_group_connections;
+	usec_t views_paid_until; /* see viewer.c */
 
 	char path[]; /* as the kernel spells it; node->path is the one to show */
 };

@@ -16,6 +16,9 @@
 #define ADMIN_CALL_MAX 65536
 #define CALL_DEPTH_MAX 16
 
+/* The most rows in a reply of ListRuns or ListEvents. */
+#define VIEW_PAGE_MAX 2000
+
 /* Permits, participants, slots and FIFOs are named by 128 random bits, in hexadecimal. */
 #define TOKEN_LENGTH 32
 

@@ -172,6 +172,20 @@ int stream_send(Stream *stream, const json_t *message)
 	return stream_flush(stream);
 }
 
+int stream_send_reply_text(Stream *stream, const char *parameters, size_t length)
+{
+	static const char head[] = "{\"parameters\":", tail[] = "}";
+	size_t before = buffer_length(&stream->out);
+
+	if (buffer_append(&stream->out, head, strlen(head)) < 0 ||
+	    buffer_append(&stream->out, parameters, length) < 0 ||
+	    buffer_append(&stream->out, tail, sizeof(tail)) < 0) {
+		stream->out.end = stream->out.start + before;
+		return -ENOMEM;
+	}
+	return stream_flush(stream);
+}
+
 int stream_flush(Stream *stream)
 {
 	StreamBuffer *out = &stream->out;

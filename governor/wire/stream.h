@@ -40,6 +40,8 @@ bool stream_has_partial_input(const Stream *stream);
 
 /* Queues the message and writes what the socket takes. */
 int stream_send(Stream *stream, const json_t *message);
+/* The same for a last reply whose parameters are JSON text already. */
+int stream_send_reply_text(Stream *stream, const char *parameters, size_t length);
 int stream_flush(Stream *stream);
 /* Bytes still queued. While there are any, wait for POLLOUT and flush. */
 size_t stream_backlog(const Stream *stream);

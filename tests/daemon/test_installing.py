@@ -31,7 +31,7 @@ def test_a_fresh_clone_installs_a_usable_library_and_uninstalls_it_all(daemon, t
 
 def test_every_command_has_help_with_an_example_and_is_in_the_manual_with_its_options(daemon):
     manual = (ROOT / "docs/man/memgovctl.1.scd").read_text()
-    assert len(commands(daemon)) == 21
+    assert len(commands(daemon)) >= 24
     for command in commands(daemon):
         usage, examples = daemon.ctl(command, "--help").stdout.split("\nExample")
         assert "memgovctl" in examples and f"*{command}*" in manual

@@ -1,32 +1,35 @@
-/* memgovctl events: follows changes, through restarts of the daemon. */
+/* memgovctl events: follows changes, through restarts of the daemon, or shows past ones. */
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "ctl/admin.h"
 #include "ctl/cli.h"
 #include "ctl/command.h"
+#include "ctl/past/selection.h"
+#include "ctl/past/timestamp.h"
+#include "wire/protocol.h"
 
 #define RECONNECT_MSEC 500
 
 static const char help[] =
-	"Usage: memgovctl events [--permits] [--json] [CGROUP]\n\n"
+	"Usage: memgovctl events [--permits] [--json] [CGROUP]\n"
+	"       memgovctl events --since TIME [--until TIME] [--json] [CGROUP]\n\n"
 	"Prints a line whenever a gate, a limit, a drain or the policy changes, or memgov\n"
-	"acts. --permits adds each request, grant and release.\n\n"
-	"Example:\n"
+	"acts. --permits adds each request, grant and release. With a time, it prints what\n"
+	"has already happened, and exits.\n" HELP_TIME "\n"
+	"Examples:\n"
+	"  memgovctl events --since yesterday\n"
 	"  memgovctl events --json ingest.slice | jq .kind\n";
 
-static int print_event(const json_t *event)
+static int print_event(const json_t *event, const char *time_format)
 {
-	time_t seconds = (time_t)(reply_u64(event, "time_usec") / USEC_PER_SEC);
 	bool named = reply_has(event, "cgroup") && !reply_has(event, "limit");
-	char time[16] = "";
-	struct tm local;
 
-	if (localtime_r(&seconds, &local))
-		strftime(time, sizeof(time), "%T", &local);
-	cli_printf("%s %s%-10s %s%s%s\n", time, reply_bool(event, "observed") ? "would " : "",
-		   reply_string(event, "kind"), named ? reply_string(event, "cgroup") : "",
-		   named ? ": " : "", reply_string(event, "text"));
+	cli_printf("%s %s%-10s %s%s%s\n",
+		   format_time(reply_u64(event, "time_usec"), time_format).text,
+		   reply_bool(event, "observed") ? "would " : "", reply_string(event, "kind"),
+		   named ? reply_string(event, "cgroup") : "", named ? ": " : "",
+		   reply_string(event, "text"));
 	return fflush(stdout) != 0;
 }
 
@@ -42,7 +45,8 @@ static int follow(json_t *parameters, bool json)
 
 			r = admin_receive(&admin, USEC_INFINITY, &event);
 			heard |= r >= 0;
-			if (r >= 0 && (json ? cli_print_json_line(event) : print_event(event)))
+			if (r >= 0 &&
+			    (json ? cli_print_json_line(event) : print_event(event, "%T")))
 				return EXIT_FAILURE;
 		}
 		if (!heard)
@@ -52,29 +56,63 @@ static int follow(json_t *parameters, bool json)
 	}
 }
 
+static int show_past(Selection selection, bool json)
+{
+	size_t count;
+
+	do {
+		_cleanup_json_ json_t *page = NULL;
+
+		if (admin_call("io.memgov.Monitor.ListEvents", selection_to_json(&selection),
+			       &page) < 0)
+			return EXIT_FAILURE;
+		REPLY_FOREACH(event, json_object_get(page, "events")) {
+			if (json ? cli_print_json_line(event) : print_event(event, TIME_FULL))
+				return EXIT_FAILURE;
+			selection.since = reply_u64(event, "time_usec") + 1;
+		}
+		count = json_array_size(json_object_get(page, "events"));
+	} while (count == VIEW_PAGE_MAX);
+	return EXIT_SUCCESS;
+}
+
 static int run(int argc, char *argv[])
 {
 	static const struct option options[] = {
+		OPTION_SINCE,
+		OPTION_UNTIL,
 		{ "permits", no_argument, NULL, 'p' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
 	_cleanup_json_ json_t *parameters = NULL;
-	bool permits = false, json = false;
+	bool permits = false, json = false, past = false;
+	Selection selection = SELECTION_ALL;
 	int r;
 
 	for (int option; (option = cli_next_option(argc, argv, options)) >= 0;) {
-		if (option != 'p' && option != 'j')
+		if (option == 'p' || option == 'j')
+			*(option == 'p' ? &permits : &json) = true;
+		else if (option != 'S' && option != 'U')
 			return cli_help_or_usage(option, help);
-		*(option == 'p' ? &permits : &json) = true;
+		else if (selection_set_time(&selection, option, optarg) < 0)
+			return EXIT_USAGE;
+		else
+			past = true;
 	}
 	r = cli_check_arguments(argc, argv, 0, 1);
 	if (r != CLI_GO_ON)
 		return r;
+	selection.subject = argv[optind];
+	if (past && permits)
+		return cli_usage_error(argv[0], "past permits are listed by memgovctl history");
+	if (past)
+		return show_past(selection, json);
 	parameters = json_pack("{s:o* s:b}", "cgroup",
 			       argv[optind] ? admin_name(argv[optind]) : NULL, "permits", permits);
 	return follow(parameters, json);
 }
 
-const Command command_events = { "events", "follow changes as they happen", run };
+const Command command_events = { "events", "follow changes as they happen, or list past ones",
+				 run };

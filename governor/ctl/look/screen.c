@@ -5,10 +5,14 @@
 #include <langinfo.h>
 
 #include "ctl/admin.h"
+#include "ctl/cli.h"
 
 #define HISTORY_LENGTH 20
 #define BAR_WIDTH 22
 #define HEADER_LINES 2
+/* From the end of a row's name to its reason. */
+#define WORK_COLUMNS_WIDTH 50
+#define REASON_INDENT 4
 
 enum {
 	PLAIN,
@@ -20,8 +24,9 @@ enum {
 
 typedef struct Screen {
 	const json_t *status, *history;
-	int line;       /* of the scrolling part; may be above or below the terminal */
-	int name_width; /* of the table that is being drawn */
+	int line;           /* of the scrolling part; may be above or below the terminal */
+	int name_width;     /* of the table that is being drawn */
+	const char *reason; /* of the row above */
 } Screen;
 
 static bool colours, unicode;
@@ -183,6 +188,8 @@ static void draw_limit(const Screen *s, const json_t *limit)
 	const char *path = place_in_tree(s, reply_string(limit, "cgroup"), &depth);
 	Formatted rate;
 
+	if (!streq(reply_cgroup(limit), reply_string(limit, "cgroup")))
+		path = reply_cgroup(limit);
 	snprintf(name, sizeof(name), "%s%s", streq(kind, "host") ? "(host)" : path,
 		 heap ? " (heap)" : "");
 	put_name(name, (int)min_u64(2 * (uint64_t)depth + heap, 8), s->name_width);
@@ -221,7 +228,7 @@ static void draw_groups(Screen *s)
 		     reply_u64(group, "allocation_bytes_per_second") < MIB) ||
 		    !next_line(s))
 			continue;
-		put_name(reply_string(group, "cgroup"), 0, s->name_width);
+		put_name(reply_cgroup(group), 0, s->name_width);
 		put(held ? RED : GREEN, "%-8s ",
 		    reply_bool(group, "cordoned") ? "cordoned" : reply_string(group, "gate"));
 		put(PLAIN, "%6ju %7ju %7ju %8s %7s", reply_u64(group, "weight"), granted, waiting,
@@ -229,35 +236,98 @@ static void draw_groups(Screen *s)
 	}
 }
 
+/* How much of the text fits in width columns, up to a blank if there is one. */
+static int fitting_length(const char *text, int width)
+{
+	const char *blank;
+
+	if ((int)strlen(text) <= width)
+		return (int)strlen(text);
+	blank = memrchr(text, ' ', (size_t)width + 1);
+	if (blank && blank > text)
+		return (int)(blank - text);
+	while (width > 1 && (text[width] & 0xc0) == 0x80)
+		width--;
+	return width;
+}
+
+/*
+ * A reason that does not fit beside its row goes on lines of its own. Those are counted even when
+ * they are scrolled out of sight. One that only repeats the row above gets a ditto.
+ */
+static void put_reason(Screen *s, bool row_is_shown, const char *reason)
+{
+	int width = COLS - 2 - REASON_INDENT;
+	bool repeats = streq(reason, s->reason);
+
+	s->reason = reason;
+	if ((int)strlen(reason) <= COLS - 2 - s->name_width - WORK_COLUMNS_WIDTH || repeats) {
+		if (row_is_shown && *reason)
+			put(PLAIN, "%s", repeats ? "as above" : reason);
+		return;
+	}
+	for (int length; *reason && width > 0; reason += length + (reason[length] == ' ')) {
+		length = fitting_length(reason, width);
+		if (next_line(s))
+			put(PLAIN, "%*s%.*s", REASON_INDENT, "", length, reason);
+	}
+}
+
+static void draw_restraint(const Screen *s, const json_t *r)
+{
+	put_name(reply_cgroup(r), 0, s->name_width);
+	put(RED, "%-7s%c", reply_string(r, "kind"), reply_bool(r, "observed") ? '?' : ' ');
+	put(PLAIN, "%40s ", format_duration(reply_u64(r, "age_usec")).text);
+}
+
+static void draw_permit(const Screen *s, const json_t *p)
+{
+	bool granted = reply_bool(p, "granted");
+
+	put_name(reply_cgroup(p), 0, s->name_width);
+	put(granted ? GREEN : YELLOW, "%-6s", granted ? "holds" : "waits");
+	put(PLAIN, "%7ju ", reply_u64(p, "pid"));
+	put_name(reply_string(p, reply_has(p, "name") ? "name" : "lane"), 0, 10);
+	put(PLAIN, "%6s %6s %9s ", format_size(reply_u64(p, "reserved_bytes")).text,
+	    granted ? format_size(reply_u64(p, "used_bytes")).text : "",
+	    format_duration(reply_u64(p, "age_usec")).text);
+}
+
+static void draw_others(Screen *s, const json_t *others)
+{
+	if (others && next_line(s))
+		put(PLAIN,
+		    "Others hold %ju permit%s, with %s reserved; %ju of their requests wait.",
+		    reply_u64(others, "granted"), plural(reply_u64(others, "granted")),
+		    format_size(reply_u64(others, "reserved_bytes")).text,
+		    reply_u64(others, "waiting"));
+}
+
 static void draw_work(Screen *s)
 {
+	bool shown;
+
 	s->name_width = (int)clamp_u64(sub_sat((uint64_t)COLS, 120), 20, 44);
 	if (heading(s))
-		put(PLAIN, "%-*s STATE    %7s %-12s %7s %7s %9s WHY", s->name_width, "WORK", "PID",
+		put(PLAIN, "%-*s STATE %7s %-10s %6s %6s %9s WHY", s->name_width, "WORK", "PID",
 		    "NAME", "SIZE", "USED", "FOR");
 	attrset(A_NORMAL);
 	REPLY_FOREACH(r, json_object_get(s->status, "restraints")) {
-		if (!next_line(s))
-			continue;
-		put_name(reply_string(r, "cgroup"), 0, s->name_width);
-		put(RED, "%-7s%c ", reply_string(r, "kind"), reply_bool(r, "observed") ? '?' : ' ');
-		put(PLAIN, "%46s %s", format_duration(reply_u64(r, "age_usec")).text,
-		    reply_string(r, "reason"));
+		shown = next_line(s);
+		if (shown)
+			draw_restraint(s, r);
+		put_reason(s, shown, reply_string(r, "reason"));
 	}
 	for (int granted = 1; granted >= 0; granted--)
 		REPLY_FOREACH(p, json_object_get(s->status, "permits")) {
-			if (reply_bool(p, "granted") != granted || !next_line(s))
+			if (reply_bool(p, "granted") != granted)
 				continue;
-			put_name(reply_string(p, "cgroup"), 0, s->name_width);
-			put(granted ? GREEN : YELLOW, "%-8s ", granted ? "holds" : "waits");
-			put(PLAIN, "%7ju ", reply_u64(p, "pid"));
-			put_name(reply_string(p, reply_has(p, "name") ? "name" : "lane"), 0, 12);
-			put(PLAIN, "%7s %7s %9s %s",
-			    format_size(reply_u64(p, "reserved_bytes")).text,
-			    granted ? format_size(reply_u64(p, "used_bytes")).text : "",
-			    format_duration(reply_u64(p, "age_usec")).text,
-			    reply_string(p, "reason"));
+			shown = next_line(s);
+			if (shown)
+				draw_permit(s, p);
+			put_reason(s, shown, reply_string(p, "reason"));
 		}
+	draw_others(s, json_object_get(s->status, "others"));
 }
 
 static void draw_header(const json_t *status, const char *trouble)
@@ -291,7 +361,7 @@ static void draw_header(const json_t *status, const char *trouble)
 int screen_draw(const json_t *status, const json_t *history, const char *trouble, int offset)
 {
 	Screen s = { status, history, 1 - offset,
-		     (int)clamp_u64(sub_sat((uint64_t)COLS, 80), 20, 44) };
+		     (int)clamp_u64(sub_sat((uint64_t)COLS, 80), 20, 44), "" };
 	int most;
 
 	erase();

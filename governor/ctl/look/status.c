@@ -9,16 +9,11 @@
 static const char help[] =
 	"Usage: memgovctl status [--json] [CGROUP]\n\n"
 	"Shows each limit and its gate, the groups that are doing something, the pools\n"
-	"and the permits. CGROUP is a path or a unit's name. --json has everything.\n\n"
+	"and the permits. CGROUP is a path or a unit's name. --json has everything.\n"
+	"An ordinary user is shown their own work, and that of others as one total.\n\n"
 	"Examples:\n"
 	"  memgovctl status\n"
 	"  memgovctl status ingest.slice --json\n";
-
-static void add_size(Table *table, const json_t *entry, const char *field)
-{
-	table_add(table, "%s",
-		  reply_u64(entry, field) ? format_size(reply_u64(entry, field)).text : "");
-}
 
 static int print_limits(const json_t *limits)
 {
@@ -32,17 +27,16 @@ static int print_limits(const json_t *limits)
 			 kills = reply_u64(limit, "oom_kills");
 		const char *kind = reply_string(limit, "kind");
 
-		table_add(&table, "%s%s",
-			  streq(kind, "host") ? "(host)" : reply_string(limit, "cgroup"),
+		table_add(&table, "%s%s", streq(kind, "host") ? "(host)" : reply_cgroup(limit),
 			  streq(kind, "heap") ? " (heap)" : "");
 		table_add(&table, "%s",
 			  reply_bool(limit, "stuck") ? "stuck" : reply_string(limit, "gate"));
 		table_add(&table, "%s", format_size(usage).text);
 		table_add(&table, "%s", format_size(size).text);
 		table_add(&table, "%ju%%", (uintmax_t)mul_div(usage, 100, max_u64(size, 1)));
-		add_size(&table, limit, "reserved_bytes");
+		table_add_size(&table, reply_u64(limit, "reserved_bytes"));
 		table_add(&table, "%s", stall ? format_percent((uint32_t)stall).text : "");
-		add_size(&table, limit, "allocation_bytes_per_second");
+		table_add_size(&table, reply_u64(limit, "allocation_bytes_per_second"));
 		table_add(&table, "%s", kills ? format_u64(kills).text : "");
 	}
 	return table_print_section(&table);
@@ -67,7 +61,7 @@ static int print_groups(const json_t *groups, bool all)
 
 		if (!all && !is_busy(group))
 			continue;
-		table_add(&table, "%s", reply_string(group, "cgroup"));
+		table_add(&table, "%s", reply_cgroup(group));
 		table_add(&table, "%s", reply_string(group, "section"));
 		table_add(&table, "%s%s",
 			  reply_bool(group, "cordoned") ? "cordoned" : reply_string(group, "gate"),
@@ -75,7 +69,7 @@ static int print_groups(const json_t *groups, bool all)
 		table_add(&table, "%ju", (uintmax_t)reply_u64(group, "weight"));
 		table_add(&table, "%ju", (uintmax_t)reply_u64(group, "granted"));
 		table_add(&table, "%ju", (uintmax_t)reply_u64(group, "waiting"));
-		add_size(&table, group, "reserved_bytes");
+		table_add_size(&table, reply_u64(group, "reserved_bytes"));
 		if (reply_bool(group, "drained"))
 			table_add(&table, "yes");
 		else if (reply_bool(group, "draining") || reply_bool(group, "cordoned"))
@@ -103,12 +97,12 @@ static int print_pools(const json_t *pools)
 static void add_permit(Table *table, const json_t *permit)
 {
 	table_add(table, "%ju", (uintmax_t)reply_u64(permit, "pid"));
-	table_add(table, "%s", reply_string(permit, "cgroup"));
+	table_add(table, "%s", reply_cgroup(permit));
 	table_add(table, "%s", reply_string(permit, "pool"));
 	table_add(table, "%s", reply_string(permit, "lane"));
 	table_add(table, "%s", reply_string(permit, "name"));
-	add_size(table, permit, "reserved_bytes");
-	add_size(table, permit, "used_bytes");
+	table_add_size(table, reply_u64(permit, "reserved_bytes"));
+	table_add_size(table, reply_u64(permit, "used_bytes"));
 	table_add(table, "%s", format_duration(reply_u64(permit, "age_usec")).text);
 	if (reply_bool(permit, "granted"))
 		table_add(table, "%s", reply_bool(permit, "borrowed") ? "borrows" : "holds");
@@ -140,7 +134,7 @@ static int print_restraints(const json_t *restraints)
 	_cleanup_table_ Table table = TABLE_INIT("RESTRAINED", "HOW", ">FOR", "WHY");
 
 	REPLY_FOREACH(restraint, restraints) {
-		table_add(&table, "%s", reply_string(restraint, "cgroup"));
+		table_add(&table, "%s", reply_cgroup(restraint));
 		table_add(&table, "%s%s%s", reply_bool(restraint, "observed") ? "would be " : "",
 			  reply_string(restraint, "kind"),
 			  reply_bool(restraint, "stuck") ? ", stuck" : "");
@@ -148,6 +142,19 @@ static int print_restraints(const json_t *restraints)
 		table_add(&table, "%s", reply_string(restraint, "reason"));
 	}
 	return table_print_section(&table);
+}
+
+static int print_others(const json_t *others)
+{
+	if (others) {
+		cli_printf("\n");
+		cli_printf("This is your own work. Others hold %ju permit%s, with %s reserved, and "
+			   "%ju of their requests wait.\n",
+			   reply_u64(others, "granted"), plural(reply_u64(others, "granted")),
+			   format_size(reply_u64(others, "reserved_bytes")).text,
+			   reply_u64(others, "waiting"));
+	}
+	return EXIT_SUCCESS;
 }
 
 static int run(int argc, char *argv[])
@@ -159,7 +166,7 @@ static int run(int argc, char *argv[])
 
 	if (r != CLI_GO_ON)
 		return r;
-	if (admin_call("GetStatus",
+	if (admin_call(VIEW("GetStatus"),
 		       json_pack("{s:o*}", "cgroup", cgroup ? admin_name(cgroup) : NULL),
 		       &status) < 0)
 		return EXIT_FAILURE;
@@ -176,7 +183,8 @@ static int run(int argc, char *argv[])
 	       print_groups(json_object_get(status, "groups"), cgroup != NULL) ||
 	       print_pools(json_object_get(status, "pools")) ||
 	       print_permits(json_object_get(status, "permits")) ||
-	       print_restraints(json_object_get(status, "restraints"));
+	       print_restraints(json_object_get(status, "restraints")) ||
+	       print_others(json_object_get(status, "others"));
 }
 
 const Command command_status = { "status", "show limits, gates, groups, pools and permits", run };

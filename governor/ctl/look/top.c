@@ -41,7 +41,8 @@ static void watch(json_t *parameters, json_t **status)
 		if (now >= due) {
 			_cleanup_admin_ Admin admin = ADMIN_INIT;
 			json_t *fresh;
-			int r = admin_ask(&admin, "GetStatus", json_incref(parameters), &fresh);
+			int r = admin_ask(&admin, VIEW("GetStatus"), json_incref(parameters),
+					  &fresh);
 
 			trouble[0] = '\0';
 			if (r < 0) {
@@ -74,7 +75,7 @@ static int run(int argc, char *argv[])
 	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
 		return cli_error("top needs a terminal; try memgovctl status");
 	parameters = json_pack("{s:o*}", "cgroup", argv[optind] ? admin_name(argv[optind]) : NULL);
-	if (admin_call("GetStatus", json_incref(parameters), &status) < 0)
+	if (admin_call(VIEW("GetStatus"), json_incref(parameters), &status) < 0)
 		return EXIT_FAILURE;
 	setlocale(LC_CTYPE, "");
 	terminal = newterm(NULL, stdout, stdin);

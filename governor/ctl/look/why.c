@@ -4,13 +4,19 @@
 #include "ctl/admin.h"
 #include "ctl/cli.h"
 #include "ctl/command.h"
+#include "ctl/past/selection.h"
+#include "ctl/past/timestamp.h"
+#include "ctl/past/wording.h"
 
 #define SIZE(object, field) format_size(reply_u64(object, field)).text
+#define DURATION(object, field) format_duration(reply_u64(object, field)).text
 
 static const char help[] =
-	"Usage: memgovctl why [--json] [PID|CGROUP]\n\n"
+	"Usage: memgovctl why [--all] [--json] [PID|CGROUP]\n\n"
 	"Says what holds a process or a cgroup up, who holds the memory or the permits,\n"
-	"and which line of policy is responsible. With neither, covers the whole host.\n\n"
+	"and which line of policy is responsible. With neither, covers the whole host.\n"
+	"It gives the cause that holds up the most work, and with --all every cause. Of a\n"
+	"unit or a job that has ended, it tells the last run.\n\n"
 	"Examples:\n"
 	"  memgovctl why\n"
 	"  memgovctl why nightly-import.service\n"
@@ -23,7 +29,7 @@ static void print_permits(const json_t *permits, uint64_t count)
 
 		cli_printf("    process %ju%s%s%s in %s, %s%s%s, for %s\n", reply_u64(p, "pid"),
 			   reply_has(p, "name") ? " (" : "", reply_string(p, "name"),
-			   reply_has(p, "name") ? ")" : "", reply_string(p, "cgroup"),
+			   reply_has(p, "name") ? ")" : "", reply_cgroup(p),
 			   used ? SIZE(p, "used_bytes") : "", used ? " used of " : "",
 			   SIZE(p, "reserved_bytes"),
 			   format_duration(reply_u64(p, "age_usec")).text);
@@ -37,11 +43,11 @@ static void print_finding(const json_t *finding)
 	const char *text = reply_string(finding, "text");
 	uint64_t waiting = reply_u64(finding, "waiting"), holding = reply_u64(finding, "holding");
 	const json_t *users = json_object_get(finding, "users");
+	const json_t *others = json_object_get(finding, "others");
 
 	cli_printf("\n");
 	if (streq(reply_string(finding, "obstacle"), "enforcement"))
-		cli_printf("%s%s.\n", reply_string(finding, "cgroup"),
-			   startswith(text, "it") ?: text);
+		cli_printf("%s%s.\n", reply_cgroup(finding), startswith(text, "it") ?: text);
 	else if (waiting == 0)
 		cli_printf("%c%s. Workloads there that ask are held.\n",
 			   toupper((unsigned char)*text), text + !!*text);
@@ -55,69 +61,174 @@ static void print_finding(const json_t *finding)
 	if (json_array_size(users) > 0)
 		cli_printf("  The memory is held by:\n");
 	REPLY_FOREACH(user, users)
-		cli_printf("    %s, %s\n", reply_string(user, "cgroup"), SIZE(user, "usage_bytes"));
+		cli_printf("    %s, %s\n", reply_cgroup(user), SIZE(user, "usage_bytes"));
 	if (holding > 0)
 		cli_printf("  Permits are held by:\n");
 	print_permits(json_object_get(finding, "holders"), holding);
+	if (reply_u64(others, "granted") > 0)
+		cli_printf("  Others hold %ju permit%s here, with %s reserved and %s in use.\n",
+			   reply_u64(others, "granted"), plural(reply_u64(others, "granted")),
+			   SIZE(others, "reserved_bytes"), SIZE(others, "used_bytes"));
 	REPLY_FOREACH(s, json_object_get(finding, "settings"))
 		cli_printf("  Policy: %s=%s in [%s], %s\n", reply_string(s, "key"),
 			   reply_string(s, "value"), reply_string(s, "section"),
 			   reply_string(s, "origin"));
 }
 
-static void print_answer(const json_t *answer, bool whole_host)
+static void print_findings(const json_t *findings, bool all)
+{
+	const json_t *limit = json_object_get(json_array_get(findings, 0), "limit");
+	size_t n_restrained = 0, n_others = 0;
+
+	REPLY_FOREACH(finding, findings) {
+		bool same_limit =
+			limit && reply_u64(limit, "id") ==
+					 reply_u64(json_object_get(finding, "limit"), "id");
+
+		if (all || finding_index == 0)
+			print_finding(finding);
+		else if (same_limit && streq(reply_string(finding, "obstacle"), "enforcement"))
+			n_restrained++;
+		else
+			n_others++;
+	}
+	if (n_restrained + n_others > 0)
+		cli_printf("\n");
+	if (n_restrained > 0)
+		cli_printf("%zu more %s held back for the same limit. ", n_restrained,
+			   n_restrained == 1 ? "is" : "are");
+	if (n_others > 0)
+		cli_printf("There %s %zu lesser finding%s. ", n_others == 1 ? "is" : "are",
+			   n_others, plural(n_others));
+	if (n_restrained + n_others > 0)
+		cli_printf("--all shows everything.\n");
+}
+
+static void print_answer(const json_t *answer, bool whole_host, bool all)
 {
 	const json_t *findings = json_object_get(answer, "findings"),
 		     *limit = json_object_get(answer, "tightest");
 	uint64_t holding = reply_u64(answer, "holding");
 
 	if (!whole_host)
-		cli_printf("%s is in the group %s, by [Group %s]%s.\n",
-			   reply_string(answer, "cgroup"), reply_string(answer, "group"),
-			   reply_string(answer, "section"),
+		cli_printf("%s is in the group %s, by [Group %s]%s.\n", reply_cgroup(answer),
+			   reply_string(answer, "group"), reply_string(answer, "section"),
 			   reply_bool(answer, "observe") ? ", which is only observed" : "");
 	if (reply_bool(answer, "bypass"))
 		cli_printf("Bypass is on.\n");
 	if (json_array_size(findings) == 0)
-		cli_printf("memgov holds nothing up%s. The nearest limit is %s, at %s of %s.\n",
+		cli_printf("memgov holds nothing%s up%s. The nearest limit is %s, at %s of %s.\n",
+			   reply_bool(answer, "own_only") ? " of yours" : "",
 			   whole_host ? "" : " here",
-			   streq(reply_string(limit, "kind"), "host")
-				   ? "the host"
-				   : reply_string(limit, "cgroup"),
+			   streq(reply_string(limit, "kind"), "host") ? "the host"
+								      : reply_cgroup(limit),
 			   SIZE(limit, "usage_bytes"), SIZE(limit, "limit_bytes"));
 	else if (whole_host)
-		cli_printf("On this host:\n");
+		cli_printf(reply_bool(answer, "own_only") ? "Of your work:\n" : "On this host:\n");
 	if (holding > 0 && json_array_size(findings) == 0) {
 		cli_printf("  Permits are held by:\n");
 		print_permits(json_object_get(answer, "holders"), holding);
 	}
-	REPLY_FOREACH(finding, findings)
-		print_finding(finding);
-	if (reply_bool(answer, "truncated"))
+	print_findings(findings, all);
+	if (all && reply_bool(answer, "truncated"))
 		cli_printf("\nThere is more; name a cgroup to narrow it down.\n");
+}
+
+static void print_last_run(const json_t *run, const json_t *kills)
+{
+	usec_t ended = reply_u64(run, "ended_usec");
+
+	cli_printf("%s is not running. Its last run ended at %s, with the result %s.\n",
+		   reply_string(run, "name"), format_time(ended, TIME_FULL).text, run_result(run));
+	cli_printf("  It waited %s, ran for %s, and was paused for %s of that.\n",
+		   DURATION(run, "waited_usec"),
+		   format_duration(sub_sat(ended, reply_u64(run, "started_usec"))).text,
+		   DURATION(run, "paused_usec"));
+	cli_printf("  Its peak was %s.\n", SIZE(run, "peak_bytes"));
+	if (reply_u64(run, "reserved_bytes") > 0)
+		cli_printf("  It had reserved %s.\n", SIZE(run, "reserved_bytes"));
+	if (reply_has(run, "limit_bytes"))
+		cli_printf("  Its own limit was %s.\n", SIZE(run, "limit_bytes"));
+	REPLY_FOREACH(kill, kills) {
+		cli_printf("  OOM kill: %s, at the limit: %s.\n", kill_victim(kill).text,
+			   kill_limit(kill).text);
+		if (*kill_holders(kill).text)
+			cli_printf("    The memory was held by %s.\n", kill_holders(kill).text);
+	}
+}
+
+/* -ENOENT if the history has nothing of it. Prints no error. */
+static int explain_last_run(const char *subject, bool json)
+{
+	_cleanup_json_ json_t *runs = NULL, *report = NULL, *answer = NULL;
+	Selection selection = { .until = INT64_MAX, .subject = subject };
+	json_t *parameters = selection_to_json(&selection), *run;
+	_cleanup_admin_ Admin admin = ADMIN_INIT;
+
+	json_object_set_new(parameters, "count", json_integer(1));
+	if (admin_ask(&admin, VIEW("ListRuns"), parameters, &runs) < 0)
+		return -ENOENT;
+	run = json_array_get(json_object_get(runs, "jobs"), 0);
+	if (!run)
+		return -ENOENT;
+	selection.since = reply_u64(run, "started_usec");
+	if (admin_ask(&admin, VIEW("GetReport"), selection_to_json(&selection), &report) < 0)
+		return -ENOENT;
+	answer = json_pack("{s:[] s:O s:O}", "findings", "last_run", run, "kills",
+			   json_object_get(report, "kills"));
+	if (json)
+		return cli_print_json(answer);
+	print_last_run(run, json_object_get(report, "kills"));
+	return EXIT_SUCCESS;
+}
+
+static json_t *make_question(const char *subject)
+{
+	uint64_t pid;
+
+	if (subject && parse_u64(subject, &pid) >= 0)
+		return json_pack("{s:I}", "pid", (json_int_t)pid);
+	return json_pack("{s:o*}", "cgroup", subject ? admin_name(subject) : NULL);
+}
+
+static int explain(const char *subject, bool all, bool json)
+{
+	_cleanup_admin_ Admin admin = ADMIN_INIT;
+	_cleanup_json_ json_t *answer = NULL;
+	int r = admin_ask(&admin, VIEW("Explain"), make_question(subject), &answer);
+
+	if (admin_refused(&admin, r, "UnknownCgroup")) {
+		int status = explain_last_run(subject, json);
+
+		if (status >= 0)
+			return status;
+	}
+	if (r < 0)
+		return admin_report(&admin, r);
+	if (json)
+		return cli_print_json(answer);
+	print_answer(answer, !subject, all);
+	return EXIT_SUCCESS;
 }
 
 static int run(int argc, char *argv[])
 {
-	_cleanup_json_ json_t *answer = NULL;
-	bool json = false;
-	int r = cli_parse_simple(argc, argv, help, 0, 1, &json);
-	const char *subject = argv[optind];
-	uint64_t pid;
+	static const struct option options[] = {
+		{ "all", no_argument, NULL, 'a' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	bool all = false, json = false;
+	int r;
 
-	if (r != CLI_GO_ON)
-		return r;
-	if (admin_call(
-		    "io.memgov.Monitor.Explain",
-		    subject && parse_u64(subject, &pid) >= 0
-			    ? json_pack("{s:I}", "pid", (json_int_t)pid)
-			    : json_pack("{s:o*}", "cgroup", subject ? admin_name(subject) : NULL),
-		    &answer) < 0)
-		return EXIT_FAILURE;
-	if (json)
-		return cli_print_json(answer);
-	print_answer(answer, !subject);
-	return EXIT_SUCCESS;
+	for (int option; (option = cli_next_option(argc, argv, options)) >= 0;) {
+		if (option != 'a' && option != 'j')
+			return cli_help_or_usage(option, help);
+		*(option == 'a' ? &all : &json) = true;
+	}
+	r = cli_check_arguments(argc, argv, 0, 1);
+	return r == CLI_GO_ON ? explain(argv[optind], all, json) : r;
 }
 
 const Command command_why = { "why", "say what holds a process or a cgroup up", run };

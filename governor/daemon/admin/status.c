@@ -4,7 +4,9 @@
 #include "daemon/connection.h"
 #include "daemon/enforce/restraint.h"
 #include "daemon/features.h"
+#include "daemon/names.h"
 #include "daemon/observe/describe.h"
+#include "daemon/observe/viewer.h"
 #include "daemon/sampler.h"
 
 static json_t *describe_group(const Governor *g, const Group *group)
@@ -14,16 +16,17 @@ static json_t *describe_group(const Governor *g, const Group *group)
 	Explanation why;
 
 	node_explain(g, node, &why);
-	return json_pack(
-		"{s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:b s:s?}", "cgroup",
-		node->path, "id", json_count(node->id), "section", group->rules.name, "gate",
-		gate_word(node->held), "reason", node->held ? why.text : NULL, "weight",
-		json_count(group->rules.weight), "observe", group->rules.gate.observe, "granted",
-		json_count(group->n_granted), "waiting", json_count(group->n_waiting),
-		"reserved_bytes", json_count(group->reserved_bytes), "allocation_bytes_per_second",
-		allocation_rate_describe(node), "participants", json_count(group->n_participants),
-		"cordoned", group->cordoned, "draining", group->barrier != 0, "drained", !undrained,
-		"drained_reason", undrained);
+	return json_pack("{s:s s:s s:I s:s s:s s:s? s:I s:b s:I s:I s:I s:o s:I s:b s:b s:b s:s?}",
+			 "cgroup_name", cgroup_name(cgroup_of(node)), "cgroup", node->path, "id",
+			 json_count(node->id), "section", group->rules.name, "gate",
+			 gate_word(node->held), "reason", node->held ? why.text : NULL, "weight",
+			 json_count(group->rules.weight), "observe", group->rules.gate.observe,
+			 "granted", json_count(group->n_granted), "waiting",
+			 json_count(group->n_waiting), "reserved_bytes",
+			 json_count(group->reserved_bytes), "allocation_bytes_per_second",
+			 allocation_rate_describe(node), "participants",
+			 json_count(group->n_participants), "cordoned", group->cordoned, "draining",
+			 group->barrier != 0, "drained", !undrained, "drained_reason", undrained);
 }
 
 static json_t *describe_pool(const Pool *pool)
@@ -41,13 +44,20 @@ static int add_restraint(json_t *restraints, const Node *node, usec_t now)
 	if (!cgroup_of(node)->workload || !enforce_describe(cgroup_of(node), &info))
 		return 0;
 	return json_array_append_new(
-		restraints, json_pack("{s:s s:I s:s s:b s:b s:I s:s}", "cgroup", node->path, "id",
+		restraints, json_pack("{s:s s:s s:I s:s s:b s:b s:I s:s}", "cgroup_name",
+				      cgroup_name(cgroup_of(node)), "cgroup", node->path, "id",
 				      json_count(node->id), "kind", info.kind, "observed",
 				      info.observed, "stuck", info.stuck, "age_usec",
 				      json_count(sub_sat(now, info.since)), "reason", info.reason));
 }
 
-static int fill(const Governor *g, const Node *focus, json_t *status)
+/* A user is shown the group that they are in, and those that are wholly theirs. */
+static bool may_see_group(const Viewer *viewer, const Node *node)
+{
+	return viewer_owns_path(viewer, node->path) || node == viewer->node->group->node;
+}
+
+static int add_cgroups(const Governor *g, const Viewer *viewer, const Node *focus, json_t *status)
 {
 	json_t *limits = json_object_get(status, "limits"),
 	       *groups = json_object_get(status, "groups");
@@ -56,23 +66,41 @@ static int fill(const Governor *g, const Node *focus, json_t *status)
 
 	NODE_FOREACH(node, g->root) {
 		bool inside = node_is_within(node, focus);
+		bool own = inside && (viewer_owns_path(viewer, node->path) || node == viewer->node);
 
-		if (node->limit && (inside || node_is_within(focus, node)))
+		if (node->limit && (inside || node_is_within(focus, node)) &&
+		    !cgroup_repeats_limit(cgroup_of(node)) && viewer_knows_cgroup(viewer, node))
 			r |= json_array_append_new(limits, limit_describe(node->limit));
-		if (node_is_group(node) && (inside || node == focus->group->node))
+		if (node_is_group(node) && (inside || node == focus->group->node) &&
+		    may_see_group(viewer, node))
 			r |= json_array_append_new(groups, describe_group(g, node->group));
-		if (inside)
+		if (own)
 			r |= add_restraint(json_object_get(status, "restraints"), node, now);
 		LIST_FOREACH(Limit, heap, &node->heaps, in_node)
-			if (inside && !heap->stale)
+			if (own && !heap->stale)
 				r |= json_array_append_new(limits, limit_describe(heap));
 	}
+	return r < 0 ? -ENOMEM : 0;
+}
+
+static int add_jobs(const Governor *g, const Viewer *viewer, const Node *focus, json_t *status)
+{
+	Others others = { 0 };
+	int r = 0;
+
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
 		r |= json_array_append_new(json_object_get(status, "pools"), describe_pool(pool));
-	LIST_FOREACH(Job, job, &g->jobs, in_governor)
-		if (node_is_within(job->node, focus))
+	LIST_FOREACH(Job, job, &g->jobs, in_governor) {
+		if (!job->pool || !node_is_within(job->node, focus))
+			continue;
+		if (viewer_owns_job(viewer, job))
 			r |= json_array_append_new(json_object_get(status, "permits"),
 						   job_describe(g, job));
+		else
+			others_add(&others, job);
+	}
+	if (!viewer->all)
+		r |= json_object_set_new(status, "others", others_describe(viewer, &others));
 	return r < 0 ? -ENOMEM : 0;
 }
 
@@ -82,27 +110,44 @@ static int method_get_status(Connection *connection, void *state, json_t *parame
 	Manager *m = connection->manager;
 	const char *name = "/";
 	const Cgroup *focus;
+	Viewer viewer;
 	int r;
 
-	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(STRING, "cgroup", &name)))
+	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(STRING, "cgroup", &name)) ||
+	    !viewer_admit(connection, &viewer))
 		return 0;
-	focus = connection_resolve_cgroup(connection, name);
+	focus = viewer_resolve_cgroup(&viewer, connection, name);
 	if (!focus)
 		return 0;
-	sampler_refresh(m->sampler);
+	if (viewer.all)
+		sampler_refresh(m->sampler);
+	else
+		cgroup_refresh_path(connection->cgroup);
 	manager_decide(m);
 	r = manager_report(m, &notes, &degraded);
 	if (r < 0)
 		return r;
+	/* These sentences may name anything on the host. */
+	if (!viewer.all) {
+		json_array_clear(notes);
+		json_array_clear(degraded);
+	}
 	status = json_pack("{s:s s:s s:O s:O s:b s:[] s:[] s:[] s:[] s:[]}", "version",
 			   MEMGOV_VERSION, "sensing", sampler_sensing(m->sampler), "notes", notes,
 			   "degraded", degraded, "bypass", m->governor->bypass, "limits", "groups",
 			   "pools", "permits", "restraints");
-	r = fill(m->governor, focus->node, status);
+	r = add_cgroups(m->governor, &viewer, focus->node, status);
+	if (r >= 0)
+		r = add_jobs(m->governor, &viewer, focus->node, status);
 	return r < 0 ? r : connection_reply(connection, TAKE_PTR(status));
 }
 
 const Feature feature_status = {
 	.name = "status",
-	.methods = (const Method[]){ { "io.memgov.Admin.GetStatus", method_get_status }, { 0 } },
+	.methods =
+		(const Method[]){
+			{ "io.memgov.Admin.GetStatus", method_get_status },
+			{ "io.memgov.GetStatus", method_get_status },
+			{ 0 },
+		},
 };

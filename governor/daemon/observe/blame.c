@@ -2,6 +2,7 @@
 #include "daemon/observe/blame.h"
 
 #include "base/clock.h"
+#include "daemon/names.h"
 #include "daemon/sampler.h"
 
 #define BLAME_BUDGET_USEC (50 * USEC_PER_MSEC)
@@ -11,18 +12,38 @@ static uint64_t usage(const Node *node)
 	return node->sample.usage_bytes;
 }
 
-static bool ranks(const Blame *blame, const Node *node)
+static bool ranks(const Blame *blame, uint64_t bytes)
 {
-	return usage(node) > (blame->count < BLAME_MAX ? 0 : usage(blame->nodes[BLAME_MAX - 1]));
+	return bytes > (blame->count < BLAME_MAX ? 0 : blame->bytes[BLAME_MAX - 1]);
 }
 
-static void insert(Blame *blame, const Node *node)
+static void insert(Blame *blame, const Node *node, uint64_t bytes)
 {
-	size_t i = blame->count < BLAME_MAX ? blame->count++ : BLAME_MAX - 1;
+	size_t i;
 
-	for (; i > 0 && usage(blame->nodes[i - 1]) < usage(node); i--)
+	if (!ranks(blame, bytes))
+		return;
+	i = blame->count < BLAME_MAX ? blame->count++ : BLAME_MAX - 1;
+	for (; i > 0 && blame->bytes[i - 1] < bytes; i--) {
 		blame->nodes[i] = blame->nodes[i - 1];
+		blame->bytes[i] = blame->bytes[i - 1];
+	}
 	blame->nodes[i] = node;
+	blame->bytes[i] = bytes;
+}
+
+void blame_include(Blame *blame, const Node *node, uint64_t bytes)
+{
+	Blame others = *blame;
+
+	blame->count = 0;
+	for (size_t i = 0; i < others.count; i++) {
+		if (node_is_within(others.nodes[i], node))
+			bytes = max_u64(bytes, others.bytes[i]);
+		else
+			insert(blame, others.nodes[i], others.bytes[i]);
+	}
+	insert(blame, node, bytes);
 }
 
 /* Whatever its children do not account for, as tmpfs left by a unit that has gone, is its own. */
@@ -36,11 +57,11 @@ static void search(Blame *blame, const Node *top, usec_t deadline)
 		if (now < deadline && cgroup_of(child)->settings.present)
 			cgroup_sample(cgroup_of(child), now);
 		in_children += usage(child);
-		if (ranks(blame, child))
+		if (ranks(blame, usage(child)))
 			search(blame, child, deadline);
 	}
-	if (top->parent && in_children < usage(top) / 2 && ranks(blame, top))
-		insert(blame, top);
+	if (top->parent && in_children < usage(top) / 2)
+		insert(blame, top, usage(top));
 }
 
 Blame blame_find(const Limit *limit)
@@ -58,7 +79,7 @@ void blame_format(const Blame *blame, char *text, size_t size)
 
 	text[0] = '\0';
 	for (size_t i = 0; i < blame->count && length < size; i++)
-		length += (size_t)snprintf(text + length, size - length, "%s%s (%s)",
-					   i > 0 ? ", " : "", blame->nodes[i]->path,
-					   format_size(usage(blame->nodes[i])).text);
+		length += (size_t)snprintf(
+			text + length, size - length, "%s%s (%s)", i > 0 ? ", " : "",
+			cgroup_name(cgroup_of(blame->nodes[i])), format_size(blame->bytes[i]).text);
 }

@@ -13,7 +13,7 @@ void counters_init(Counters *counters)
 {
 	/* Prometheus sees no increase in a counter that is born at 1, so these start at 0. */
 	*counters = (Counters){ .kinds = { "hold", "trim", "reclaim", "clamp", "pause", "kill",
-					   "stuck" } };
+					   "stuck", "oom-kill" } };
 	while (counters->kinds[counters->n_kinds])
 		counters->n_kinds++;
 }

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "core/explain.h"
-#include "daemon/tree.h"
+#include "daemon/names.h"
 #include "daemon/workloads/permit.h"
 
 json_t *limit_describe_public(const Limit *limit)
@@ -29,7 +29,8 @@ json_t *limit_describe(const Limit *limit)
 
 	if (json_object_update_new(
 		    entry,
-		    json_pack("{s:I s:I s:I s:I s:o s:I s:b}", "waiting",
+		    json_pack("{s:s s:I s:I s:I s:I s:o s:I s:b}", "cgroup_name",
+			      cgroup_name(cgroup_of(limit->node)), "waiting",
 			      json_count(limit->node->n_waiting_below), "id", json_count(limit->id),
 			      "reserved_bytes", json_count(limit->node->below.unused_bytes),
 			      "stall_ppm", json_count(limit->stall_ppm),
@@ -50,11 +51,13 @@ json_t *job_describe(const Governor *g, const Job *job)
 
 	if (waits)
 		job_explain(g, r, &why);
-	return json_pack("{s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s?}", "id",
-			 json_count(r->id), "cgroup", r->node->path, "pid", job_pid(r), "pool",
-			 r->pool->name, "lane", r->lane, "name", r->name, "reserved_bytes",
-			 json_count(r->bytes), "used_bytes", json_count(r->used_bytes), "granted",
-			 r->granted, "borrowed", r->borrowed, "age_usec",
+	return json_pack("{s:s s:s s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s?}", "kind",
+			 job_kind_name(r->kind), "cgroup_name", cgroup_name(cgroup_of(r->node)),
+			 "id", json_count(r->id), "cgroup", r->node->path, "pid", job_pid(r),
+			 "pool", r->pool ? r->pool->name : "", "lane", r->lane, "name", r->name,
+			 "reserved_bytes", json_count(r->bytes), "used_bytes",
+			 json_count(r->used_bytes), "granted", r->granted, "borrowed", r->borrowed,
+			 "age_usec",
 			 json_count(sub_sat(now, r->granted ? r->granted_at : r->arrived_at)),
 			 "reason", waits ? why.text : NULL);
 }

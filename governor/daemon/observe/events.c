@@ -4,6 +4,7 @@
 #include "core/explain.h"
 #include "daemon/connection.h"
 #include "daemon/features.h"
+#include "daemon/history/history.h"
 #include "daemon/observe/describe.h"
 #include "daemon/tree.h"
 
@@ -26,23 +27,23 @@ typedef struct News {
 	bool observed;
 } News;
 
+static json_t *describe_news(const Governor *g, const News *news)
+{
+	char text[sizeof(news->text)];
+
+	text_escape_into(text, sizeof(text), news->text);
+	return json_pack("{s:I s:s s:s s:s* s:o* s:o* s:o* s:b}", "time_usec",
+			 json_count(wall_clock_now()), "kind", news->kind, "text", text, "cgroup",
+			 news->node ? news->node->path : NULL, "cgroup_id",
+			 news->node ? json_integer(json_count(news->node->id)) : NULL, "limit",
+			 news->limit ? limit_describe(news->limit) : NULL, "permit",
+			 news->job ? job_describe(g, news->job) : NULL, "observed", news->observed);
+}
+
 static void send_news(const Subscriber *subscriber, const News *news)
 {
-	const Governor *g = subscriber->connection->manager->governor;
-	char text[sizeof(news->text)];
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	text_escape_into(text, sizeof(text), news->text);
 	connection_notify(subscriber->connection,
-			  json_pack("{s:I s:s s:s s:s* s:o* s:o* s:o* s:b}", "time_usec",
-				    json_count(usec_from_timespec(now)), "kind", news->kind, "text",
-				    text, "cgroup", news->node ? news->node->path : NULL,
-				    "cgroup_id",
-				    news->node ? json_integer(json_count(news->node->id)) : NULL,
-				    "limit", news->limit ? limit_describe(news->limit) : NULL,
-				    "permit", news->job ? job_describe(g, news->job) : NULL,
-				    "observed", news->observed));
+			  describe_news(subscriber->connection->manager->governor, news));
 }
 
 /* False while it is too far behind. */
@@ -144,11 +145,32 @@ static void word_notice(const Event *event, News *news)
 	snprintf(news->text, sizeof(news->text), "%s", event->detail);
 }
 
+/* Jobs have rows of their own, and trims and limits come and go too often to be of use later. */
+static bool is_worth_keeping(const Event *event)
+{
+	if (event->word)
+		return !streq(event->word, "trim");
+	switch (event->kind) {
+	case EVENT_GATE_CHANGED:
+	case EVENT_GATE_STUCK:
+	case EVENT_WOULD_HOLD:
+	case EVENT_RULES_SET:
+	case EVENT_BYPASS_SET:
+	case EVENT_DRAIN_BEGUN:
+	case EVENT_RESUMED:
+	case EVENT_DRAINED_CHANGED:
+		return true;
+	default:
+		return false;
+	}
+}
+
 static void on_event(Manager *m, void *state, const Event *event)
 {
+	bool keep = is_worth_keeping(event) && history_wants_event(m->history, event);
 	News news;
 
-	if (list_is_empty(state) || event->kind == EVENT_SAMPLED)
+	if ((list_is_empty(state) && !keep) || event->kind == EVENT_SAMPLED)
 		return;
 	news = (News){ .node = event->node,
 		       .limit = event->limit,
@@ -164,6 +186,8 @@ static void on_event(Manager *m, void *state, const Event *event)
 		word_other(m->governor, event, &news);
 	if (news.kind)
 		publish(state, &news);
+	if (news.kind && keep)
+		history_add_event(m->history, describe_news(m->governor, &news));
 }
 
 static void tick(Manager *m, void *state)

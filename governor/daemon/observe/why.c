@@ -1,12 +1,15 @@
 /* Explain: what holds work up, who is in the way, and which line of policy says so. */
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "core/explain.h"
 #include "daemon/enforce/restraint.h"
 #include "daemon/features.h"
+#include "daemon/names.h"
 #include "daemon/observe/blame.h"
 #include "daemon/observe/describe.h"
+#include "daemon/observe/viewer.h"
 #include "daemon/sampler.h"
 #include "daemon/workloads/permit.h"
 #include "host/cgroup.h"
@@ -24,10 +27,13 @@ typedef struct Finding {
 	bool enforcement;
 	json_t *waiters;
 	uint64_t n_waiting;
+	uint64_t weight; /* how much work its cause holds up, in this finding and others */
+	size_t order;
 } Finding;
 
 typedef struct Inquiry {
 	Manager *manager;
+	Viewer viewer;
 	const Node *node;
 	pid_t pid; /* or 0 */
 	unsigned n_followed;
@@ -105,7 +111,8 @@ static void look_at_requests(Inquiry *inquiry)
 		Finding *finding;
 		Explanation why;
 
-		if (!is_about(inquiry, job))
+		if (!job->pool || !viewer_owns_job(&inquiry->viewer, job) ||
+		    !is_about(inquiry, job))
 			continue;
 		if (job->granted) {
 			list(g, inquiry->holders, &inquiry->n_holding, job);
@@ -125,6 +132,8 @@ static void look_at_cgroup(Inquiry *inquiry, const Node *node)
 	RestraintInfo info;
 	Explanation why;
 
+	if (!viewer_owns_path(&inquiry->viewer, node->path) && node != inquiry->viewer.node)
+		return;
 	if (enforce_describe(cgroup_of(node), &info) &&
 	    (info.workload == node || node == inquiry->node)) {
 		why = (Explanation){ .limit = info.limit->limit };
@@ -144,7 +153,7 @@ static bool is_in_the_way(const Finding *finding, const Job *holder)
 	const Job *waiter = finding->first;
 	Obstacle obstacle = finding->why.obstacle;
 
-	if (!holder->granted || holder->borrowed || obstacle == OBSTACLE_CORDON)
+	if (!holder->pool || !holder->granted || holder->borrowed || obstacle == OBSTACLE_CORDON)
 		return false;
 	if (finding->why.limit || !waiter)
 		return finding->why.limit && node_is_within(holder->node, finding->why.limit->node);
@@ -177,27 +186,78 @@ static json_t *describe_settings(const Manager *m, const Finding *finding)
 	return settings;
 }
 
-static json_t *describe_finding(const Manager *m, const Finding *finding)
+static json_t *describe_users(const Viewer *viewer, const Limit *limit)
+{
+	json_t *users = json_array();
+	Blame blame;
+
+	if (!limit || !viewer_owns_path(viewer, limit->node->path))
+		return users;
+	blame = blame_find(limit);
+	for (size_t i = 0; i < blame.count; i++)
+		json_array_append_new(users, json_pack("{s:s s:s s:I}", "cgroup",
+						       blame.nodes[i]->path, "cgroup_name",
+						       cgroup_name(cgroup_of(blame.nodes[i])),
+						       "usage_bytes", json_count(blame.bytes[i])));
+	return users;
+}
+
+static json_t *describe_finding(const Manager *m, const Viewer *viewer, const Finding *finding)
 {
 	const Limit *limit = finding->why.limit;
-	json_t *holders = json_array(), *users = json_array();
+	json_t *holders = json_array();
 	uint64_t n_holding = 0;
-	Blame blame = limit ? blame_find(limit) : (Blame){ .count = 0 };
+	Others others = { 0 };
 
-	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor)
-		if (is_in_the_way(finding, job))
+	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor) {
+		if (!is_in_the_way(finding, job))
+			continue;
+		if (viewer_owns_job(viewer, job))
 			list(m->governor, holders, &n_holding, job);
-	for (size_t i = 0; i < blame.count; i++)
-		json_array_append_new(
-			users, json_pack("{s:s s:I}", "cgroup", blame.nodes[i]->path, "usage_bytes",
-					 json_count(blame.nodes[i]->sample.usage_bytes)));
-	return json_pack("{s:s s:s s:s s:o* s:o s:o s:O s:I s:I s:o s:I}", "obstacle",
-			 obstacles[finding->why.obstacle].name, "cgroup", finding->node->path,
-			 "text", finding->why.text, "limit", limit ? limit_describe(limit) : NULL,
-			 "users", users, "settings", describe_settings(m, finding), "waiters",
-			 finding->waiters, "waiting", json_count(finding->n_waiting), "ahead",
-			 json_count(finding->first ? job_position(finding->first) : 0), "holders",
-			 holders, "holding", json_count(n_holding));
+		else
+			others_add(&others, job);
+	}
+	return json_pack(
+		"{s:s s:o* s:s s:s s:s s:o* s:o s:o s:O s:I s:I s:o s:I}", "cgroup_name",
+		cgroup_name(cgroup_of(finding->node)), "others", others_describe(viewer, &others),
+		"obstacle", obstacles[finding->why.obstacle].name, "cgroup", finding->node->path,
+		"text", finding->why.text, "limit", limit ? limit_describe(limit) : NULL, "users",
+		describe_users(viewer, limit), "settings", describe_settings(m, finding), "waiters",
+		finding->waiters, "waiting", json_count(finding->n_waiting), "ahead",
+		json_count(finding->first ? job_position(finding->first) : 0), "holders", holders,
+		"holding", json_count(n_holding));
+}
+
+static uint64_t count_held(const Finding *finding)
+{
+	return finding->enforcement ? 1 : finding->n_waiting;
+}
+
+static int compare_findings(const void *a, const void *b)
+{
+	const Finding *left = a, *right = b;
+
+	if (left->weight != right->weight)
+		return left->weight > right->weight ? -1 : 1;
+	if (count_held(left) != count_held(right))
+		return count_held(left) > count_held(right) ? -1 : 1;
+	return left->order < right->order ? -1 : 1;
+}
+
+/* First comes the cause that holds up the most work, and before that one that will not pass. */
+static void rank_findings(Inquiry *inquiry)
+{
+	FOREACH_ARRAY(finding, inquiry->findings, inquiry->n_findings) {
+		const Limit *limit = finding->why.limit;
+
+		finding->order = (size_t)(finding - inquiry->findings);
+		FOREACH_ARRAY(other, inquiry->findings, inquiry->n_findings)
+			if (other == finding || (limit && other->why.limit == limit))
+				finding->weight += count_held(other);
+		if (limit && limit->gate.stuck && finding->weight > 0)
+			finding->weight += UINT32_MAX;
+	}
+	qsort(inquiry->findings, inquiry->n_findings, sizeof(Finding), compare_findings);
 }
 
 static int answer(Connection *connection, Inquiry *inquiry)
@@ -214,41 +274,65 @@ static int answer(Connection *connection, Inquiry *inquiry)
 		NODE_FOREACH(below, (Node *)node)
 			if (below != node && below->populated)
 				look_at_cgroup(inquiry, below);
+	rank_findings(inquiry);
 	FOREACH_ARRAY(finding, inquiry->findings, inquiry->n_findings)
-		if (json_array_append_new(findings, describe_finding(inquiry->manager, finding)) <
+		if (json_array_append_new(findings, describe_finding(inquiry->manager,
+								     &inquiry->viewer, finding)) <
 		    0)
 			return -ENOMEM;
-	LIMIT_FOREACH_ABOVE(limit, node)
+	LIMIT_FOREACH_ABOVE(limit, node->parent ? node : inquiry->viewer.node ?: node)
 		if (sub_sat(limit->throttle_bytes, limit->usage_bytes) <
 		    sub_sat(tightest->throttle_bytes, tightest->usage_bytes))
 			tightest = limit;
 	return connection_reply(
 		connection,
-		json_pack("{s:s s:s s:s s:b s:b s:O s:b s:O s:I s:o}", "cgroup", node->path,
-			  "group", node->group->node->path, "section", node->group->rules.name,
-			  "observe", node->group->rules.gate.observe, "bypass",
-			  inquiry->manager->governor->bypass, "findings", findings, "truncated",
-			  inquiry->truncated, "holders", inquiry->holders, "holding",
+		json_pack("{s:s s:b s:s s:s s:s s:b s:b s:O s:b s:O s:I s:o}", "cgroup_name",
+			  cgroup_name(cgroup_of(node)), "own_only", !inquiry->viewer.all, "cgroup",
+			  node->path, "group", node->group->node->path, "section",
+			  node->group->rules.name, "observe", node->group->rules.gate.observe,
+			  "bypass", inquiry->manager->governor->bypass, "findings", findings,
+			  "truncated", inquiry->truncated, "holders", inquiry->holders, "holding",
 			  json_count(inquiry->n_holding), "tightest", limit_describe(tightest)));
+}
+
+/* NULL if there is no such process, or none that the caller may know of. */
+static Cgroup *find_process(Connection *connection, const Viewer *viewer, uint64_t pid)
+{
+	char path[PATH_MAX] = "/", folder[32];
+	struct stat st;
+	Cgroup *cgroup;
+
+	snprintf(folder, sizeof(folder), "/proc/%ju", (uintmax_t)pid);
+	if (pid > INT_MAX || stat(folder, &st) < 0 ||
+	    cgroup_path_of_pid((pid_t)pid, path, sizeof(path)) == -ESRCH)
+		return NULL;
+	cgroup = tree_find_nearest(connection->manager->tree, path);
+	if (viewer->all)
+		return cgroup;
+	if (!connection->cgroup)
+		return NULL;
+	if (viewer->uid != OWNER_NONE && process_owner(cgroup->node, st.st_uid) == viewer->uid)
+		return cgroup;
+	return viewer_owns_path(viewer, cgroup->node->path) ? cgroup : NULL;
 }
 
 static int method_explain(Connection *connection, void *state, json_t *parameters)
 {
 	Manager *m = connection->manager;
 	_cleanup_(inquiry_done) Inquiry inquiry = { .manager = m, .holders = json_array() };
-	char path[PATH_MAX] = "/";
 	const char *name = "/";
 	uint64_t pid = 0;
 	Cgroup *cgroup;
 
 	if (!CONNECTION_PARSE(connection, parameters, OPTIONAL(STRING, "cgroup", &name),
-			      OPTIONAL(NUMBER, "pid", &pid)))
+			      OPTIONAL(NUMBER, "pid", &pid)) ||
+	    !viewer_admit(connection, &inquiry.viewer))
 		return 0;
-	if (pid > INT_MAX || (pid && cgroup_path_of_pid((pid_t)pid, path, sizeof(path)) == -ESRCH))
-		return connection_refuse(connection, "UnknownProcess", "there is no process %ju",
-					 (uintmax_t)pid);
-	cgroup = pid ? tree_find_nearest(m->tree, path)
-		     : connection_resolve_cgroup(connection, name);
+	cgroup = pid ? find_process(connection, &inquiry.viewer, pid)
+		     : viewer_resolve_cgroup(&inquiry.viewer, connection, name);
+	if (!cgroup && pid)
+		return connection_refuse(connection, "UnknownProcess", "there is no process %ju%s",
+					 (uintmax_t)pid, inquiry.viewer.all ? "" : " of yours");
 	if (!cgroup)
 		return 0;
 	cgroup_refresh_path(cgroup);
@@ -260,5 +344,10 @@ static int method_explain(Connection *connection, void *state, json_t *parameter
 
 const Feature feature_why = {
 	.name = "explanations",
-	.methods = (const Method[]){ { "io.memgov.Monitor.Explain", method_explain }, { 0 } },
+	.methods =
+		(const Method[]){
+			{ "io.memgov.Monitor.Explain", method_explain },
+			{ "io.memgov.Explain", method_explain },
+			{ 0 },
+		},
 };

@@ -1,0 +1,294 @@
+/*
+ * Ten runs and ten thousand get the same layout: a band for each name, and in it as few lanes as
+ * keep its bars apart. Lanes get thinner as they get many.
+ */
+#include "ctl/past/charts.h"
+
+#include <time.h>
+
+#include "ctl/admin.h"
+#include "ctl/past/html.h"
+#include "ctl/past/selection.h"
+#include "ctl/past/timestamp.h"
+
+#define WIDTH 1100
+#define LEFT 170
+#define PLOT_WIDTH (WIDTH - LEFT - 30)
+#define AXIS_HEIGHT 20
+#define TICKS_MAX 8
+#define LIMIT_HEIGHT 110
+
+#define BANDS_MAX 48 /* the last takes every other name */
+#define LANES_MAX 32
+#define BAND_HEIGHT_MIN 14
+#define BAND_GAP 4
+#define LANES_HEIGHT 900
+#define LABEL_BYTES_MAX 24
+
+typedef struct Band {
+	const char *name;
+	usec_t free_at[LANES_MAX];
+	unsigned n_lanes;
+	uint64_t top;
+} Band;
+
+typedef struct Bar {
+	const json_t *run;
+	Band *band;
+	unsigned lane;
+} Bar;
+
+typedef struct Layout {
+	Band bands[BANDS_MAX];
+	size_t n_bands;
+	uint64_t lane_height, height;
+} Layout;
+
+static double x_of(const Chart *c, usec_t time)
+{
+	return LEFT + (double)(clamp_u64(time, c->start, c->end) - c->start) * PLOT_WIDTH /
+			      (double)(c->end - c->start);
+}
+
+static usec_t tick_step(const Chart *c)
+{
+	static const unsigned seconds[] = { 1,   2,   5,    10,   30,    60,    120,  300,
+					    600, 900, 1800, 3600, 10800, 21600, 43200 };
+	usec_t least = (c->end - c->start) / TICKS_MAX, day = 86400 * USEC_PER_SEC;
+
+	FOREACH_ARRAY(step, seconds, ELEMENTSOF(seconds))
+		if (*step * USEC_PER_SEC >= least)
+			return *step * USEC_PER_SEC;
+	return (least / day + 1) * day;
+}
+
+static void open_chart(const Chart *c, uint64_t height)
+{
+	time_t seconds = (time_t)(c->start / USEC_PER_SEC);
+	usec_t step = tick_step(c), first;
+	const char *format = "%T";
+	struct tm local = { 0 };
+
+	if (step >= 60 * USEC_PER_SEC)
+		format = step >= 10800 * USEC_PER_SEC ? "%b %e %R" : "%R";
+	localtime_r(&seconds, &local);
+	first = c->start + step - (c->start + (usec_t)local.tm_gmtoff * USEC_PER_SEC) % step;
+	fprintf(c->file, "<svg viewBox='0 0 %d %ju'>\n", WIDTH, height + AXIS_HEIGHT);
+	for (usec_t time = first; time <= c->end; time += step)
+		fprintf(c->file,
+			"<path class='grid' d='M%.1f 0V%ju'/>"
+			"<text class='tick' x='%.1f' y='%ju'>%s</text>\n",
+			x_of(c, time), height + 3, x_of(c, time), height + 15,
+			format_time(time, format).text);
+}
+
+enum {
+	POINT_TIME,
+	POINT_PEAK, /* since the point before */
+	POINT_USAGE,
+	POINT_LIMIT,
+};
+
+static uint64_t item_u64(const json_t *array, size_t index)
+{
+	return (uint64_t)json_integer_value(json_array_get(array, index));
+}
+
+static double y_of(uint64_t bytes, uint64_t top_bytes)
+{
+	return LIMIT_HEIGHT - (double)bytes * (LIMIT_HEIGHT - 12) / (double)top_bytes;
+}
+
+/* A level is written when it changes, so each holds until just before the next. */
+static void draw_levels(const Chart *c, const json_t *points, uint64_t top)
+{
+	double first = x_of(c, item_u64(json_array_get(points, 0), POINT_TIME)), x = first;
+	double step = x_of(c, c->start + USEC_PER_SEC) - LEFT;
+
+	fprintf(c->file, "<path class='use' d='M%.1f %d", first, LIMIT_HEIGHT);
+	REPLY_FOREACH(point, points) {
+		double before = x;
+
+		x = x_of(c, item_u64(point, POINT_TIME));
+		fprintf(c->file, "H%.1fV%.1fH%.1fV%.1f", x - step > before ? x - step : before,
+			y_of(item_u64(point, POINT_PEAK), top), x,
+			y_of(item_u64(point, POINT_USAGE), top));
+	}
+	fprintf(c->file, "H%dV%dZ'/>\n<path class='limit' d='", LEFT + PLOT_WIDTH, LIMIT_HEIGHT);
+	REPLY_FOREACH(point, points)
+		fprintf(c->file, point_index == 0 ? "M%.1f %.1f" : "H%.1fV%.1f",
+			x_of(c, item_u64(point, POINT_TIME)),
+			y_of(item_u64(point, POINT_LIMIT), top));
+	fprintf(c->file, "H%d'/>\n", LEFT + PLOT_WIDTH);
+}
+
+void chart_limit(const Chart *c, const json_t *limit, const json_t *kills)
+{
+	const json_t *points = json_object_get(limit, "series");
+	uint64_t top = 1;
+
+	REPLY_FOREACH(point, points)
+		top = max_u64(top,
+			      max_u64(item_u64(point, POINT_PEAK), item_u64(point, POINT_LIMIT)));
+	open_chart(c, LIMIT_HEIGHT);
+	for (uint64_t half = 0; half <= 2; half++)
+		fprintf(c->file, "<text class='label' x='%d' y='%.1f'>%s</text>\n", LEFT - 8,
+			y_of(top / 2 * half, top) + 4, format_size(top / 2 * half).text);
+	draw_levels(c, points, top);
+	REPLY_FOREACH(kill, kills) {
+		if (!streq(reply_string(kill, "limit_cgroup"), reply_string(limit, "cgroup")))
+			continue;
+		fprintf(c->file, "<path class='kill' d='M%.1f 12l-6 -11h12z'><title>",
+			x_of(c, reply_u64(kill, "time_usec")));
+		html_text(c->file, "OOM kill: %s", reply_string(kill, "name"));
+		fputs("</title></path>\n", c->file);
+	}
+	fputs("</svg>\n", c->file);
+}
+
+usec_t run_asked_at(const json_t *run)
+{
+	/* The waits of a build's steps lie within the time that the build ran. */
+	usec_t waited = reply_u64(run, "count") > 1 ? 0 : reply_u64(run, "waited_usec");
+
+	return sub_sat(reply_u64(run, "started_usec"), waited);
+}
+
+static Band *find_band(Layout *layout, const char *name)
+{
+	FOREACH_ARRAY(band, layout->bands, layout->n_bands)
+		if (streq(band->name, name))
+			return band;
+	if (layout->n_bands < BANDS_MAX)
+		layout->bands[layout->n_bands++].name = name;
+	else
+		layout->bands[BANDS_MAX - 1].name = "(others)";
+	return &layout->bands[layout->n_bands - 1];
+}
+
+/* The first lane that is free. When all are taken, bars share the one that is free soonest. */
+static unsigned take_lane(Band *band, usec_t from, usec_t until)
+{
+	unsigned lane = 0;
+
+	for (unsigned i = 1; i < LANES_MAX && band->free_at[lane] > from; i++)
+		if (band->free_at[i] < band->free_at[lane])
+			lane = i;
+	band->free_at[lane] = max_u64(band->free_at[lane], until);
+	band->n_lanes = (unsigned)max_u64(band->n_lanes, lane + 1);
+	return lane;
+}
+
+static int compare_bars(const void *a, const void *b)
+{
+	usec_t left = run_asked_at(((const Bar *)a)->run),
+	       right = run_asked_at(((const Bar *)b)->run);
+
+	return (left > right) - (left < right);
+}
+
+static uint64_t band_height(const Layout *layout, const Band *band)
+{
+	return max_u64(band->n_lanes * layout->lane_height, BAND_HEIGHT_MIN);
+}
+
+static void lay_out(Layout *layout, Bar *bars, size_t count)
+{
+	uint64_t n_lanes = 1;
+
+	qsort(bars, count, sizeof(Bar), compare_bars);
+	FOREACH_ARRAY(bar, bars, count) {
+		bar->band = find_band(layout, reply_string(bar->run, "name"));
+		bar->lane = take_lane(bar->band, run_asked_at(bar->run),
+				      reply_u64(bar->run, "ended_usec"));
+	}
+	FOREACH_ARRAY(band, layout->bands, layout->n_bands)
+		n_lanes += band->n_lanes;
+	layout->lane_height = clamp_u64(LANES_HEIGHT / n_lanes, 3, BAND_HEIGHT_MIN);
+	FOREACH_ARRAY(band, layout->bands, layout->n_bands) {
+		band->top = layout->height + BAND_GAP / 2;
+		layout->height += band_height(layout, band) + BAND_GAP;
+	}
+}
+
+static void draw_band(const Chart *c, const Layout *layout, const Band *band)
+{
+	size_t length = strlen(band->name), shown = min_u64(length, LABEL_BYTES_MAX);
+	uint64_t height = band_height(layout, band);
+
+	while ((band->name[shown] & 0xc0) == 0x80)
+		shown--;
+	fprintf(c->file, "<path class='grid' d='M0 %juH%d'/><text class='label' x='%d' y='%ju'>",
+		band->top + height + BAND_GAP / 2, LEFT + PLOT_WIDTH, LEFT - 8,
+		band->top + height / 2 + 4);
+	html_text(c->file, "%.*s%s", (int)shown, band->name, shown < length ? "…" : "");
+	fputs("</text>\n", c->file);
+}
+
+typedef struct Lane {
+	uint64_t y, height;
+} Lane;
+
+static void draw_span(const Chart *c, Lane lane, const char *class, usec_t from, usec_t until)
+{
+	double x = x_of(c, from), width = x_of(c, until) - x;
+
+	if (width < 0.1 && streq(class, "waited"))
+		return;
+	fprintf(c->file, "<rect class='%s' x='%.1f' y='%ju' width='%.1f' height='%ju'/>", class, x,
+		lane.y, width < 1 ? 1 : width, lane.height);
+}
+
+static const char *class_of(const json_t *run)
+{
+	const char *result = reply_string(run, "result");
+
+	if (streq(result, "oom-killed"))
+		return "kill";
+	return streq(result, "success") || streq(result, "unknown") ? "ran" : "failed";
+}
+
+static void draw_bar(const Chart *c, const Layout *layout, const Bar *bar)
+{
+	const json_t *run = bar->run;
+	usec_t started = reply_u64(run, "started_usec"), ended = reply_u64(run, "ended_usec");
+	uint64_t height = band_height(layout, bar->band) / bar->band->n_lanes;
+	Lane lane = { bar->band->top + bar->lane * height, height - 1 };
+
+	fputs("<g class='run'><title>", c->file);
+	html_text(c->file, "%s: %s, peak %s, waited %s, ran %s, paused %s",
+		  reply_string(run, "name"), run_result(run),
+		  format_size(reply_u64(run, "peak_bytes")).text,
+		  format_duration(reply_u64(run, "waited_usec")).text,
+		  format_duration(sub_sat(ended, started)).text,
+		  format_duration(reply_u64(run, "paused_usec")).text);
+	fputs("</title>", c->file);
+	draw_span(c, lane, "waited", run_asked_at(run), started);
+	draw_span(c, lane, class_of(run), started, ended);
+	REPLY_FOREACH(pause, json_object_get(run, "pauses"))
+		draw_span(c, lane, "paused", item_u64(pause, 0), item_u64(pause, 1));
+	fputs("</g>\n", c->file);
+}
+
+int chart_runs(const Chart *c, const json_t *runs)
+{
+	size_t count = json_array_size(runs);
+	_cleanup_free_ Bar *bars = calloc(count + 1, sizeof(Bar));
+	Layout layout = { .n_bands = 0 };
+
+	if (!bars)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		bars[i].run = json_array_get(runs, i);
+	lay_out(&layout, bars, count);
+	open_chart(c, layout.height);
+	FOREACH_ARRAY(band, layout.bands, layout.n_bands)
+		draw_band(c, &layout, band);
+	/* Kills go on top, where no neighbour can hide them. */
+	for (int killed = 0; killed <= 1; killed++)
+		FOREACH_ARRAY(bar, bars, count)
+			if (streq(class_of(bar->run), "kill") == killed)
+				draw_bar(c, &layout, bar);
+	fputs("</svg>\n", c->file);
+	return 0;
+}

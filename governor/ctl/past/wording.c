@@ -1,0 +1,123 @@
+/* Plain text: whoever prints it escapes it. */
+#include "ctl/past/wording.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "ctl/admin.h"
+#include "ctl/cli.h"
+#include "ctl/past/timestamp.h"
+
+#define SIZE(object, field) format_size(reply_u64(object, field)).text
+
+_printf_(3, 4) static void add(Sentence *s, const char *separator, const char *format, ...)
+{
+	size_t length = strlen(s->text);
+	va_list arguments;
+
+	if (length > 0)
+		snprintf(s->text + length, sizeof(s->text) - length, "%s", separator);
+	length = strlen(s->text);
+	va_start(arguments, format);
+	vsnprintf(s->text + length, sizeof(s->text) - length, format, arguments);
+	va_end(arguments);
+}
+
+const char *limit_label(const char *cgroup)
+{
+	return streq(cgroup, "/") ? "the host" : cgroup;
+}
+
+Sentence job_notes(const json_t *job)
+{
+	Sentence s = { "" };
+
+	REPLY_FOREACH(finding, json_object_get(job, "findings")) {
+		const char *name = json_string_value(finding) ?: "";
+
+		if (streq(name, "oom-killed"))
+			add(&s, ", ", "%ju OOM-killed", reply_u64(job, "oom_killed"));
+		else if (streq(name, "near-limit"))
+			add(&s, ", ", "near its limit");
+		else if (streq(name, "growing"))
+			add(&s, ", ", "grows by %s a run", SIZE(job, "growth_bytes"));
+		else if (streq(name, "limit-too-high"))
+			add(&s, ", ", "limit far above use");
+		else if (streq(name, "size-too-high"))
+			add(&s, ", ", "stated size of %s far above use", SIZE(job, "stated_bytes"));
+	}
+	if (reply_u64(job, "failed") > 0)
+		add(&s, ", ", "%ju failed", reply_u64(job, "failed"));
+	return s;
+}
+
+Sentence report_summary(const json_t *report)
+{
+	size_t n_jobs = json_array_size(json_object_get(report, "jobs"));
+	size_t n_kills = json_array_size(json_object_get(report, "kills"));
+	uint64_t n_runs = reply_u64(report, "runs");
+	Sentence s = { "" };
+
+	if (n_runs == 0)
+		add(&s, "", "No such job has ended");
+	else
+		add(&s, "", "%ju run%s of %zu job%s, from %s to %s", n_runs, plural(n_runs), n_jobs,
+		    plural(n_jobs), format_time(reply_u64(report, "since_usec"), TIME_FULL).text,
+		    format_time(reply_u64(report, "until_usec"), TIME_FULL).text);
+	add(&s, "; ", "%zu OOM kill%s.", n_kills, plural(n_kills));
+	if (reply_bool(report, "truncated"))
+		add(&s, " ", "Only the latest jobs are listed; name a shorter time or a cgroup.");
+	return s;
+}
+
+Sentence limit_estimate(const json_t *limit)
+{
+	uint64_t count = reply_u64(limit, "estimated_overruns"), held = reply_u64(limit, "held");
+	Sentence s = { "" };
+
+	if (count > 0)
+		add(&s, "",
+		    "Estimate: had %ju run%s not been held, %s would have passed its %s %ju "
+		    "time%s, "
+		    "wanting up to %s.",
+		    held, plural(held), limit_label(reply_string(limit, "cgroup_name")),
+		    SIZE(limit, "limit_bytes"), count, plural(count),
+		    SIZE(limit, "estimated_peak_bytes"));
+	return s;
+}
+
+Sentence kill_victim(const json_t *kill)
+{
+	Sentence s = { "" };
+
+	add(&s, "", "%s", reply_string(kill, "name"));
+	if (reply_has(kill, "job"))
+		add(&s, ", ", "job %s", reply_string(kill, "job"));
+	if (reply_has(kill, "process"))
+		add(&s, ", ", "process %ju (%s)", reply_u64(kill, "pid"),
+		    reply_string(kill, "process"));
+	return s;
+}
+
+Sentence kill_limit(const json_t *kill)
+{
+	Sentence s = { "" };
+
+	if (reply_u64(kill, "limit_bytes") > 0)
+		add(&s, "", "%s of", SIZE(kill, "limit_bytes"));
+	if (streq(reply_string(kill, "limit_cgroup"), reply_string(kill, "cgroup")) &&
+	    !streq(reply_string(kill, "cgroup"), "/"))
+		add(&s, " ", "its own");
+	else
+		add(&s, " ", "%s", limit_label(reply_string(kill, "limit_cgroup")));
+	return s;
+}
+
+Sentence kill_holders(const json_t *kill)
+{
+	Sentence s = { "" };
+
+	REPLY_FOREACH(holder, json_object_get(kill, "holders"))
+		add(&s, ", ", "%s (%s)", reply_string(holder, "name"), SIZE(holder, "usage_bytes"));
+	return s;
+}

@@ -1,0 +1,265 @@
+/* The feature: passes events to those who make rows of them, and answers back to their callers. */
+#include "daemon/history/history.h"
+
+#include "base/clock.h"
+#include "daemon/features.h"
+#include "daemon/history/jobs.h"
+#include "daemon/history/levels.h"
+#include "daemon/history/writes.h"
+#include "daemon/log.h"
+#include "daemon/names.h"
+#include "daemon/observe/viewer.h"
+
+#define EVENTS_PER_TICK 200
+/* Users together get only so much of the thread, so that an operator is never far back in line. */
+#define USER_QUERIES_MAX 8
+#define QUERIES_MAX 64
+/* How long health remembers that rows were dropped. */
+#define DROP_WARNING_USEC (300 * USEC_PER_SEC)
+
+struct History {
+	Manager *manager;
+	Store *store;
+	sd_event_source *answers;
+	Units units;
+	Jobs jobs;
+	Levels levels;
+	unsigned n_events, n_queries;
+	StoreHealth logged;
+	usec_t dropped_at;
+};
+
+static json_t *describe_holders(const Blame *blame)
+{
+	json_t *holders = json_array();
+
+	for (size_t i = 0; i < blame->count; i++)
+		json_array_append_new(holders,
+				      json_pack("{s:s s:s s:I}", "cgroup", blame->nodes[i]->path,
+						"name", cgroup_name(cgroup_of(blame->nodes[i])),
+						"usage_bytes", json_count(blame->bytes[i])));
+	return holders;
+}
+
+void history_add_kill(History *history, const Kill *kill)
+{
+	Run *unit;
+
+	if (!history)
+		return;
+	unit = units_run_at(&history->units, history_unit_around(history, kill->node));
+	if (unit)
+		unit->oom_kills++;
+	if (kill->job)
+		jobs_note_kill(&history->jobs, kill->job);
+	store_write(history->store, write_kill,
+		    json_pack("{s:I s:o? s:s s:s s:s? s:s? s:o? s:s s:I s:o}", "time",
+			      json_count(wall_clock_now()), "uid",
+			      kill->owner == OWNER_NONE ? NULL : json_integer(kill->owner),
+			      "cgroup", kill->path, "name", kill->name, "job",
+			      kill->job ? kill->job->name : NULL, "process", kill->process, "pid",
+			      kill->pid ? json_integer(kill->pid) : NULL, "limit_cgroup",
+			      kill->limit_path, "limit_bytes", json_count(kill->limit_bytes),
+			      "holders", describe_holders(&kill->holders)));
+}
+
+const Node *history_unit_around(const History *history, const Node *node)
+{
+	return (history ? units_find_around(&history->units, node) : NULL) ?: node;
+}
+
+bool history_wants_event(const History *history, const Event *event)
+{
+	/* The rest is for alarms, which a gate that flaps must not crowd out. */
+	return history &&
+	       history->n_events < (event->alarming ? EVENTS_PER_TICK : EVENTS_PER_TICK / 2);
+}
+
+void history_add_event(History *history, json_t *event)
+{
+	history->n_events++;
+	if (field_set_u64(event, "time", field_u64(event, "time_usec")) < 0)
+		json_decref(TAKE_PTR(event));
+	store_write(history->store, write_event, event);
+}
+
+static const char *describe_error(int error)
+{
+	return error == -EPROTONOSUPPORT ? "a later release wrote it" : strerror(-error);
+}
+
+static int on_answers(sd_event_source *source, int fd, uint32_t revents, void *userdata)
+{
+	History *history = userdata;
+
+	for (Query *query; (query = store_take_answer(history->store)); query_free(query)) {
+		Connection *connection = query->userdata;
+
+		history->n_queries--;
+		if (!connection)
+			continue;
+		if (query->result < 0)
+			connection_error(
+				connection, "Failed",
+				json_pack("{s:s+ s:i}", "reason", "cannot read the history: ",
+					  describe_error(query->result), "errno", -query->result));
+		else
+			connection_reply_text(connection, query->reply, query->reply_size);
+	}
+	return 0;
+}
+
+static void abandon(Connection *connection, void *userdata)
+{
+	((Query *)userdata)->userdata = NULL;
+}
+
+int history_ask(History *history, Connection *connection, Read read, json_t *parameters)
+{
+	_cleanup_json_ json_t *owned = parameters;
+	Query *query;
+
+	if (!history)
+		return connection_refuse(connection, "Unavailable",
+					 "memgovd keeps no history, since --history-size is 0");
+	if (history->n_queries >= (connection->admin ? QUERIES_MAX : USER_QUERIES_MAX))
+		return connection_refuse(connection, "LimitExceeded",
+					 "too many are reading the history; try again");
+	query = owned ? calloc(1, sizeof(Query)) : NULL;
+	if (!query)
+		return -ENOMEM;
+	*query = (Query){ .read = read, .parameters = TAKE_PTR(owned), .userdata = connection };
+	jobs_flush(&history->jobs, true);
+	levels_flush(&history->levels, connection->admin);
+	history->n_queries++;
+	connection_defer(connection, abandon, query);
+	store_ask(history->store, query);
+	return 0;
+}
+
+static void on_event(Manager *m, void *state, const Event *event)
+{
+	History *history = m->history;
+
+	if (!history)
+		return;
+	jobs_event(&history->jobs, event);
+	levels_event(&history->levels, event);
+	units_event(&history->units, event);
+}
+
+static void act(Manager *m, void *state)
+{
+	if (m->history)
+		units_act(&m->history->units);
+}
+
+static StoreHealth check_health(History *history)
+{
+	const char *dir = history->manager->options.state_dir;
+	StoreHealth health = store_health(history->store);
+
+	if (health.error < 0 && health.error != history->logged.error)
+		log_limited(0, "History is not being kept in %s: %s", dir,
+			    describe_error(health.error));
+	if (health.set_aside && !history->logged.set_aside)
+		log_warning("A damaged history is kept aside as %s/" DATABASE_DAMAGED_FILE, dir);
+	if (health.dropped > history->logged.dropped && health.error == 0 &&
+	    history->logged.error == 0)
+		history->dropped_at = clock_now();
+	history->logged = health;
+	return health;
+}
+
+static void tick(Manager *m, void *state)
+{
+	History *history = m->history;
+
+	if (!history)
+		return;
+	history->n_events = 0;
+	units_tick(&history->units);
+	jobs_flush(&history->jobs, false);
+	levels_flush(&history->levels, false);
+	check_health(history);
+}
+
+static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
+{
+	const char *dir = m->options.state_dir;
+	StoreHealth health;
+
+	if (!m->history)
+		return;
+	health = check_health(m->history);
+	/* Without root there is no right to the default folder, and that is no fault. */
+	if (health.error < 0)
+		report_add(health.error == -EACCES && geteuid() != 0 ? notes : degraded,
+			   "History is not being kept in %s: %s.", dir,
+			   describe_error(health.error));
+	else if (m->history->dropped_at && clock_now() - m->history->dropped_at < DROP_WARNING_USEC)
+		report_add(degraded, "The history's disk has fallen behind, and rows were lost.");
+	if (health.set_aside)
+		report_add(
+			degraded,
+			"The history was damaged and has begun again. The old file is kept aside "
+			"as %s/" DATABASE_DAMAGED_FILE "; remove it to end this warning.",
+			dir);
+	if (health.dropped > 0)
+		report_add(notes, "%ju rows of history have been lost.", (uintmax_t)health.dropped);
+}
+
+static int start(Manager *m, void *state)
+{
+	const Options *options = &m->options;
+	History *history = state;
+	int r;
+
+	if (options->history_bytes == 0)
+		return 0;
+	r = store_new(options->state_dir, options->history_age, options->history_bytes,
+		      &history->store);
+	if (r >= 0)
+		r = sd_event_add_io(m->event, &history->answers, store_fd(history->store), EPOLLIN,
+				    on_answers, history);
+	if (r < 0)
+		return r;
+	history->manager = m;
+	history->jobs = (Jobs){ .store = history->store, .units = &history->units };
+	history->levels.store = history->store;
+	units_start(&history->units, m, history->store);
+	m->history = history;
+	return 0;
+}
+
+static int restore(Manager *m, void *state)
+{
+	if (m->history)
+		units_restore(&m->history->units);
+	return 0;
+}
+
+static void stop(Manager *m, void *state)
+{
+	History *history = state;
+
+	if (TAKE_PTR(m->history)) {
+		jobs_stop(&history->jobs);
+		levels_stop(&history->levels);
+		units_stop(&history->units);
+	}
+	sd_event_source_disable_unref(history->answers);
+	store_free(history->store);
+}
+
+const Feature feature_history = {
+	.name = "the history",
+	.state_size = sizeof(History),
+	.start = start,
+	.restore = restore,
+	.stop = stop,
+	.event = on_event,
+	.act = act,
+	.tick = tick,
+	.report = report,
+};

@@ -1,0 +1,31 @@
+/* What the rest of the daemon adds to the history, and asks of it. m->history may be NULL. */
+#pragma once
+
+#include "daemon/connection.h"
+#include "daemon/history/store.h"
+#include "daemon/observe/blame.h"
+
+typedef struct Kill {
+	const Node *node;    /* the victim's cgroup, or the nearest above it that is left */
+	const char *path;    /* of the victim's unit */
+	const char *name;    /* what people call that */
+	const Job *job;      /* or NULL */
+	const char *process; /* or NULL, and then pid is 0 */
+	pid_t pid;
+	uid_t owner;
+	const char *limit_path;
+	uint64_t limit_bytes; /* 0: not known */
+	Blame holders;
+} Kill;
+
+void history_add_kill(History *history, const Kill *kill);
+/* The cgroup of the service, scope, container or pod that holds this one, or else this one. */
+const Node *history_unit_around(const History *history, const Node *node);
+
+/* Whether an event may be kept now, at the bounded rate. */
+bool history_wants_event(const History *history, const Event *event);
+/* Takes over the event, which is a reply of Subscribe. */
+void history_add_event(History *history, json_t *event);
+
+/* Answers the connection's call with what read prints. Takes over parameters. */
+int history_ask(History *history, Connection *connection, Read read, json_t *parameters);

@@ -1,0 +1,323 @@
+/*
+ * A command gets a row. What comes in thousands is summed: the steps of a build until the build
+ * exits, and for a minute at a time a program's permits, unless they report a peak. So is whatever
+ * a group ends past its allowance of rows, or it could push everyone else's out of the history.
+ */
+#include "daemon/history/jobs.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/history/writes.h"
+#include "daemon/observe/viewer.h"
+#include "daemon/workloads/permit.h"
+#include "host/family.h"
+
+#define SUM_USEC (60 * USEC_PER_SEC)
+#define BUILD_USEC (24 * 3600 * USEC_PER_SEC)
+#define SUMS_MAX 4096
+#define GROUP_ROWS_PER_SUM_USEC 10000
+/* One that gives up sooner only looked whether there was room. */
+#define GIVING_UP_USEC (100 * USEC_PER_MSEC)
+
+typedef struct Trouble {
+	Run run;          /* its pauses and kills */
+	usec_t paused_at; /* or 0 */
+} Trouble;
+
+typedef struct Sum {
+	Run run;
+	pid_t pid;
+	bool is_build;
+	usec_t until;
+	List in_complete;
+	char key[];
+} Sum;
+
+static Trouble *ensure_trouble(Jobs *jobs, const Job *job)
+{
+	Trouble *trouble = map_get(&jobs->troubled, (uintptr_t)job);
+
+	if (trouble)
+		return trouble;
+	trouble = calloc(1, sizeof(Trouble));
+	if (trouble && map_put(&jobs->troubled, (uintptr_t)job, trouble) >= 0)
+		return trouble;
+	free(trouble);
+	return NULL;
+}
+
+void jobs_note_kill(Jobs *jobs, const Job *job)
+{
+	Trouble *trouble = ensure_trouble(jobs, job);
+
+	if (trouble)
+		trouble->run.oom_kills++;
+}
+
+/* Where the job is a whole unit, the unit's row takes what happens to it. */
+static Run *unit_run(Jobs *jobs, const Job *job)
+{
+	return job->kind == JOB_CGROUP ? units_run_at(jobs->units, job->node) : NULL;
+}
+
+/* Steps are named "BUILD: STEP" if the build was given a name. Otherwise it goes by its tool. */
+static UnitName name_build(const Job *step)
+{
+	const char *colon = step->name ? strstr(step->name, ": ") : NULL;
+	UnitName name = { "build" };
+	Family family = { 0 };
+
+	if (colon) {
+		snprintf(name.text, sizeof(name.text), "%.*s", (int)(colon - step->name),
+			 step->name);
+		return name;
+	}
+	family_read(&family, job_pid(step), NULL, NULL);
+	if (family.count > 1)
+		text_escape_into(name.text, sizeof(name.text), family.processes[1].name);
+	family_done(&family);
+	return name;
+}
+
+static void locate(Jobs *jobs, Run *run, const Job *job)
+{
+	const Node *around = units_find_around(jobs->units, job->node);
+	const char *kind = job->kind == JOB_STEP ? "build" : job_kind_name(job->kind);
+	UnitName unit = { "" }, build;
+	const char *name = job->name;
+
+	if (job->kind == JOB_CGROUP) {
+		run_locate(run, job->node, kind, unit_name(cgroup_of(job->node)).text, NULL,
+			   job_owner(job));
+		return;
+	}
+	if (job->kind == JOB_STEP) {
+		build = name_build(job);
+		name = build.text;
+	}
+	if (around) {
+		unit = unit_name(cgroup_of(around));
+		units_run_at(jobs->units, around)->inside_another = true;
+	}
+	/* These have a new name each time. */
+	if (endswith(unit.text, ".scope") || startswith(unit.text, "run-"))
+		unit.text[0] = '\0';
+	run_locate(run, job->node, kind, name ?: job->pool->name, unit.text, job_owner(job));
+}
+
+static Sum *ensure_sum(Jobs *jobs, const Job *job)
+{
+	bool is_build = job->kind == JOB_STEP;
+	pid_t pid = is_build ? job_pid(job) : 0;
+	char key[2 * LABEL_MAX];
+	int length = snprintf(key, sizeof(key), "%ju %u %d %d %s", (uintmax_t)job->node->id,
+			      job_owner(job), job->kind, pid, is_build ? "" : job->name ?: "");
+	Sum *sum = map_get_string(&jobs->sums, key);
+
+	if (sum || jobs->sums.count == SUMS_MAX)
+		return sum;
+	sum = calloc(1, sizeof(Sum) + (size_t)length + 1);
+	if (!sum || map_put_string(&jobs->sums, memcpy(sum->key, key, (size_t)length), sum) < 0) {
+		free(sum);
+		return NULL;
+	}
+	sum->pid = pid;
+	sum->is_build = is_build;
+	sum->run.since = sum->until = job->arrived_at;
+	sum->run.result = RESULT_SUCCESS;
+	locate(jobs, &sum->run, job);
+	return sum;
+}
+
+/* A build's size is that of the steps that run together. */
+static void measure_build(Sum *build, const Job *step)
+{
+	uint64_t used = 0, reserved = 0;
+
+	LIST_FOREACH(Job, job, &step->node->jobs, in_node)
+		if (job->kind == JOB_STEP && job->granted && job_pid(job) == build->pid) {
+			used = add_sat(used, job->used_bytes);
+			reserved = add_sat(reserved, job->borrowed ? 0 : job->bytes);
+		}
+	build->run.peak_bytes = max_u64(build->run.peak_bytes, used);
+	build->run.reserved_bytes = max_u64(build->run.reserved_bytes, reserved);
+}
+
+static Result worse(Result a, Result b)
+{
+	static const int rank[] = {
+		[RESULT_SUCCESS] = 0, [RESULT_UNKNOWN] = 1, [RESULT_REQUEUED] = 2,
+		[RESULT_FAILED] = 3,  [RESULT_KILLED] = 4,  [RESULT_OOM_KILLED] = 5
+	};
+
+	return rank[a] > rank[b] ? a : b;
+}
+
+static void add_to_sum(Sum *sum, const Run *part, usec_t now)
+{
+	Run *run = &sum->run;
+
+	run->result = worse(run->result, part->result);
+	run->since = min_u64(run->since, part->since);
+	run->count++;
+	run->waited += part->waited;
+	run->paused += part->paused;
+	run->oom_kills += part->oom_kills;
+	run->peak_bytes = max_u64(run->peak_bytes, part->peak_bytes);
+	run->reserved_bytes = max_u64(run->reserved_bytes, part->reserved_bytes);
+	run->stated_bytes = sum->is_build ? 0 : max_u64(run->stated_bytes, part->stated_bytes);
+	sum->until = now;
+}
+
+static bool take_allowance(Jobs *jobs, const Job *job)
+{
+	uint64_t group = job->node->group->node->id;
+	uintptr_t count = (uintptr_t)map_remove(&jobs->rows_by_group, group) + 1;
+
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds a count */
+	map_put(&jobs->rows_by_group, group, (void *)count);
+	return count <= GROUP_ROWS_PER_SUM_USEC;
+}
+
+static bool deserves_a_row(const Job *job, const Run *run)
+{
+	if (job->kind == JOB_STEP)
+		return job->granted && (run->peak_bytes > 0 || run->result != RESULT_UNKNOWN);
+	return job->granted || (job->kind != JOB_PERMIT && run->waited >= GIVING_UP_USEC);
+}
+
+static void write_or_sum(Jobs *jobs, const Job *job, Run *run, usec_t now)
+{
+	Sum *sum;
+
+	if (job->kind != JOB_STEP && (job->kind != JOB_PERMIT || run->peak_bytes > 0) &&
+	    take_allowance(jobs, job)) {
+		locate(jobs, run, job);
+		run_write(run, jobs->store, write_run, NULL, now);
+		return;
+	}
+	sum = ensure_sum(jobs, job);
+	if (sum)
+		add_to_sum(sum, run, now);
+	else
+		store_write(jobs->store, write_run, NULL);
+}
+
+static void note_grant(Run *run, const Job *job, usec_t now)
+{
+	run->waited += sub_sat(job->granted ? job->granted_at : now, job->arrived_at);
+	run->stated_bytes = job->sizing == SIZING_STATED ? job->asked_bytes : 0;
+	run->reserved_bytes = job->granted && job->pool ? job->bytes : 0;
+}
+
+static void end_pause(Jobs *jobs, const Job *job, usec_t now)
+{
+	Trouble *trouble = map_get(&jobs->troubled, (uintptr_t)job);
+
+	if (!trouble || !trouble->paused_at)
+		return;
+	run_add_pause(unit_run(jobs, job) ?: &trouble->run, trouble->paused_at, now);
+	trouble->paused_at = 0;
+}
+
+static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
+{
+	_cleanup_free_ Trouble *trouble = map_remove(&jobs->troubled, (uintptr_t)job);
+	_cleanup_(run_clear) Run run = trouble ? trouble->run : (Run){ 0 };
+	Run *unit = unit_run(jobs, job);
+
+	run.result = outcome ? outcome->result : RESULT_UNKNOWN;
+	if (unit) {
+		if (!job->granted)
+			note_grant(unit, job, now);
+		if (run.result == RESULT_KILLED || run.result == RESULT_REQUEUED)
+			unit->result = run.result;
+		return;
+	}
+	if (!job->granted)
+		run.result = RESULT_FAILED;
+	else if (run.oom_kills > 0 && run.result != RESULT_SUCCESS && run.result != RESULT_REQUEUED)
+		run.result = RESULT_OOM_KILLED;
+	note_grant(&run, job, now);
+	run.since = job->arrived_at;
+	run.count = job->granted;
+	run.peak_bytes = max_u64(job->peak_bytes, outcome ? outcome->peak_bytes : 0);
+	run.inside_another = job->borrowed;
+	if (deserves_a_row(job, &run))
+		write_or_sum(jobs, job, &run, now);
+}
+
+void jobs_event(Jobs *jobs, const Event *event)
+{
+	const Job *job = event->job;
+	Trouble *trouble;
+	Sum *build;
+
+	if (!job || event->observed)
+		return;
+	if (event->kind == EVENT_GRANTED && unit_run(jobs, job)) {
+		note_grant(unit_run(jobs, job), job, event->time);
+	} else if (event->kind == EVENT_USE_REPORTED && job->kind == JOB_STEP) {
+		build = job->used_bytes > 0 ? ensure_sum(jobs, job) : NULL;
+		if (build)
+			measure_build(build, job);
+	} else if (event->kind == EVENT_PAUSE) {
+		trouble = ensure_trouble(jobs, job);
+		if (trouble && !trouble->paused_at)
+			trouble->paused_at = event->time;
+	} else if (event->kind == EVENT_RESUME) {
+		end_pause(jobs, job, event->time);
+	} else if (event->kind == EVENT_JOB_ENDED) {
+		end_pause(jobs, job, event->time);
+		end(jobs, job, event->outcome, event->time);
+	}
+}
+
+static bool is_complete(const Sum *sum, bool early, usec_t now)
+{
+	if (!sum->is_build)
+		return early || now - sum->run.since >= SUM_USEC;
+	/* A PID namespace may hide the build from the daemon. */
+	if (sum->pid == 0)
+		return now - sum->until >= SUM_USEC;
+	return (kill(sum->pid, 0) < 0 && errno == ESRCH) || now - sum->run.since >= BUILD_USEC;
+}
+
+static void write_sum(Jobs *jobs, Sum *sum)
+{
+	if (sum->run.count > 0)
+		run_write(&sum->run, jobs->store, write_run, NULL, sum->until);
+	run_clear(&sum->run);
+	free(sum);
+}
+
+void jobs_flush(Jobs *jobs, bool early)
+{
+	usec_t now = clock_now();
+	List complete = { 0 };
+
+	MAP_FOREACH(Sum, sum, &jobs->sums)
+		if (is_complete(sum, early, now))
+			list_append(&complete, &sum->in_complete);
+	LIST_FOREACH(Sum, sum, &complete, in_complete)
+		write_sum(jobs, map_remove_string(&jobs->sums, sum->key));
+	if (now - jobs->counted_since >= SUM_USEC) {
+		map_clear(&jobs->rows_by_group);
+		jobs->counted_since = now;
+	}
+}
+
+void jobs_stop(Jobs *jobs)
+{
+	MAP_FOREACH(Sum, sum, &jobs->sums)
+		write_sum(jobs, sum);
+	MAP_FOREACH(Trouble, trouble, &jobs->troubled) {
+		run_clear(&trouble->run);
+		free(trouble);
+	}
+	map_clear(&jobs->sums);
+	map_clear(&jobs->troubled);
+	map_clear(&jobs->rows_by_group);
+}

@@ -1,0 +1,274 @@
+/* Puts names to the tally, judges each job, and prints the lists with what matters most first. */
+#include "daemon/history/report.h"
+
+#include "daemon/history/filter.h"
+#include "daemon/history/reads.h"
+#include "daemon/history/tally.h"
+
+#define NEAR_PERCENT 90
+/* A limit or a size is too high at twice the advice, if that wastes this much. */
+#define WASTE_MIN_BYTES (32 * MIB)
+#define SERIES_MAX 12
+#define SERIES_POINTS_MAX 480
+
+typedef struct Report {
+	Database *db;
+	json_t *parameters;
+	Tally tally;
+	ArrayPrinter printer;
+} Report;
+
+typedef struct Series {
+	json_t *points;
+	usec_t step, bucket_end;
+	uint64_t peak_bytes; /* of the latest point */
+} Series;
+
+static json_int_t count_of(uint64_t value)
+{
+	return (json_int_t)min_u64(value, INT64_MAX);
+}
+
+static json_t *count_or_null(uint64_t value)
+{
+	return value > 0 ? json_integer(count_of(value)) : json_null();
+}
+
+static int take_row(sqlite3_stmt *row, void *userdata)
+{
+	*(json_t **)userdata = row_to_json(row);
+	return *(json_t **)userdata ? 1 : -ENOMEM;
+}
+
+/* Prints the row of names that sql selects, with the figures added. Takes over figures. */
+static int print_named(Report *report, const char *sql, uint64_t id, json_t *figures)
+{
+	_cleanup_json_ json_t *owned = figures, *entry = NULL;
+	int r = field_set_u64(report->parameters, "id", id);
+
+	if (r >= 0)
+		r = database_each(report->db, sql, report->parameters, take_row, &entry);
+	if (r < 0 || !entry)
+		return r;
+	if (json_object_update(entry, owned) < 0)
+		return -ENOMEM;
+	return array_print(&report->printer, TAKE_PTR(entry));
+}
+
+static const char select_path[] =
+	"SELECT path AS cgroup, ifnull(name, path) AS cgroup_name FROM paths WHERE id = :id";
+
+static bool is_too_high(uint64_t bytes, const Advice *advice)
+{
+	return !advice->starved && bytes / 2 >= advice->limit_bytes &&
+	       bytes - advice->limit_bytes >= WASTE_MIN_BYTES;
+}
+
+static json_t *describe_findings(const JobTally *job, const Advice *advice)
+{
+	const struct {
+		const char *name;
+		bool found;
+	} findings[] = {
+		{ "oom-killed", job->n_oom_killed > 0 },
+		{ "near-limit",
+		  job->limit_bytes > 0 &&
+			  advice->top_bytes >= job->limit_bytes / 100 * NEAR_PERCENT },
+		{ "growing", advice->growth_bytes > 0 },
+		{ "limit-too-high", job->n_peaks > 0 && is_too_high(job->limit_bytes, advice) },
+		{ "size-too-high", job->n_peaks > 0 && is_too_high(job->stated_bytes, advice) },
+	};
+	_cleanup_json_ json_t *names = json_array();
+
+	FOREACH_ARRAY(finding, findings, ELEMENTSOF(findings))
+		if (finding->found && json_array_append_new(names, json_string(finding->name)) < 0)
+			return NULL;
+	return TAKE_PTR(names);
+}
+
+static int print_job(Report *report, void *entry)
+{
+	const JobTally *job = entry;
+	Advice advice = job->n_peaks > 0 ? advise(job->peaks, job->n_peaks) : (Advice){ 0 };
+	int r = field_set_u64(report->parameters, "cgroup", job->cgroup);
+
+	if (r < 0)
+		return r;
+	return print_named(
+		report,
+		"SELECT name, kind, nullif(unit, '') AS unit, nullif(uid, -1) AS uid, " SQL_PATH_OF(
+			":cgroup") " AS cgroup FROM jobs WHERE id = :id",
+		job->id,
+		json_pack("{s:I s:I s:I s:I s:I s:o s:s? s:o s:o s:I s:I s:I s:o}", "runs",
+			  count_of(job->n_runs), "failed", count_of(job->n_failed), "oom_killed",
+			  count_of(job->n_oom_killed), "median_bytes",
+			  count_of(advice.median_bytes), "peak_bytes", count_of(job->peak_bytes),
+			  "advised_bytes", count_or_null(advice.limit_bytes), "confidence",
+			  advice.confidence, "limit_bytes", count_or_null(job->limit_bytes),
+			  "stated_bytes", count_or_null(job->stated_bytes), "growth_bytes",
+			  count_of(advice.growth_bytes), "waited_usec", count_of(job->waited),
+			  "paused_usec", count_of(job->paused), "findings",
+			  describe_findings(job, &advice)));
+}
+
+static int print_group(Report *report, void *entry)
+{
+	const GroupTally *group = entry;
+
+	return print_named(report, select_path, group->id,
+			   json_pack("{s:I s:I s:I s:I s:I}", "runs", count_of(group->n_runs),
+				     "held", count_of(group->n_held), "waited_usec",
+				     count_of(group->waited), "longest_wait_usec",
+				     count_of(group->longest_wait), "paused_usec",
+				     count_of(group->paused)));
+}
+
+/* Levels that fall in one step of time become one point, which keeps the highest of them. */
+static int visit_point(sqlite3_value **columns, void *userdata)
+{
+	Series *series = userdata;
+	usec_t time = value_u64(columns[0]);
+	uint64_t peak = value_u64(columns[1]);
+	json_t *point;
+
+	if (time < series->bucket_end) {
+		peak = max_u64(peak, series->peak_bytes);
+		json_array_remove(series->points, json_array_size(series->points) - 1);
+	} else {
+		series->bucket_end = time + series->step;
+	}
+	series->peak_bytes = peak;
+	point = json_pack("[I I I I]", count_of(time), count_of(peak),
+			  count_of(value_u64(columns[2])), count_of(value_u64(columns[3])));
+	return json_array_append_new(series->points, point) < 0 ? -ENOMEM : 0;
+}
+
+static int add_series(Report *report, const LimitTally *limit, json_t *figures)
+{
+	Series series = { .points = json_array(),
+			  .step = (report->tally.last - report->tally.first) / SERIES_POINTS_MAX };
+
+	if (json_object_set_new(figures, "series", series.points) < 0 ||
+	    field_set_u64(report->parameters, "id", limit->id) < 0)
+		return -ENOMEM;
+	return database_scan(report->db,
+			     "SELECT 1 FROM levels WHERE " SQL_IN_PERIOD " AND CASE cgroup WHEN :id"
+			     " THEN visit(time, peak_bytes, usage_bytes, limit_bytes) END"
+			     " ORDER BY time",
+			     report->parameters, visit_point, &series);
+}
+
+static bool flag(const Report *report, const char *name)
+{
+	return json_is_true(json_object_get(report->parameters, name));
+}
+
+static int print_limit(Report *report, void *entry)
+{
+	bool narrowed = !flag(report, "all") || json_object_get(report->parameters, "subject");
+	_cleanup_json_ json_t *figures = NULL;
+	LimitTally *limit = entry;
+	Estimate estimate;
+	int r = 0;
+
+	if (narrowed && !limit->has_runs)
+		return 0;
+	estimate = overlap_estimate(&limit->overlap);
+	figures =
+		json_pack("{s:I s:I s:I s:I s:I s:I}", "limit_bytes", count_of(limit->limit_bytes),
+			  "peak_bytes", count_of(limit->peak_bytes), "full_usec",
+			  count_of(limit->full), "held", count_of(limit->overlap.n_held),
+			  "estimated_overruns", count_of(estimate.n_overruns),
+			  "estimated_peak_bytes", count_of(estimate.peak_bytes));
+	if (flag(report, "series") && report->printer.count < SERIES_MAX)
+		r = add_series(report, limit, figures);
+	return r < 0 ? r : print_named(report, select_path, limit->id, TAKE_PTR(figures));
+}
+
+static int descending(uint64_t left, uint64_t right)
+{
+	return (left < right) - (left > right);
+}
+
+static int compare_jobs(const void *a, const void *b)
+{
+	const JobTally *left = *(JobTally *const *)a, *right = *(JobTally *const *)b;
+
+	return descending(left->peak_bytes, right->peak_bytes) ?: descending(right->id, left->id);
+}
+
+static int compare_groups(const void *a, const void *b)
+{
+	const GroupTally *left = *(GroupTally *const *)a, *right = *(GroupTally *const *)b;
+
+	return descending(left->waited + left->paused, right->waited + right->paused)
+		       ?: descending(right->id, left->id);
+}
+
+static int compare_limits(const void *a, const void *b)
+{
+	const LimitTally *left = *(LimitTally *const *)a, *right = *(LimitTally *const *)b;
+
+	if (left->overlap.n_held != right->overlap.n_held)
+		return descending(left->overlap.n_held, right->overlap.n_held);
+	if (left->full != right->full)
+		return descending(left->full, right->full);
+	return descending(left->peak_bytes, right->peak_bytes) ?: descending(right->id, left->id);
+}
+
+static int print_list(Report *report, const char *name, const Map *map,
+		      int (*compare)(const void *, const void *), int (*print)(Report *, void *))
+{
+	_cleanup_free_ void **entries = calloc(map->count + 1, sizeof(void *));
+	size_t count = 0;
+	int r = 0;
+
+	if (!entries)
+		return -ENOMEM;
+	MAP_FOREACH(void, entry, map)
+		entries[count++] = entry;
+	qsort(entries, count, sizeof(void *), compare);
+	report->printer.count = 0;
+	fprintf(report->printer.file, "\"%s\":[", name);
+	for (size_t i = 0; r >= 0 && i < count; i++)
+		r = print(report, entries[i]);
+	fputs("],", report->printer.file);
+	return r;
+}
+
+static int print_report(Report *report)
+{
+	const Tally *tally = &report->tally;
+	FILE *reply = report->printer.file;
+	int r;
+
+	fprintf(reply, "{\"since_usec\":%ju,\"until_usec\":%ju,\"runs\":%ju,\"truncated\":%s,",
+		(uintmax_t)max_u64(tally->first, field_u64(report->parameters, "since")),
+		(uintmax_t)tally->last, (uintmax_t)tally->n_runs,
+		tally->truncated ? "true" : "false");
+	r = print_list(report, "jobs", &tally->jobs, compare_jobs, print_job);
+	if (r >= 0)
+		r = print_list(report, "groups", &tally->groups, compare_groups, print_group);
+	if (r >= 0)
+		r = print_list(report, "limits", &tally->limits, compare_limits, print_limit);
+	if (r >= 0)
+		r = print_kills(report->db, report->parameters, reply);
+	fputc('}', reply);
+	return r;
+}
+
+int read_report(Database *db, json_t *parameters, FILE *reply)
+{
+	Report report = {
+		.db = db,
+		.parameters = parameters,
+		.tally.entries_max = field_u64(parameters, "count"),
+		.printer.file = reply,
+	};
+	int r = tally_fill(&report.tally, db, parameters);
+
+	if (r >= 0)
+		r = print_report(&report);
+	tally_clear(&report.tally);
+	return r;
+}

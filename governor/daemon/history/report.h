@@ -1,0 +1,9 @@
+/* The reply of GetReport. */
+#pragma once
+
+#include <stdio.h>
+
+#include "daemon/history/database.h"
+
+/* A Read (store.h). Takes the parameters of filter.h, :count for each list's cap, and `series`. */
+int read_report(Database *db, json_t *parameters, FILE *reply);

@@ -1,0 +1,35 @@
+/* One run of a job, as it is added up on the loop and then handed to the store. */
+#pragma once
+
+#include "daemon/history/store.h"
+#include "daemon/tree.h"
+
+typedef struct Run {
+	json_t *place; /* its names and its limits: see run_locate() */
+	Result result;
+	usec_t since; /* when it first asked, or was first seen */
+	usec_t waited, paused;
+	uint64_t peak_bytes, reserved_bytes, stated_bytes;
+	uint64_t count; /* of the steps or permits that it sums; 0 if it never started */
+	uint64_t oom_kills;
+	json_t *pauses;      /* or NULL */
+	bool inside_another; /* its memory is in another row too */
+} Run;
+
+/*
+ * Notes where it runs, which must be done while that cgroup exists. A command is known by the unit
+ * around it too, so that two services' jobs of one name stay apart.
+ */
+void run_locate(Run *run, const Node *node, const char *kind, const char *name, const char *unit,
+		uid_t owner);
+void run_add_pause(Run *run, usec_t from, usec_t until);
+/* key may be NULL: see writes.h. */
+void run_write(const Run *run, Store *store, Write write, const char *key, usec_t until);
+void run_clear(Run *run);
+
+/* The unit that this cgroup is, as history names it: without ".service". */
+typedef struct UnitName {
+	char text[LABEL_MAX + 1];
+} UnitName;
+
+UnitName unit_name(const Cgroup *cgroup);

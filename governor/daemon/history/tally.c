@@ -1,0 +1,215 @@
+/* This runs for each of a million rows, so it works on numbers, and names are looked up later. */
+#include "daemon/history/tally.h"
+
+#include "daemon/history/filter.h"
+
+/* Less is the cost of asking, and no wait. */
+#define HELD_USEC (100 * USEC_PER_MSEC)
+
+enum {
+	RUN_TIME,
+	RUN_JOB,
+	RUN_GROUP,
+	RUN_RESULT,
+	RUN_PEAK,
+	RUN_STATED,
+	RUN_LIMIT,
+	RUN_WAITED,
+	RUN_PAUSED,
+	RUN_RAN,
+	RUN_COUNT,
+	RUN_UNDER,
+	RUN_UNDER_BYTES,
+	RUN_CGROUP,
+};
+
+/* CASE, because SQLite may reorder the terms of an AND. */
+#define SCAN_RUNS(table, condition)                                                                \
+	"SELECT 1 FROM " table " WHERE " SQL_IN_PERIOD " AND CASE WHEN " condition                 \
+	" THEN visit(time, job, grp, result, peak_bytes, stated_bytes, limit_bytes, waited_usec,"  \
+	" paused_usec, ran_usec, count, under, under_bytes, cgroup) END"
+
+static const char scan_runs[] = SCAN_RUNS("runs", SQL_RUN_IS_WANTED) " ORDER BY time DESC";
+/* A service that has run for an hour says something about its size before its day is over. */
+static const char scan_running[] =
+	SCAN_RUNS("running", "ran_usec >= 3600000000 AND " SQL_RUN_IS_WANTED);
+
+static const char scan_levels[] =
+	"SELECT 1 FROM levels WHERE " SQL_IN_PERIOD
+	" AND visit(time, cgroup, limit_bytes, peak_bytes, full_usec) ORDER BY time DESC";
+
+/* *ret is NULL if the table is full. Each kind of entry starts with its id. */
+static int ensure_entry(Tally *tally, Map *map, uint64_t id, size_t size, void **ret)
+{
+	uint64_t *entry;
+
+	*ret = map_get(map, id);
+	if (*ret)
+		return 0;
+	if (map->count == tally->entries_max) {
+		tally->truncated = true;
+		return 0;
+	}
+	entry = calloc(1, size);
+	if (!entry || map_put(map, id, entry) < 0) {
+		free(entry);
+		return -ENOMEM;
+	}
+	*entry = id;
+	*ret = entry;
+	return 0;
+}
+
+static void widen_span(Tally *tally, usec_t start, usec_t end)
+{
+	if (tally->first == 0 || start < tally->first)
+		tally->first = start;
+	tally->last = max_u64(tally->last, end);
+}
+
+static int visit_level(sqlite3_value **columns, void *userdata)
+{
+	Tally *tally = userdata;
+	LimitTally *limit;
+	int r = ensure_entry(tally, &tally->limits, value_u64(columns[1]), sizeof(*limit),
+			     (void **)&limit);
+
+	if (r < 0 || !limit)
+		return r;
+	widen_span(tally, value_u64(columns[0]), value_u64(columns[0]));
+	if (limit->limit_bytes == 0)
+		limit->limit_bytes = value_u64(columns[2]);
+	limit->peak_bytes = max_u64(limit->peak_bytes, value_u64(columns[3]));
+	limit->full += value_u64(columns[4]);
+	return 0;
+}
+
+static int add_peak(JobTally *job, Peak peak)
+{
+	if (peak.bytes == 0 || job->n_peaks == ADVICE_RUNS_MAX)
+		return 0;
+	/* Doubles whenever the count is a power of two. */
+	if ((job->n_peaks & (job->n_peaks - 1)) == 0) {
+		Peak *peaks = reallocarray(
+			job->peaks, clamp_u64(2 * job->n_peaks, 1, ADVICE_RUNS_MAX), sizeof(Peak));
+
+		if (!peaks)
+			return -ENOMEM;
+		job->peaks = peaks;
+	}
+	job->peaks[job->n_peaks++] = peak;
+	return 0;
+}
+
+static int count_job(Tally *tally, sqlite3_value **columns, usec_t waited, usec_t paused)
+{
+	const char *result = (const char *)sqlite3_value_text(columns[RUN_RESULT]) ?: "";
+	bool oom_killed = streq(result, "oom-killed");
+	Peak peak = { value_u64(columns[RUN_PEAK]), oom_killed || streq(result, "requeued") };
+	JobTally *job;
+	int r = ensure_entry(tally, &tally->jobs, value_u64(columns[RUN_JOB]), sizeof(*job),
+			     (void **)&job);
+
+	if (r < 0 || !job)
+		return r;
+	if (job->n_runs++ == 0) {
+		job->cgroup = value_u64(columns[RUN_CGROUP]);
+		job->limit_bytes = value_u64(columns[RUN_LIMIT]);
+		job->stated_bytes = value_u64(columns[RUN_STATED]);
+	}
+	job->n_failed += streq(result, "failed") || streq(result, "killed");
+	job->n_oom_killed += oom_killed;
+	job->peak_bytes = max_u64(job->peak_bytes, peak.bytes);
+	job->waited += waited;
+	job->paused += paused;
+	return add_peak(job, peak);
+}
+
+static int count_group(Tally *tally, sqlite3_value **columns, usec_t waited, usec_t paused)
+{
+	GroupTally *group;
+	int r = ensure_entry(tally, &tally->groups, value_u64(columns[RUN_GROUP]), sizeof(*group),
+			     (void **)&group);
+
+	if (r < 0 || !group)
+		return r;
+	group->n_runs++;
+	group->n_held += waited + paused >= HELD_USEC;
+	group->waited += waited;
+	group->longest_wait = max_u64(group->longest_wait, waited);
+	group->paused += paused;
+	return 0;
+}
+
+static int count_limits(Tally *tally, sqlite3_value **columns, const UnheldRun *run)
+{
+	LimitTally *own = map_get(&tally->limits, value_u64(columns[RUN_CGROUP]));
+	LimitTally *shared;
+	int r;
+
+	if (own)
+		own->has_runs = true;
+	if (run->limit_bytes == 0)
+		return 0;
+	r = ensure_entry(tally, &tally->limits, value_u64(columns[RUN_UNDER]), sizeof(*shared),
+			 (void **)&shared);
+	if (r < 0 || !shared)
+		return r;
+	shared->has_runs = true;
+	if (shared->limit_bytes == 0)
+		shared->limit_bytes = run->limit_bytes;
+	if (tally->n_overlapped == OVERLAP_RUNS_MAX)
+		return 0;
+	tally->n_overlapped++;
+	return overlap_add(&shared->overlap, run);
+}
+
+static int visit_run(sqlite3_value **columns, void *userdata)
+{
+	usec_t waited = value_u64(columns[RUN_WAITED]), paused = value_u64(columns[RUN_PAUSED]);
+	usec_t ended = value_u64(columns[RUN_TIME]), ran = value_u64(columns[RUN_RAN]);
+	uint64_t count = value_u64(columns[RUN_COUNT]); /* 0: it gave up waiting */
+	/* The waits of a build's steps lie within the time that the build ran. */
+	usec_t before = count > 1 ? 0 : waited;
+	UnheldRun run = {
+		.start = sub_sat(ended, ran + before),
+		.duration = sub_sat(ran, paused),
+		.peak_bytes = value_u64(columns[RUN_PEAK]),
+		.limit_bytes = value_u64(columns[RUN_UNDER_BYTES]),
+		.held = waited + paused >= HELD_USEC,
+	};
+	Tally *tally = userdata;
+	int r = count > 0 ? count_job(tally, columns, waited, paused) : 0;
+
+	tally->n_runs += count > 0;
+	widen_span(tally, run.start, ended);
+	if (r >= 0)
+		r = count_group(tally, columns, waited, paused);
+	return r < 0 ? r : count_limits(tally, columns, &run);
+}
+
+int tally_fill(Tally *tally, Database *db, const json_t *parameters)
+{
+	int r = database_scan(db, scan_levels, parameters, visit_level, tally);
+
+	if (r >= 0)
+		r = database_scan(db, scan_running, parameters, visit_run, tally);
+	return r < 0 ? r : database_scan(db, scan_runs, parameters, visit_run, tally);
+}
+
+void tally_clear(Tally *tally)
+{
+	MAP_FOREACH(JobTally, job, &tally->jobs) {
+		free(job->peaks);
+		free(job);
+	}
+	MAP_FOREACH(GroupTally, group, &tally->groups)
+		free(group);
+	MAP_FOREACH(LimitTally, limit, &tally->limits) {
+		overlap_clear(&limit->overlap);
+		free(limit);
+	}
+	map_clear(&tally->jobs);
+	map_clear(&tally->groups);
+	map_clear(&tally->limits);
+}

@@ -1,0 +1,346 @@
+/*
+ * A run lasts from the making of its cgroup to its removal, or until it has been empty for a while:
+ * a service is also empty for a moment between two of its commands.
+ *
+ * The kernel's memory.peak counts page cache and vanishes with the cgroup, so the peak is sampled.
+ * The tripwire asks for a sample whenever enough has been charged to pass the peak by a sixteenth,
+ * and the tick takes one for what is left. A unit that allocates nothing costs no reads.
+ */
+#include "daemon/history/units.h"
+
+#include <fnmatch.h>
+
+#include "base/clock.h"
+#include "daemon/history/writes.h"
+#include "daemon/names.h"
+#include "daemon/observe/viewer.h"
+#include "daemon/sampler.h"
+
+#define EMPTY_USEC (5 * USEC_PER_SEC)
+#define RESULT_PATIENCE_USEC (5 * USEC_PER_SEC)
+#define HOUR_USEC (3600 * USEC_PER_SEC)
+#define PEAK_STEP_MIN_BYTES (4 * MIB)
+#define PEAK_SLACK_MIN_BYTES (512 * KIB)
+/* Without the tripwire, a unit is read less often as it gets older. */
+#define POLL_MAX_USEC (120 * USEC_PER_SEC)
+/* So that thousands of units are spread over many turns of the loop. */
+#define READS_PER_ACT 4
+#define READS_PER_TICK 64
+#define WRITES_PER_TICK 64
+#define WRITES_AT_STOP 1024
+
+typedef struct Unit {
+	Cgroup *cgroup; /* NULL once it has ended */
+	uint64_t id;
+	Run run; /* its totals are since they were last written, and its peak since run.since */
+	uint64_t written_peak_bytes;
+	bool changed;
+	bool killed;        /* it has had an OOM kill that was written as progress */
+	bool has_run;       /* a process was seen in it */
+	usec_t seen_at;     /* when its cgroup was */
+	usec_t empty_at;    /* or 0 */
+	usec_t result_at;   /* of systemd's word on it, or 0 */
+	List in_list;       /* unread, or ended */
+	char system_name[]; /* what PID 1 calls it, or "" */
+} Unit;
+
+typedef struct Key {
+	char text[SD_ID128_STRING_MAX + 24];
+} Key;
+
+static Key key_of(const Units *units, const Unit *unit)
+{
+	Key key;
+
+	snprintf(key.text, sizeof(key.text), "%s:%ju", units->boot, (uintmax_t)unit->id);
+	return key;
+}
+
+static bool is_unit(const Cgroup *cgroup)
+{
+	/* Managers and monitors of other jobs, and the ceiling of a command that has its own row.
+	 */
+	static const char *const others[] = { "init.scope", "user@*.service", "*-conmon-*.scope",
+					      "memgov-limit-*.scope" };
+	const char *name = strrchr(cgroup->path, '/') + 1;
+
+	if (cgroup_container(cgroup))
+		return cgroup_container(cgroup) == cgroup;
+	FOREACH_ARRAY(pattern, others, ELEMENTSOF(others))
+		if (fnmatch(*pattern, name, 0) == 0)
+			return false;
+	return endswith(name, ".service") || endswith(name, ".scope");
+}
+
+const Node *units_find_around(const Units *units, const Node *node)
+{
+	while (node && !map_get(&units->by_cgroup, node->id))
+		node = node->parent;
+	return node;
+}
+
+Run *units_run_at(Units *units, const Node *node)
+{
+	Unit *unit = map_get(&units->by_cgroup, node->id);
+
+	if (!unit)
+		return NULL;
+	unit->changed = true;
+	return &unit->run;
+}
+
+static void begin(Units *units, Cgroup *cgroup, usec_t now)
+{
+	_cleanup_free_ Unit *unit = NULL;
+	const char *name;
+
+	if (!is_unit(cgroup) ||
+	    (!container_at(cgroup) && units_find_around(units, cgroup->node->parent)))
+		return;
+	name = cgroup_system_unit(cgroup) ?: "";
+	unit = calloc(1, sizeof(Unit) + strlen(name) + 1);
+	if (!unit || map_put(&units->by_cgroup, cgroup->id, unit) < 0)
+		return;
+	*unit = (Unit){ .cgroup = cgroup,
+			.id = cgroup->id,
+			.run = { .since = now, .count = 1 },
+			.has_run = cgroup->node->populated,
+			.seen_at = now,
+			.empty_at = cgroup->node->populated ? 0 : now };
+	memcpy(unit->system_name, name, strlen(name));
+	if (units->scanned)
+		list_append(&units->unread, &unit->in_list);
+	unit = NULL;
+}
+
+static void unit_free(Unit *unit)
+{
+	list_remove(&unit->in_list);
+	run_clear(&unit->run);
+	free(unit);
+}
+
+static void locate(Unit *unit)
+{
+	const Cgroup *cgroup = unit->cgroup;
+	const char *kind = container_at(cgroup) ? "container" : "unit";
+
+	run_locate(&unit->run, cgroup->node, cgroup_is_pod(cgroup) ? "pod" : kind,
+		   unit_name(cgroup).text, NULL, cgroup_owner(cgroup->node));
+}
+
+static void write_last(Units *units, Unit *unit)
+{
+	Run *run = &unit->run;
+
+	/* With OOMPolicy=continue, systemd sees only that a process died. */
+	if ((unit->killed || run->oom_kills > 0) && run->result != RESULT_SUCCESS &&
+	    run->result != RESULT_REQUEUED)
+		run->result = RESULT_OOM_KILLED;
+	if (unit->has_run || unit->result_at)
+		run_write(run, units->store, write_run, key_of(units, unit).text, unit->empty_at);
+	unit_free(unit);
+}
+
+static void end(Units *units, Unit *unit, usec_t now)
+{
+	map_remove(&units->by_cgroup, unit->id);
+	unit->cgroup->peak_mark_bytes = 0;
+	unit->cgroup = NULL;
+	if (!unit->empty_at || !unit->has_run)
+		unit->empty_at = now;
+	if (*unit->system_name && !unit->result_at && results_are_heard(&units->results))
+		list_append(&units->ended, &unit->in_list);
+	else
+		write_last(units, unit);
+}
+
+/* The next run of a unit that restarts is seen after the end that the result is about. */
+static bool take_result(Unit *unit, const char *name, Result result, usec_t time)
+{
+	if (time < unit->seen_at || !streq(unit->system_name, name))
+		return false;
+	unit->result_at = time;
+	/* That memgov ended it says more than the signal that systemd saw. */
+	if (unit->run.result != RESULT_KILLED && unit->run.result != RESULT_REQUEUED)
+		unit->run.result = result;
+	return true;
+}
+
+static void on_result(const char *name, Result result, usec_t time, void *userdata)
+{
+	Units *units = userdata;
+
+	LIST_FOREACH(Unit, unit, &units->ended, in_list)
+		if (take_result(unit, name, result, time)) {
+			write_last(units, unit);
+			return;
+		}
+	MAP_FOREACH(Unit, unit, &units->by_cgroup)
+		if (take_result(unit, name, result, time))
+			return;
+}
+
+static void note_sample(Unit *unit)
+{
+	uint64_t peak = max_u64(unit->run.peak_bytes, unit->cgroup->node->sample.usage_bytes);
+
+	unit->run.peak_bytes = peak;
+	unit->cgroup->peak_mark_bytes = peak + max_u64(peak / 16, PEAK_STEP_MIN_BYTES);
+}
+
+void units_event(Units *units, const Event *event)
+{
+	Unit *unit = event->node ? map_get(&units->by_cgroup, event->node->id) : NULL;
+
+	if (!unit) {
+		if (event->kind == EVENT_NODE_ADDED
+			    ? units->scanned
+			    : event->kind == EVENT_NODE_POPULATED && event->node->populated)
+			begin(units, cgroup_of(event->node), event->time);
+	} else if (event->kind == EVENT_SAMPLED) {
+		note_sample(unit);
+	} else if (event->kind == EVENT_NODE_POPULATED) {
+		unit->has_run |= event->node->populated;
+		unit->empty_at = event->node->populated ? 0 : event->time;
+		/* Its limit reads as none once the cgroup is being removed. */
+		if (!event->node->populated)
+			locate(unit);
+	} else if (event->kind == EVENT_NODE_REMOVING && (!unit->empty_at || !unit->run.place)) {
+		locate(unit);
+	} else if (event->kind == EVENT_NODE_REMOVED) {
+		end(units, unit, event->time);
+	}
+}
+
+void units_act(Units *units)
+{
+	for (unsigned i = 0; i < READS_PER_ACT && !list_is_empty(&units->unread); i++) {
+		Unit *unit = LIST_FIRST_ITEM(&units->unread, Unit, in_list);
+
+		list_remove(&unit->in_list);
+		if (!unit->cgroup->node->sampled_at)
+			cgroup_sample(unit->cgroup, clock_now());
+	}
+	if (!list_is_empty(&units->unread))
+		manager_decide_later(units->manager);
+}
+
+static bool may_have_passed_its_peak(const Unit *unit, usec_t now)
+{
+	const Cgroup *cgroup = unit->cgroup;
+	uint64_t peak = unit->run.peak_bytes, charged;
+
+	if (!cgroup->read_at)
+		return true;
+	if (!cgroup->wire)
+		return cgroup->settings.present &&
+		       sub_sat(now, cgroup->read_at) >=
+			       min_u64((now - unit->seen_at) / 32, POLL_MAX_USEC);
+	charged = wire_charged(cgroup->wire) - cgroup->charged_at_sample;
+	return cgroup->node->sample.usage_bytes + charged >
+	       peak + max_u64(peak / 128, PEAK_SLACK_MIN_BYTES);
+}
+
+static bool needs_writing(const Unit *unit, usec_t now)
+{
+	uint64_t written = unit->written_peak_bytes;
+
+	return unit->changed || unit->run.peak_bytes > written + written / 32 ||
+	       now - unit->run.since >= HOUR_USEC;
+}
+
+static void write_progress_of(Units *units, Unit *unit, usec_t now)
+{
+	bool hourly = now - unit->run.since >= HOUR_USEC;
+	Run *run = &unit->run, progress;
+
+	locate(unit);
+	progress = *run;
+	progress.result = RESULT_UNKNOWN;
+	run_write(&progress, units->store, hourly ? write_hourly_progress : write_progress,
+		  key_of(units, unit).text, now);
+	unit->killed |= run->oom_kills > 0;
+	run->waited = run->paused = run->oom_kills = 0;
+	if (hourly) {
+		run_clear(run);
+		*run = (Run){ .since = now, .count = 1, .inside_another = run->inside_another };
+		unit->killed = false;
+		note_sample(unit);
+	}
+	unit->written_peak_bytes = run->peak_bytes;
+	unit->changed = false;
+}
+
+static void end_those_long_empty(Units *units, usec_t now)
+{
+	List empty = { 0 };
+
+	MAP_FOREACH(Unit, unit, &units->by_cgroup)
+		if (unit->empty_at && now - unit->empty_at > EMPTY_USEC)
+			list_append(&empty, &unit->in_list);
+	LIST_FOREACH(Unit, unit, &empty, in_list) {
+		locate(unit);
+		end(units, unit, now);
+	}
+}
+
+void units_tick(Units *units)
+{
+	unsigned n_reads = 0, n_writes = 0;
+	usec_t now = clock_now();
+
+	results_listen(&units->results);
+	LIST_FOREACH(Unit, unit, &units->ended, in_list)
+		if (now - unit->empty_at > RESULT_PATIENCE_USEC)
+			write_last(units, unit);
+	end_those_long_empty(units, now);
+	MAP_FOREACH(Unit, unit, &units->by_cgroup) {
+		if (unit->empty_at)
+			continue;
+		if (may_have_passed_its_peak(unit, now) && n_reads++ < READS_PER_TICK)
+			cgroup_sample(unit->cgroup, clock_now());
+		if (needs_writing(unit, now) && n_writes++ < WRITES_PER_TICK)
+			write_progress_of(units, unit, now);
+	}
+}
+
+void units_start(Units *units, Manager *m, Store *store)
+{
+	sd_id128_t boot = SD_ID128_NULL;
+
+	*units = (Units){
+		.manager = m,
+		.store = store,
+		.results = { .manager = m, .handler = on_result, .userdata = units },
+	};
+	sd_id128_get_boot(&boot);
+	sd_id128_to_string(boot, units->boot);
+	results_listen(&units->results);
+}
+
+void units_restore(Units *units)
+{
+	_cleanup_json_ json_t *keys = json_array();
+
+	units->scanned = true;
+	MAP_FOREACH(Unit, unit, &units->by_cgroup)
+		if (json_array_append_new(keys, json_string(key_of(units, unit).text)) < 0)
+			return;
+	store_write(units->store, write_orphans, json_pack("{s:o}", "keys", TAKE_PTR(keys)));
+}
+
+void units_stop(Units *units)
+{
+	unsigned n_writes = 0;
+
+	LIST_FOREACH(Unit, unit, &units->ended, in_list)
+		write_last(units, unit);
+	MAP_FOREACH(Unit, unit, &units->by_cgroup) {
+		if (unit->has_run && n_writes++ < WRITES_AT_STOP)
+			write_progress_of(units, unit, clock_now());
+		unit_free(unit);
+	}
+	map_clear(&units->by_cgroup);
+	results_clear(&units->results);
+}

@@ -1,0 +1,27 @@
+/* A row for each run of a service, a scope, a container or a pod, whether or not it takes part. */
+#pragma once
+
+#include "daemon/history/results.h"
+#include "daemon/history/run.h"
+
+typedef struct Units {
+	Manager *manager;
+	Store *store;
+	Results results;
+	char boot[SD_ID128_STRING_MAX];
+	bool scanned; /* the cgroups that were there at the start are all known */
+	Map by_cgroup;
+	List unread, ended;
+} Units;
+
+void units_start(Units *units, Manager *m, Store *store);
+void units_restore(Units *units);
+void units_stop(Units *units);
+void units_event(Units *units, const Event *event);
+void units_act(Units *units);
+void units_tick(Units *units);
+
+/* The run of the unit that this very cgroup is, or NULL. What is added to it gets saved. */
+Run *units_run_at(Units *units, const Node *node);
+/* The cgroup of the unit that holds this one, itself included, or NULL. */
+const Node *units_find_around(const Units *units, const Node *node);

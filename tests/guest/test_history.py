@@ -1,0 +1,122 @@
+"""The morning after: rows that agree with what ran, and kills that are told once."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.history import history, report
+from support.roots import make_root
+from support.systemd import MIB, run, systemctl
+from support.waiting import wait_for
+
+HOG = shutil.which("hog")
+PODMAN = ["podman", "--storage-driver=vfs", "--events-backend=none"]
+
+
+def rows(guest, name, count=1):
+    """Exactly this many, once they are there."""
+    found = wait_for(lambda: len(found := history(guest, name)) >= count and found, f"{name}'s rows", 60, 0.3)
+    assert len(found) == count, found
+    return found
+
+
+def is_about(size, mib):
+    return 0.9 * mib * MIB <= size <= (mib + 12) * MIB
+
+
+def run_containers(guest, root):
+    options = ["--rm", "--oom-score-adj=0", "--network=none", "--log-driver=none", "-v", "/run/memgov/public:/run/memgov/public:ro"]
+    script = "hog --hold 1s 50 >/dev/null; memgovctl run --name inside -- true; memgovctl history --json"
+    seen = run(*PODMAN, "run", *options, "--name=resize", "--memory=200M", "--rootfs", root, "sh", "-c", script)
+    assert [row["name"] for row in json.loads(seen.stdout)["jobs"]] == ["inside"]
+    run(*PODMAN, "run", *options, "--name=greedy", "--memory=50M", "--memory-swap=50M", "--rootfs", root, "hog", "--leak",
+        check=False)  # fmt: skip
+
+    (resize,), (greedy,), (inside,) = rows(guest, "resize"), rows(guest, "greedy"), rows(guest, "inside")
+    assert resize["kind"] == "container" and is_about(resize["peak_bytes"], 50) and resize["limit_bytes"] == 200 * MIB
+    assert greedy["result"] == "oom-killed" and (inside["unit"], inside["uid"]) == ("resize", None)
+    (kill,) = report(guest, "greedy")["kills"]
+    assert (kill["name"], kill["limit_cgroup"], kill["limit_bytes"]) == ("greedy", greedy["cgroup"], 50 * MIB)
+
+
+@pytest.mark.debian(13)
+def test_every_row_of_a_night_agrees_with_what_ran(guest, tmp_path):
+    guest.start()
+    night = guest.slice("night", MemoryMax="400M", MemorySwapMax=0)
+    web = guest.service("web", "sh", "-c", "hog --hold 2s 70; exec sleep 600", slice=night)
+    web.wait_for_output("done 70")
+
+    nightly = guest.service("import", "hog", "--hold", "1s", 40, slice=night, start=False, MemoryMax="400M")
+    for count in (1, 2):
+        run("systemd-run", "--unit=import", "--on-active=100ms", "--timer-property=AccuracySec=1ms")
+        wait_for(lambda: nightly.output().count("done 40") == count and nightly.wait(), interval=0.2)
+        systemctl("stop", "import.timer", check=False)
+    run("systemd-run", "--unit=broken", "--slice=night", "--wait", "--collect", "sh", "-c", "sleep 0.3; exit 3", check=False)
+    guest.service("leaky", "hog", "--leak", slice=night, MemoryMax="60M").wait()
+    rows(guest, "leaky")
+    guest.kill()
+
+    convert = "memgovctl run --name convert --memory 250M -- hog --hold 1s 100"
+    guest.service("batch", "sh", "-c", f"{convert} & {convert} & wait", slice=night).wait()
+    run_containers(guest, make_root(tmp_path / "root", "memgovctl", "hog"))
+    web.stop()
+
+    for name, count, result, mib in (
+        ("web", 1, "success", 70), ("import", 2, "success", 40), ("leaky", 1, "oom-killed", 58),
+        ("convert", 2, "success", 100), ("batch", 1, "success", 100),
+    ):  # fmt: skip
+        for row in rows(guest, name, count):
+            assert row["result"] == result and is_about(row["peak_bytes"], mib), row
+    assert rows(guest, "broken")[0]["result"] == "failed"
+    everything = history(guest, "night.slice")
+    assert len(everything) == 8 and min(everything, key=lambda row: row["started_usec"])["name"] == "web"
+    first, second = rows(guest, "convert", 2)
+    assert first["waited_usec"] < 1_000_000 < second["waited_usec"] and second["reserved_bytes"] == 250 * MIB
+
+    jobs = {job["name"]: job for job in report(guest, "night.slice")["jobs"]}
+    assert jobs["import"]["findings"] == ["limit-too-high"] and jobs["leaky"]["findings"] == ["oom-killed", "near-limit"]
+    assert re.search(r"result oom-killed.*\(hog\), at the limit: 60M of its own", guest.ctl("why", "leaky").stdout, re.S)
+    assert guest.ctl("events", "--since=-1h", "night.slice").stdout.count("oom-kill") == 1
+
+
+@pytest.mark.parametrize("bpf", [True, False], ids=["bpf", "counters"])
+def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
+    guest.start(arguments=[] if bpf else ["--no-bpf"])
+    before = len(guest.journal("MEMGOV_EVENT=oom-kill"))
+    shared = guest.slice("shared", MemoryMax="160M", MemorySwapMax=0)
+    guest.service("neighbour", "hog", "--hold", "forever", 50, slice=shared).wait_for_output("holding")
+    guest.service("small", "hog", "--leak", slice=shared, MemoryMax="60M").wait()
+    command = ["memgovctl", "run", "--no-pause", "--name=ingest", "--memory=10M", "hog", "--leak"]
+    guest.service("large", *command, slice=shared).wait()
+
+    assert [rows(guest, name)[0]["result"] for name in ("small", "large", "ingest")] == ["oom-killed"] * 3
+    small, large = (entry["MESSAGE"] for entry in guest.journal("MEMGOV_EVENT=oom-kill")[before:])
+    victim = r"process \d+ \(hog\)" if bpf else "a process"
+    assert re.search(f"{victim} in small.service at its own limit of 60M", small)
+    assert re.search(f"{victim} of the job ingest in large.service at the 160M limit of /shared.slice", large)
+    assert "neighbour.service (5" in large
+    assert 'memgov_actions_total{action="oom-kill"} 2\n' in guest.ctl("metrics").stdout
+    assert [kill["name"] for kill in report(guest)["kills"]] == ["large.service", "small.service"]
+
+
+@pytest.mark.debian(12)
+def test_a_full_disk_costs_history_and_no_grant(guest):
+    state = Path("/var/lib/memgov")
+    state.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=1M", "tmpfs", state)
+    try:
+        guest.start()
+        run("dd", "if=/dev/zero", f"of={state}/filler", check=False)
+        guest.ctl("run", "--name=during", "true")
+        wait_for(lambda: "No space left" in guest.ctl("health", check=False).stdout, interval=0.3)
+        os.unlink(state / "filler")
+        guest.ctl("run", "--name=after", "true")
+        assert rows(guest, "after") and history(guest, "during") == []
+        assert "History" not in guest.ctl("health", check=False).stdout
+    finally:
+        guest.stop()
+        run("umount", state)
