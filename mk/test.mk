@@ -34,11 +34,12 @@ test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability
 	@env -u MAKEFLAGS -u MAKELEVEL $(RUN_PYTHON) pytest tests/portability
 
-BENCH ?= calls sensing fairness scale bursts mixes
-GUEST_BENCH = $(filter-out calls,$(BENCH))
+BENCH ?= calls history sensing fairness scale bursts mixes
+LOCAL_BENCH = $(filter calls history,$(BENCH))
+GUEST_BENCH = $(filter-out $(LOCAL_BENCH),$(BENCH))
 
 bench: guest-ready ## measure beside the peers, in about an hour; BENCH="calls scale" picks some
-	@$(if $(filter calls,$(BENCH)),MEMGOV_BUILD=build/release $(RUN_PYTHON) bench calls)
+	@$(if $(LOCAL_BENCH),MEMGOV_BUILD=build/release $(RUN_PYTHON) bench $(LOCAL_BENCH))
 	@$(if $(GUEST_BENCH),tests/vm/run --no-make --profile bench --timeout 0 --results build/bench \
 		exec python3 -m bench $(GUEST_BENCH))
 
