@@ -59,8 +59,9 @@ def test_a_signal_to_the_group_arrives_once(daemon, wrapper):
 def test_a_signal_by_name_is_not_taken_for_one_to_the_group(daemon):
     job, _ = listener(daemon, "run")
     children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-    names = [Path(f"/proc/{pid}/{file}").read_text() for pid in children for file in ("comm", "cmdline")]
-    assert len(children) == 2 and not any("memgovctl" in name for name in names)
+    files = [Path(f"/proc/{pid}/{name}") for pid in children for name in ("comm", "cmdline")]
+    assert len(children) == 2
+    wait_for(lambda: not any("memgovctl" in file.read_text() for file in files))
 
 
 @pytest.mark.parametrize("wrapper", ["run", "jobserver"])

@@ -35,7 +35,8 @@ def tree(guest, tmp_path):
 
 
 def cgexec(cgroup, *command):
-    return ["cgexec", "-g", f"memory:{cgroup}", *command]
+    # The guest's agent, and so all that it starts, is otherwise exempt from the OOM killer.
+    return ["choom", "-n0", "--", "cgexec", "-g", f"memory:{cgroup}", *command]
 
 
 def in_company(*command):

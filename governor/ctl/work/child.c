@@ -46,9 +46,9 @@ static int fork_command(Child *child, char *const argv[], memgov_permit *permit,
 	if (child->pid == 0) {
 		closep(&ready[1]);
 		readdress_environment(wrapper);
-		/* Not before the keeper is there, and has its own name. */
-		while (read(ready[0], &byte, 1) > 0)
-			continue;
+		/* Not before the keeper is there, and not at all if the wrapper has been killed. */
+		if (read(ready[0], &byte, 1) != 1)
+			_exit(EXIT_OWN_FAILURE);
 		signals_restore(&child->signals);
 		command_exec(argv, permit);
 	}
@@ -57,6 +57,8 @@ static int fork_command(Child *child, char *const argv[], memgov_permit *permit,
 	else
 		child->signals.keeper =
 			keeper_start((KeeperDuty){ child->pid, hold_fd, will_stop });
+	if (r >= 0 && write(ready[1], "", 1) < 0)
+		r = negative_errno();
 	closep(&ready[0]);
 	closep(&ready[1]);
 	return r;

@@ -81,7 +81,7 @@ void job_begin(Job *job)
 	job->size_bytes = memgov_permit_get_reserved_bytes(job->permit);
 	job->oom_kills_before = own_oom_kills();
 	job->paused_at = 0;
-	job->oom_score = 0;
+	job->first_to_go = false;
 }
 
 usec_t job_due_at(const Job *job)
@@ -119,22 +119,23 @@ static void write_oom_score(pid_t pid, int score)
 static void choose_loss(Job *job, const Family *family, size_t first)
 {
 	bool over = job->meter.latest.bytes > job->size_bytes + job->size_bytes / 8 + MIB;
-	int own, score;
 	OwnLimit limit;
+	int score;
 
-	if (over == (job->oom_score != 0))
+	if (over == job->first_to_go)
 		return;
-	own = own_oom_score();
-	/* Someone has said that it is to be spared. */
-	if (own < 0)
+	job->first_to_go = over;
+	score = own_oom_score();
+	/* Someone has said that it is never to be killed. */
+	if (score == -OOM_SCORE_MAX)
 		return;
 	own_limit(&limit);
-	score = 1 +
-		(int)mul_div(sub_sat(limit.bytes, job->size_bytes), OOM_SCORE_MAX - 1, limit.bytes);
-	job->oom_score = over ? score : 0;
+	if (over)
+		score += (int)mul_div(sub_sat(limit.bytes, job->size_bytes), OOM_SCORE_MAX,
+				      limit.bytes);
 	for (size_t i = first; i < family->count; i++)
 		write_oom_score(family->processes[i].pid,
-				own > job->oom_score ? own : job->oom_score);
+				score < OOM_SCORE_MAX ? score : OOM_SCORE_MAX);
 }
 
 static void follow_news(Job *job)

@@ -33,7 +33,7 @@ typedef struct Job {
 	Meter meter;
 	uint64_t size_bytes, peak_bytes, oom_kills_before;
 	usec_t paused_at;
-	int oom_score; /* the oom_score_adj that it was given for being over its size, or 0 */
+	bool first_to_go; /* it is over its size, and the OOM killer has been told so */
 } Job;
 
 Job job_init(const JobOptions *options, memgov_permit *permit, char *const argv[]);
