@@ -20,30 +20,30 @@ typedef enum Role {
 typedef struct Program {
 	const char *names; /* also with a version appended, as in python3.11 */
 	Role role;
+	unsigned n_operands;    /* before the command */
 	const char *with_value; /* options that are followed by a value */
 	const char *with_code;  /* options that are followed by the program's text */
-	unsigned n_operands;    /* before the command */
 } Program;
 
 static const Program programs[] = {
-	{ "nohup setsid exec command busybox ccache sccache distcc", WRAPPER, "", "", 0 },
-	{ "nice ionice choom", WRAPPER, "-n -c --adjustment --class --classdata --adjust", "", 0 },
-	{ "env", WRAPPER, "-u -C --unset --chdir", "-S", 0 },
-	{ "time stdbuf", WRAPPER, "-f -o -i -e --format --output --input --error", "", 0 },
-	{ "sudo doas runuser", WRAPPER, "-u -g -C -D -h -p --user --group --chdir", "-c", 0 },
-	{ "cgexec", WRAPPER, "-g", "", 0 },
-	{ "prlimit setpriv unshare", WRAPPER, "--reuid --regid --groups", "", 0 },
-	{ "numactl", WRAPPER, "-N -m -C -i -p", "", 0 },
-	{ "timeout", WRAPPER, "-k -s --kill-after --signal", "", 1 },
-	{ "taskset chrt chroot", WRAPPER, "", "", 1 },
-	{ "flock", WRAPPER, "-w -E --timeout --wait", "-c", 1 },
-	{ "sh bash dash ash ksh zsh", SHELL, "-o -O", "-c", 0 },
-	{ "python pypy", INTERPRETER, "-W -X", "-c", 0 },
-	{ "perl ruby lua Rscript julia", INTERPRETER, "-I -r -l -t -p", "-e -E", 0 },
-	{ "node nodejs", INTERPRETER, "-r --require --import", "-e -p --eval --print", 0 },
-	{ "php", INTERPRETER, "-d -c", "-r", 0 },
-	{ "java", INTERPRETER,
-	  "-cp -classpath --class-path -p --module-path --add-opens --add-modules", "", 0 },
+	{ "nohup setsid exec command busybox ccache sccache distcc", WRAPPER, 0, "", "" },
+	{ "nice ionice choom", WRAPPER, 0, "-n -c --adjustment --class --classdata --adjust", "" },
+	{ "env", WRAPPER, 0, "-u -C --unset --chdir", "-S" },
+	{ "time stdbuf", WRAPPER, 0, "-f -o -i -e --format --output --input --error", "" },
+	{ "sudo doas runuser", WRAPPER, 0, "-u -g -C -D -h -p --user --group --chdir", "-c" },
+	{ "cgexec", WRAPPER, 0, "-g", "" },
+	{ "prlimit setpriv unshare", WRAPPER, 0, "--reuid --regid --groups", "" },
+	{ "numactl", WRAPPER, 0, "-N -m -C -i -p", "" },
+	{ "timeout", WRAPPER, 1, "-k -s --kill-after --signal", "" },
+	{ "taskset chrt chroot", WRAPPER, 1, "", "" },
+	{ "flock", WRAPPER, 1, "-w -E --timeout --wait", "-c" },
+	{ "sh bash dash ash ksh zsh", SHELL, 0, "-o -O", "-c" },
+	{ "python pypy", INTERPRETER, 0, "-W -X", "-c" },
+	{ "perl ruby lua Rscript julia", INTERPRETER, 0, "-I -r -l -t -p", "-e -E" },
+	{ "node nodejs", INTERPRETER, 0, "-r --require --import", "-e -p --eval --print" },
+	{ "php", INTERPRETER, 0, "-d -c", "-r" },
+	{ "java", INTERPRETER, 0,
+	  "-cp -classpath --class-path -p --module-path --add-opens --add-modules", "" },
 };
 
 /* What a line of shell does before it comes to its work. */
@@ -109,7 +109,7 @@ static char *split_command(char *text, char *words[static WORDS_MAX])
 			if (*++text != '\n')
 				*out++ = *text;
 		} else if (c && (quote ? c == quote : c == '\'' || c == '"')) {
-			quote ^= c;
+			quote = (char)(quote ? '\0' : c);
 		} else if (c && (quote || !strchr(" \t\n;&|()", c))) {
 			*out++ = c;
 		} else {
@@ -167,7 +167,7 @@ static char *const *skip_options(const Program *program, char *const *word, bool
 
 static void label_command(char *const argv[], unsigned depth, JobName *name)
 {
-	for (;;) {
+	while (argv[0]) {
 		const char *command = basename(argv[0]);
 		const Program *program = find_program(command);
 		bool code;
@@ -193,7 +193,7 @@ static void label_command(char *const argv[], unsigned depth, JobName *name)
 JobName job_name_of(char *const argv[])
 {
 	uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-	JobName name;
+	JobName name = { 0 };
 
 	for (char *const *word = argv; *word; word++)
 		for (size_t i = 0, length = strlen(*word); i <= length; i++)

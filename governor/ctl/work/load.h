@@ -3,6 +3,5 @@
 
 #include <dlfcn.h>
 
-/* The function of this name, with the type that its header gives it, or NULL. */
-#define LOAD(library, function)                                                                    \
-	((__typeof__(&(function)))((library) ? dlsym(library, #function) : NULL))
+/* The function of this name, with the type that its header gives it. library must be open. */
+#define LOAD(library, function) ((__typeof__(&(function)))dlsym(library, #function))

@@ -192,7 +192,7 @@ void subtree_leave(const Ceiling *ceiling)
 	void *library = load_libcgroup();
 	struct cgroup *cgroup = NULL;
 
-	if (parent_fd < 0 || fd < 0)
+	if (!library || parent_fd < 0 || fd < 0)
 		return;
 	/* libcgroup would move what is left to the parent, which cannot hold processes. */
 	if (move_all(fd, ceiling->home) >= 0 && describe(library, ceiling->path, 0, &cgroup) == 0)

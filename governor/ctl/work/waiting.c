@@ -56,7 +56,7 @@ int patience_connect(const Patience *patience, memgov **ret)
 static void notify(const char *status_prefix, const char *status)
 {
 	void *library = getenv("NOTIFY_SOCKET") ? dlopen("libsystemd.so.0", RTLD_LAZY) : NULL;
-	__typeof__(sd_notifyf) *send = LOAD(library, sd_notifyf);
+	__typeof__(sd_notifyf) *send = library ? LOAD(library, sd_notifyf) : NULL;
 
 	if (send)
 		send(false, "STATUS=%s%s\n" EXTENSION "%s", status_prefix, status,
@@ -134,6 +134,7 @@ static memgov_cancel *suspension;
 
 static void on_suspend(int number)
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is made for handlers. */
 	memgov_cancel_trigger(suspension);
 }
 
