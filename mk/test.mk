@@ -34,8 +34,8 @@ test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability
 	@env -u MAKEFLAGS -u MAKELEVEL $(RUN_PYTHON) pytest tests/portability
 
-BENCH ?= calls history sensing fairness scale bursts mixes
-LOCAL_BENCH = $(filter calls history,$(BENCH))
+BENCH ?= calls lists history sensing fairness scale bursts mixes
+LOCAL_BENCH = $(filter calls lists history,$(BENCH))
 GUEST_BENCH = $(filter-out $(LOCAL_BENCH),$(BENCH))
 
 bench: guest-ready ## measure beside the peers, in about an hour; BENCH="calls scale" picks some

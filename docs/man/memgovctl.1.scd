@@ -10,8 +10,8 @@ memgovctl - run work under memgov, and see and steer what it does
 
 # DESCRIPTION
 
-Any user may use *run*, *wait*, *jobserver*, *check* and *replay*. They may
-also use *status*, *why*, *top*, *history*, *report* and *sizes*, and are then
+Any user may use *run*, *each*, *wait*, *jobserver*, *check* and *replay*. They
+may also use *status*, *why*, *top*, *history*, *report* and *sizes*, and are then
 shown their own work, or in a container that container's. The others
 need root, or the daemon's own user. Each takes *--help*, and each that reports
 takes *--json*. A _CGROUP_ is a path or the name of a unit. Sizes and times are
@@ -23,26 +23,44 @@ written as in *memgov.conf*(5).
 	Starts _COMMAND_ when there is room and it is its turn. Signals, the
 	terminal and the exit status are passed on.
 
-	*--memory* _SIZE_ is its peak. Otherwise that is learned, under *--name*
-	_KEY_ or the command's name. *--no-learn* neither measures nor learns.
-	*--retry-oom* _N_ runs it again with twice the reservation if it is
-	OOM-killed; standard input is not rewound. *--pool* (default: job) and
-	*--lane* choose the queue. *--catch-up* marks work that frees memory,
-	which no gate holds.
+	*--memory* _SIZE_ is its peak. Otherwise that is learned, for the whole
+	command and for its program, or under *--name* _KEY_. *--no-learn*
+	neither measures nor learns. If it outgrows its size when room is short
+	it may be paused, unless *--no-pause* is given.
+
+	*--retry-oom* _N_ says that it is safe to repeat: if it is killed for
+	lack of memory, it runs again with more reserved. Standard input is not
+	rewound. *--limit* _SIZE_ gives it a cgroup of its own with that ceiling.
+
+	*--pool* (default: job) and *--lane* choose the queue. *--catch-up* marks
+	work that frees memory, which no gate holds.
+
+*each* [_OPTION_...] *--* _COMMAND_...
+	Runs _COMMAND_ as *run* does, once for each line of standard input, and
+	as many at a time as there is room for or as *--jobs* _N_ allows. The
+	line replaces each *{}*, or else is the last argument. With *-0*, lines
+	end with NUL. One *--limit* is for all of the jobs together.
+
+	As with *xargs*(1), the exit status is 123 if a job failed, 124 if one
+	exited with 255, and 125 if a signal ended one. It is 1 if a line could
+	not be an argument.
 
 *wait*
 	Returns once the caller's gate is open.
 
 *jobserver* [_OPTION_...] *--* _COMMAND_...
-	Runs make, cargo or ninja with a jobserver whose tokens are permits.
-	*--memory* and *--name* are as for *run*, but for one of the build's
-	jobs. The pool is build. *--style* _pipe_ or _fifo_ overrides the choice
-	of protocol.
+	Runs make, cargo or ninja, or whatever starts them, with a jobserver
+	whose tokens are permits. Each step of the build is a job with a size of
+	its own, and is stopped while it waits for its permit. *--memory* is the
+	size of one step, and *--name* keeps this build's sizes apart from
+	others'. *--no-pause* stops and pauses no step, and *--limit* is for the
+	whole build. The pool is build. *--style* _pipe_ names descriptors in
+	*MAKEFLAGS*, in place of a FIFO.
 
-All three take *--max-wait* _TIME_, *--quiet*, and *--best-effort*, which goes
-ahead if the daemon has been out of reach for 30 seconds. They exit with 124 if
-the wait was too long, 125 if memgovctl failed, 126 if the command cannot be run
-and 127 if there is none.
+All four take *--max-wait* _TIME_, *--quiet*, and *--best-effort*, which goes
+ahead if the daemon has been away or hung for 30 seconds, or turns the caller
+away at one of its caps. They exit with 124 if the wait was too long, 125 if
+memgovctl failed, 126 if the command cannot be run and 127 if there is none.
 
 # LOOKING
 

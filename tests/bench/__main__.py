@@ -1,4 +1,4 @@
-"""`make bench`. calls and history run on this machine with a private daemon, and the rest in the guest."""
+"""`make bench`. calls, lists and history run here with a private daemon, and the rest in the guest."""
 
 import importlib
 import sys
