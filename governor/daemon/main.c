@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -14,6 +13,7 @@
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/manager.h"
+#include "daemon/own-memory.h"
 #include "wire/protocol.h"
 
 #define EXIT_USAGE 2
@@ -31,7 +31,7 @@ static const Feature *const features[] = {
 	&feature_reclaim, &feature_plans,        &feature_trim,    &feature_sizes,
 	&feature_config,  &feature_status,       &feature_journal, &feature_introspection,
 	&feature_why,     &feature_events,       &feature_metrics, &feature_recorder,
-	&feature_history, &feature_past,         &feature_kills,
+	&feature_history, &feature_past,         &feature_kills,   &feature_reserve,
 };
 
 typedef struct Arguments {
@@ -159,19 +159,6 @@ static void prepare_process(void)
 	}
 }
 
-/*
- * A shortage must not page out the code that answers it. Under a finite RLIMIT_MEMLOCK, locking
- * would instead make allocations fail later.
- */
-static void lock_memory(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY &&
-	    mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) < 0)
-		log_warning_errno(negative_errno(), "Cannot lock the daemon's memory");
-}
-
 /* The lock is a file of its own, since anyone could lock a directory that they can read. */
 static int open_runtime_dir(const char *path, int *ret_lock_fd)
 {
@@ -179,11 +166,10 @@ static int open_runtime_dir(const char *path, int *ret_lock_fd)
 
 	if (mkdir(path, 0755) == 0 || errno == EEXIST)
 		fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd >= 0)
-		lock_fd = openat(fd, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	lock_fd = fd < 0 ? negative_errno() : file_ensure_at(fd, "lock", 0600);
 	if (lock_fd < 0)
-		return log_error_errno(negative_errno(), "Cannot use the runtime directory %s%s",
-				       path, errno == EACCES ? " (see --runtime-dir)" : "");
+		return log_error_errno(lock_fd, "Cannot use the runtime directory %s%s", path,
+				       lock_fd == -EACCES ? " (see --runtime-dir)" : "");
 	if (flock(lock_fd, LOCK_EX | LOCK_NB) < 0)
 		return log_error_errno(errno == EWOULDBLOCK ? -EBUSY : negative_errno(),
 				       "Another memgovd is using %s", path);
@@ -203,7 +189,7 @@ static int run(const Arguments *a)
 	if (a->undo)
 		return undo_leftovers(runtime_fd);
 
-	lock_memory();
+	own_memory_lock();
 	r = manager_new(&a->options, runtime_fd, features, ELEMENTSOF(features), &m);
 	return r < 0 ? r : manager_run(m);
 }

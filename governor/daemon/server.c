@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <malloc.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
@@ -11,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/log.h"
+#include "daemon/own-memory.h"
 #include "daemon/tree.h"
 #include "host/process.h"
 #include "wire/protocol.h"
@@ -183,7 +183,7 @@ void server_tick(Server *server)
 		sd_event_source_set_enabled(listener->source, SD_EVENT_ON);
 	/* An operator's reply can be larger than everything else that the daemon holds. */
 	if (server->served_operator)
-		malloc_trim(0);
+		own_memory_trim();
 	server->served_operator = false;
 }
 
