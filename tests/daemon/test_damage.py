@@ -31,9 +31,9 @@ INTRUDERS = {
 
 def use(daemon):
     """Leaves a record of each kind that needs no cgroup of its own."""
+    daemon.ctl("set", "Pool.parser.Max=7")
     daemon.hold()
     assert daemon.public().call("GetSlot")["slot"]
-    daemon.ctl("set", "Pool.parser.Max=7")
     daemon.ctl("run", "--name=job", "true")
 
 
