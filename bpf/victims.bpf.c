@@ -1,6 +1,7 @@
 /*
  * Reports whom the OOM killer has chosen, and at which limit. No file says either, and the victim's
- * cgroup is often gone before its counters can be read.
+ * cgroup is often gone before its counters can be read. It also reports how containers exit, which
+ * only their runtime is told.
  *
  * The tracepoint mark_victim would not do: it does not know the limit, and its arguments changed
  * within the 6.1 series.
@@ -43,7 +44,7 @@ struct cred {
 	kuid_t uid;
 };
 struct task_struct {
-	int tgid;
+	int tgid, exit_code;
 	char comm[16];
 	struct task_struct *real_parent, *group_leader;
 	struct signal_struct *signal;
@@ -61,14 +62,36 @@ struct {
 	__uint(max_entries, 64 * 1024);
 } victims SEC(".maps");
 
+static void note_cgroups(struct Victim *victim, struct task_struct *task)
+{
+	struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+
+	for (int i = 0; cgroup && i < VICTIM_CGROUPS; i++) {
+		victim->cgroups[i] = BPF_CORE_READ(cgroup, kn, id);
+		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+	}
+}
+
+/* Runs in the last thread of a namespace's first process, whose status is a container's. */
+SEC("fentry/zap_pid_ns_processes")
+int report_container_exit(const __u64 *arguments)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct Victim victim = { .status = BPF_CORE_READ(task, exit_code) };
+
+	note_cgroups(&victim, task);
+	bpf_ringbuf_output(&victims, &victim, sizeof(victim), 0);
+	return 0;
+}
+
 SEC("fentry/oom_kill_process")
 int report_victim(const __u64 *arguments)
 {
 	struct oom_control *control = (void *)arguments[0];
 	struct task_struct *task = BPF_CORE_READ(control, chosen);
-	struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
 	struct mem_cgroup *memcg = BPF_CORE_READ(control, memcg);
-	struct Victim victim = { .uid = BPF_CORE_READ(task, real_cred, uid.val) };
+	struct Victim victim = { .uid = BPF_CORE_READ(task, real_cred, uid.val),
+				 .status = VICTIM_OF_OOM };
 
 	/* One that is on its way out already is only waited for. */
 	if (BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)
@@ -76,10 +99,7 @@ int report_victim(const __u64 *arguments)
 	if (memcg)
 		victim.limit_cgroup = BPF_CORE_READ(memcg, css.cgroup, kn, id);
 	BPF_CORE_READ_STR_INTO(&victim.name, task, group_leader, comm);
-	for (int i = 0; cgroup && i < VICTIM_CGROUPS; i++) {
-		victim.cgroups[i] = BPF_CORE_READ(cgroup, kn, id);
-		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
-	}
+	note_cgroups(&victim, task);
 	for (int i = 0; i < VICTIM_FAMILY; i++) {
 		victim.family[i] = BPF_CORE_READ(task, tgid);
 		task = BPF_CORE_READ(task, real_parent);

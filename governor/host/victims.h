@@ -1,4 +1,5 @@
-/* The kernel's OOM kills: each victim through BPF, and without it a cgroup's counters. */
+/* The kernel's OOM kills: each victim through BPF (which reports containers' exits too), and
+ * without it a cgroup's counters. */
 #pragma once
 
 #include "base/macro.h"

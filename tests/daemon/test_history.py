@@ -12,7 +12,7 @@ from contextlib import closing
 
 import pytest
 
-from support.daemon import ROOT
+from support.daemon import PROGRAMS, ROOT
 from support.history import DAY, HOUR, MIB, SECOND, fill, finish, history, now, report
 from support.varlink import refusal
 from support.waiting import wait_for
@@ -61,6 +61,33 @@ def test_a_programs_permits_are_summed(daemon):
     for _ in range(50):
         workload.call("Release", permit=workload.call("Acquire", name="batch", bytes=MIB)["permit"])
     assert [(row["kind"], row["count"]) for row in history(daemon, "batch")] == [("permit", 50)]
+
+
+def test_a_build_is_one_row(daemon, tmp_path):
+    (tmp_path / "Makefile").write_text(f"all: a b c d\na b c d:\n\t@{PROGRAMS}/hog --hold 1s 30\nbad:\n\t@false\n")
+    daemon.start("[Pool build]\nMax=2\n").ctl("jobserver", "--memory=60M", "--", "make", cwd=tmp_path)
+    daemon.ctl("jobserver", "--name=broken", "--", "make", "bad", cwd=tmp_path, check=False)
+    built, broken = (row for row in history(daemon) if row["kind"] == "build")
+    assert (built["name"], built["result"], built["count"]) == ("make", "success", 4)
+    assert 60 * MIB <= built["peak_bytes"] < 120 * MIB and built["reserved_bytes"] >= 120 * MIB
+    assert (broken["name"], broken["result"]) == ("broken", "failed")
+
+
+def test_a_command_that_spans_a_restart_is_one_whole_row(daemon):
+    holder = daemon.start("[Pool job]\nMax=1\n").hold(pool="job")
+    command = daemon.spawn_ctl("run", "--name=long", "--memory=50M", "--", "cat")
+    wait_for(lambda: any(p["age_usec"] > 300_000 for p in daemon.status()["permits"] if not p["granted"]))
+    holder.connection.call("Release", permit=holder.grant["permit"])
+    daemon.wait_for_pool("job", 1, 0)
+    command.stdin.write("started\n")
+    command.stdin.flush()
+    assert command.stdout.readline() == "started\n"
+    restarted = now()
+    daemon.restart()
+    command.communicate(timeout=60)
+    (row,) = wait_for(lambda: history(daemon, "long"))
+    assert (row["kind"], row["result"], row["reserved_bytes"], row["uid"]) == ("command", "success", 50 * MIB, os.getuid())
+    assert row["waited_usec"] > 300_000 and row["started_usec"] < restarted
 
 
 def test_rows_are_chosen_by_name_cgroup_and_count_across_pages(daemon):

@@ -27,6 +27,18 @@ def test_why_names_the_quota_the_holder_the_position_and_the_line(daemon):
     assert json.loads(daemon.ctl("why", "--json").stdout)["findings"][0]["waiting"] == 2
 
 
+def test_why_leads_with_what_holds_up_the_most_work(daemon):
+    daemon.start("[Pool job]\nMax=1\n[Pool parser]\nMax=1\n")
+    for pool, count in (("job", 1), ("parser", 3)):
+        daemon.hold(pool=pool)
+        for _ in range(count):
+            daemon.public().send("Acquire", pool=pool)
+        daemon.wait_for_pool(pool, 1, count)
+    text = daemon.ctl("why").stdout
+    assert "the pool parser" in text and "the pool job" not in text and "There is 1 lesser finding" in text
+    assert "the pool job" in daemon.ctl("why", "--all").stdout
+
+
 def test_why_explains_a_gate_or_that_nothing_is_held(daemon):
     assert "holds nothing up" in daemon.start().ctl("why", daemon.group()).stdout
     daemon.close_gate()
@@ -74,6 +86,20 @@ def test_health(daemon):
     daemon.public().send("Acquire")
     wait_for(lambda: health() == (2, "CRITICAL"))
     assert len(json.loads(daemon.ctl("health", "--json", "--max-wait=0", check=False).stdout)["problems"]) == 2
+
+
+def test_top_shows_the_whole_reason_in_80_columns(daemon):
+    daemon.start().close_gate()
+    daemon.public().send("Acquire")
+    daemon.wait_for_pool("parser", 0, 1)
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 500, 80, 0, 0))
+    daemon.spawn_ctl("top", stdin=theirs, stdout=theirs, env=dict(daemon.env, TERM="xterm"))
+    seen = b""
+    while b"90G" not in seen:
+        seen += os.read(ours, 65536)
+    words = re.sub(rb"\x1b[^a-zA-Z]*[a-zA-Z]", b" ", seen).decode().split()
+    assert daemon.status()["permits"][0]["reason"] in " ".join(words)
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])

@@ -37,7 +37,8 @@ def run_containers(guest, root):
         check=False)  # fmt: skip
 
     (resize,), (greedy,), (inside,) = rows(guest, "resize"), rows(guest, "greedy"), rows(guest, "inside")
-    assert resize["kind"] == "container" and is_about(resize["peak_bytes"], 50) and resize["limit_bytes"] == 200 * MIB
+    assert (resize["kind"], resize["result"]) == ("container", "success")
+    assert is_about(resize["peak_bytes"], 50) and resize["limit_bytes"] == 200 * MIB
     assert greedy["result"] == "oom-killed" and (inside["unit"], inside["uid"]) == ("resize", None)
     (kill,) = report(guest, "greedy")["kills"]
     assert (kill["name"], kill["limit_cgroup"], kill["limit_bytes"]) == ("greedy", greedy["cgroup"], 50 * MIB)

@@ -57,6 +57,9 @@ TEST(shares)
 	assert_int_equal(parse_percent("94.99 %", &ppm), 0);
 	assert_int_equal(ppm, 949900);
 	assert_int_equal(parse_percent("95", &ppm), -EINVAL);
+	assert_string_equal(format_percent(619622).text, "61%");
+	assert_string_equal(format_percent(25999).text, "2.5%");
+	assert_string_equal(format_percent(2599).text, "0.25%");
 }
 
 TEST(escaping)

@@ -15,7 +15,7 @@
 #define LEFT 170
 #define PLOT_WIDTH (WIDTH - LEFT - 30)
 #define AXIS_HEIGHT 20
-#define TICKS_MAX 8
+#define TICKS_MAX 10
 #define LIMIT_HEIGHT 110
 
 #define BANDS_MAX 48 /* the last takes every other name */
@@ -233,10 +233,13 @@ static void draw_span(const Chart *c, Lane lane, const char *class, usec_t from,
 {
 	double x = x_of(c, from), width = x_of(c, until) - x;
 
-	if (width < 0.1 && streq(class, "waited"))
+	/* Every run can be seen, but a short wait or pause must not look longer than it was. */
+	if (!streq(class, "waited") && !streq(class, "paused") && width < 1)
+		width = 1;
+	if (width < 0.1)
 		return;
 	fprintf(c->file, "<rect class='%s' x='%.1f' y='%ju' width='%.1f' height='%ju'/>", class, x,
-		lane.y, width < 1 ? 1 : width, lane.height);
+		lane.y, width, lane.height);
 }
 
 static const char *class_of(const json_t *run)

@@ -125,7 +125,7 @@ static void write_advice(FILE *file, const json_t *jobs)
 		number_cell(file, format_size, job, "median_bytes");
 		number_cell(file, format_size, job, "peak_bytes");
 		number_cell(file, format_size, job, "limit_bytes");
-		number_cell(file, format_size, job, "advised_bytes");
+		number_cell(file, format_advice, job, "advised_bytes");
 		cell(file, reply_string(job, "confidence"));
 		cell(file, job_notes(job).text);
 	}

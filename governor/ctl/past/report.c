@@ -52,7 +52,7 @@ static void add_job(Table *table, const json_t *job)
 	table_add_size(table, reply_u64(job, "median_bytes"));
 	table_add_size(table, reply_u64(job, "peak_bytes"));
 	table_add_size(table, reply_u64(job, "limit_bytes"));
-	table_add_size(table, reply_u64(job, "advised_bytes"));
+	table_add(table, "%s", format_advice(reply_u64(job, "advised_bytes")).text);
 	table_add(table, "%s", reply_string(job, "confidence"));
 	table_add(table, "%s", job_notes(job).text);
 }

@@ -23,6 +23,17 @@ _printf_(3, 4) static void add(Sentence *s, const char *separator, const char *f
 	va_end(arguments);
 }
 
+Formatted format_advice(uint64_t bytes)
+{
+	Formatted out = { "" };
+
+	if (bytes % GIB != 0)
+		snprintf(out.text, sizeof(out.text), "%juM", (uintmax_t)(bytes / MIB));
+	else if (bytes > 0)
+		snprintf(out.text, sizeof(out.text), "%juG", (uintmax_t)(bytes / GIB));
+	return out;
+}
+
 const char *limit_label(const char *cgroup)
 {
 	return streq(cgroup, "/") ? "the host" : cgroup;

@@ -3,6 +3,8 @@
 
 #include <jansson.h>
 
+#include "base/units.h"
+
 typedef struct Sentence {
 	char text[1024];
 } Sentence;
@@ -16,6 +18,9 @@ Sentence limit_estimate(const json_t *limit);
 Sentence kill_victim(const json_t *kill);
 Sentence kill_limit(const json_t *kill);
 Sentence kill_holders(const json_t *kill);
+
+/* Exactly, since format_size() rounds down and this is a number to be copied. "" for none. */
+Formatted format_advice(uint64_t bytes);
 
 /* "the host" for the root. */
 const char *limit_label(const char *cgroup);

@@ -63,6 +63,12 @@ void history_add_kill(History *history, const Kill *kill)
 			      "holders", describe_holders(&kill->holders)));
 }
 
+void history_add_exit(History *history, const Node *node, int status)
+{
+	if (history)
+		units_note_exit(&history->units, node, status);
+}
+
 const Node *history_unit_around(const History *history, const Node *node)
 {
 	return (history ? units_find_around(&history->units, node) : NULL) ?: node;

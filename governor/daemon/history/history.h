@@ -19,6 +19,8 @@ typedef struct Kill {
 } Kill;
 
 void history_add_kill(History *history, const Kill *kill);
+/* See units_note_exit(). */
+void history_add_exit(History *history, const Node *node, int status);
 /* The cgroup of the service, scope, container or pod that holds this one, or else this one. */
 const Node *history_unit_around(const History *history, const Node *node);
 

@@ -8,14 +8,13 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "daemon/history/writes.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/workloads/permit.h"
-#include "host/family.h"
 
 #define SUM_USEC (60 * USEC_PER_SEC)
 #define BUILD_USEC (24 * 3600 * USEC_PER_SEC)
+#define TOKEN_SUFFIX " (step)"
 #define SUMS_MAX 4096
 #define GROUP_ROWS_PER_SUM_USEC 10000
 /* One that gives up sooner only looked whether there was room. */
@@ -62,23 +61,10 @@ static Run *unit_run(Jobs *jobs, const Job *job)
 	return job->kind == JOB_CGROUP ? units_run_at(jobs->units, job->node) : NULL;
 }
 
-/* Steps are named "BUILD: STEP" if the build was given a name. Otherwise it goes by its tool. */
-static UnitName name_build(const Job *step)
+/* A build's tokens are permits too, which are no steps, and bear the build's name. */
+static bool is_token(const Job *job)
 {
-	const char *colon = step->name ? strstr(step->name, ": ") : NULL;
-	UnitName name = { "build" };
-	Family family = { 0 };
-
-	if (colon) {
-		snprintf(name.text, sizeof(name.text), "%.*s", (int)(colon - step->name),
-			 step->name);
-		return name;
-	}
-	family_read(&family, job_pid(step), NULL, NULL);
-	if (family.count > 1)
-		text_escape_into(name.text, sizeof(name.text), family.processes[1].name);
-	family_done(&family);
-	return name;
+	return job->kind == JOB_STEP && job->name && endswith(job->name, TOKEN_SUFFIX);
 }
 
 static void locate(Jobs *jobs, Run *run, const Job *job)
@@ -93,8 +79,9 @@ static void locate(Jobs *jobs, Run *run, const Job *job)
 			   job_owner(job));
 		return;
 	}
-	if (job->kind == JOB_STEP) {
-		build = name_build(job);
+	if (is_token(job)) {
+		snprintf(build.text, sizeof(build.text), "%.*s",
+			 (int)(strlen(name) - strlen(TOKEN_SUFFIX)), name);
 		name = build.text;
 	}
 	if (around) {
@@ -126,7 +113,6 @@ static Sum *ensure_sum(Jobs *jobs, const Job *job)
 	sum->pid = pid;
 	sum->is_build = is_build;
 	sum->run.since = sum->until = job->arrived_at;
-	sum->run.result = RESULT_SUCCESS;
 	locate(jobs, &sum->run, job);
 	return sum;
 }
@@ -145,24 +131,24 @@ static void measure_build(Sum *build, const Job *step)
 	build->run.reserved_bytes = max_u64(build->run.reserved_bytes, reserved);
 }
 
-static Result worse(Result a, Result b)
+/* A build has waited for a token if it held nothing else meanwhile. */
+static void note_token(Sum *build, const Job *token)
 {
-	static const int rank[] = {
-		[RESULT_SUCCESS] = 0, [RESULT_UNKNOWN] = 1, [RESULT_REQUEUED] = 2,
-		[RESULT_FAILED] = 3,  [RESULT_KILLED] = 4,  [RESULT_OOM_KILLED] = 5
-	};
-
-	return rank[a] > rank[b] ? a : b;
+	LIST_FOREACH(Job, job, &token->node->jobs, in_node)
+		if (job != token && job->kind == JOB_STEP && job->granted &&
+		    job_pid(job) == build->pid)
+			return;
+	build->run.waited += sub_sat(token->granted_at, max_u64(token->arrived_at, build->until));
 }
 
-static void add_to_sum(Sum *sum, const Run *part, usec_t now)
+static void add_to_sum(Sum *sum, const Job *job, const Run *part, usec_t now)
 {
 	Run *run = &sum->run;
 
-	run->result = worse(run->result, part->result);
+	run->result = result_worse(run->result, part->result);
 	run->since = min_u64(run->since, part->since);
-	run->count++;
-	run->waited += part->waited;
+	run->count += !is_token(job);
+	run->waited += is_token(job) ? 0 : part->waited;
 	run->paused += part->paused;
 	run->oom_kills += part->oom_kills;
 	run->peak_bytes = max_u64(run->peak_bytes, part->peak_bytes);
@@ -184,7 +170,7 @@ static bool take_allowance(Jobs *jobs, const Job *job)
 static bool deserves_a_row(const Job *job, const Run *run)
 {
 	if (job->kind == JOB_STEP)
-		return job->granted && (run->peak_bytes > 0 || run->result != RESULT_UNKNOWN);
+		return job->granted;
 	return job->granted || (job->kind != JOB_PERMIT && run->waited >= GIVING_UP_USEC);
 }
 
@@ -200,7 +186,7 @@ static void write_or_sum(Jobs *jobs, const Job *job, Run *run, usec_t now)
 	}
 	sum = ensure_sum(jobs, job);
 	if (sum)
-		add_to_sum(sum, run, now);
+		add_to_sum(sum, job, run, now);
 	else
 		store_write(jobs->store, write_run, NULL);
 }
@@ -232,8 +218,10 @@ static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
 	if (unit) {
 		if (!job->granted)
 			note_grant(unit, job, now);
-		if (run.result == RESULT_KILLED || run.result == RESULT_REQUEUED)
+		if (run.result == RESULT_KILLED || run.result == RESULT_REQUEUED) {
 			unit->result = run.result;
+			unit->stopped = true;
+		}
 		return;
 	}
 	if (!job->granted)
@@ -259,6 +247,10 @@ void jobs_event(Jobs *jobs, const Event *event)
 		return;
 	if (event->kind == EVENT_GRANTED && unit_run(jobs, job)) {
 		note_grant(unit_run(jobs, job), job, event->time);
+	} else if (event->kind == EVENT_GRANTED && is_token(job)) {
+		build = ensure_sum(jobs, job);
+		if (build)
+			note_token(build, job);
 	} else if (event->kind == EVENT_USE_REPORTED && job->kind == JOB_STEP) {
 		build = job->used_bytes > 0 ? ensure_sum(jobs, job) : NULL;
 		if (build)
@@ -287,8 +279,8 @@ static bool is_complete(const Sum *sum, bool early, usec_t now)
 
 static void write_sum(Jobs *jobs, Sum *sum)
 {
-	if (sum->run.count > 0)
-		run_write(&sum->run, jobs->store, write_run, NULL, sum->until);
+	sum->run.count = max_u64(sum->run.count, 1);
+	run_write(&sum->run, jobs->store, write_run, NULL, sum->until);
 	run_clear(&sum->run);
 	free(sum);
 }

@@ -18,6 +18,7 @@ static const char select_events[] =
 	"SELECT time AS time_usec, kind, text, cgroup, cgroup_id, limit_state AS '{limit',"
 	" observed AS '?observed' FROM events WHERE " SQL_IN_PERIOD
 	" AND (:subject IS NULL OR cgroup IS NULL OR " SQL_PATH_IS_SUBJECT("cgroup")
+	" OR instr(cgroup || '/', '/' || :subject || '.service/')"
 	" OR " SQL_PATH_IS_WITHIN(":subject", "cgroup") ") ORDER BY time LIMIT :count";
 
 /* Who else held memory at the time is for operators to know. */

@@ -86,3 +86,13 @@ void run_clear(Run *run)
 	json_decref(TAKE_PTR(run->place));
 	json_decref(TAKE_PTR(run->pauses));
 }
+
+Result result_worse(Result a, Result b)
+{
+	static const int rank[] = {
+		[RESULT_UNKNOWN] = 0, [RESULT_REQUEUED] = 1, [RESULT_SUCCESS] = 2,
+		[RESULT_FAILED] = 3,  [RESULT_KILLED] = 4,   [RESULT_OOM_KILLED] = 5,
+	};
+
+	return rank[a] > rank[b] ? a : b;
+}

@@ -13,6 +13,7 @@ typedef struct Run {
 	uint64_t count; /* of the steps or permits that it sums; 0 if it never started */
 	uint64_t oom_kills;
 	json_t *pauses;      /* or NULL */
+	bool stopped;        /* by memgov, which is then its result */
 	bool inside_another; /* its memory is in another row too */
 } Run;
 
@@ -26,6 +27,9 @@ void run_add_pause(Run *run, usec_t from, usec_t until);
 /* key may be NULL: see writes.h. */
 void run_write(const Run *run, Store *store, Write write, const char *key, usec_t until);
 void run_clear(Run *run);
+
+/* For a whole, from the results of its parts. Anything known says more than RESULT_UNKNOWN. */
+Result result_worse(Result a, Result b);
 
 /* The unit that this cgroup is, as history names it: without ".service". */
 typedef struct UnitName {

@@ -14,7 +14,7 @@
 
 #define QUEUED_ROWS_MAX 16384
 /* Each commit waits for the disk, so a burst of jobs is gathered into few. */
-#define COMMIT_GAP_USEC (50 * USEC_PER_MSEC)
+#define COMMIT_GAP_USEC (20 * USEC_PER_MSEC)
 #define PRUNE_INTERVAL_USEC (3600 * USEC_PER_SEC)
 #define ROWS_BETWEEN_PRUNES 50000
 #define IDLE_USEC (5 * USEC_PER_SEC)

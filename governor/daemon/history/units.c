@@ -9,6 +9,7 @@
 #include "daemon/history/units.h"
 
 #include <fnmatch.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "daemon/history/writes.h"
@@ -89,6 +90,20 @@ Run *units_run_at(Units *units, const Node *node)
 	return &unit->run;
 }
 
+void units_note_exit(Units *units, const Node *node, int status)
+{
+	const Cgroup *container = cgroup_container(cgroup_of(node));
+	Run *run = container ? units_run_at(units, container->node) : NULL;
+	Result result = status == 0 ? RESULT_SUCCESS : RESULT_FAILED;
+
+	if (!run || run->stopped)
+		return;
+	if (WIFSIGNALED(status))
+		result = RESULT_KILLED;
+	/* A container may hold namespaces of its own, but its first process is the last to end. */
+	run->result = cgroup_is_pod(container) ? result_worse(run->result, result) : result;
+}
+
 static void begin(Units *units, Cgroup *cgroup, usec_t now)
 {
 	_cleanup_free_ Unit *unit = NULL;
@@ -162,7 +177,7 @@ static bool take_result(Unit *unit, const char *name, Result result, usec_t time
 		return false;
 	unit->result_at = time;
 	/* That memgov ended it says more than the signal that systemd saw. */
-	if (unit->run.result != RESULT_KILLED && unit->run.result != RESULT_REQUEUED)
+	if (result != RESULT_UNKNOWN && !unit->run.stopped)
 		unit->run.result = result;
 	return true;
 }
@@ -181,12 +196,20 @@ static void on_result(const char *name, Result result, usec_t time, void *userda
 			return;
 }
 
+/* A file that is read over and over fills whatever limit it is given, and so is no size. */
+static uint64_t own_bytes(const Sample *sample)
+{
+	return sub_sat(sample->usage_bytes, sample->reread_bytes);
+}
+
 static void note_sample(Unit *unit)
 {
-	uint64_t peak = max_u64(unit->run.peak_bytes, unit->cgroup->node->sample.usage_bytes);
+	const Sample *sample = &unit->cgroup->node->sample;
+	uint64_t peak = max_u64(unit->run.peak_bytes, own_bytes(sample));
 
 	unit->run.peak_bytes = peak;
-	unit->cgroup->peak_mark_bytes = peak + max_u64(peak / 16, PEAK_STEP_MIN_BYTES);
+	unit->cgroup->peak_mark_bytes =
+		sample->reread_bytes + peak + max_u64(peak / 16, PEAK_STEP_MIN_BYTES);
 }
 
 void units_event(Units *units, const Event *event)
@@ -238,7 +261,7 @@ static bool may_have_passed_its_peak(const Unit *unit, usec_t now)
 		       sub_sat(now, cgroup->read_at) >=
 			       min_u64((now - unit->seen_at) / 32, POLL_MAX_USEC);
 	charged = wire_charged(cgroup->wire) - cgroup->charged_at_sample;
-	return cgroup->node->sample.usage_bytes + charged >
+	return own_bytes(&cgroup->node->sample) + charged >
 	       peak + max_u64(peak / 128, PEAK_SLACK_MIN_BYTES);
 }
 
@@ -264,7 +287,10 @@ static void write_progress_of(Units *units, Unit *unit, usec_t now)
 	run->waited = run->paused = run->oom_kills = 0;
 	if (hourly) {
 		run_clear(run);
-		*run = (Run){ .since = now, .count = 1, .inside_another = run->inside_another };
+		*run = (Run){ .since = now,
+			      .count = 1,
+			      .result = run->result,
+			      .inside_another = run->inside_another };
 		unit->killed = false;
 		note_sample(unit);
 	}

@@ -21,6 +21,8 @@ void units_event(Units *units, const Event *event);
 void units_act(Units *units);
 void units_tick(Units *units);
 
+/* The first process of a PID namespace in this cgroup has ended, with this status of wait(). */
+void units_note_exit(Units *units, const Node *node, int status);
 /* The run of the unit that this very cgroup is, or NULL. What is added to it gets saved. */
 Run *units_run_at(Units *units, const Node *node);
 /* The cgroup of the unit that holds this one, itself included, or NULL. */

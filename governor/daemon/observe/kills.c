@@ -135,6 +135,10 @@ static void on_victim(const Victim *victim, void *userdata)
 	/* In a cgroup namespace, the daemon hears of kills that are none of its business. */
 	if (!kill.node)
 		return;
+	if (victim->status != VICTIM_OF_OOM) {
+		history_add_exit(m->history, kill.node, victim->status);
+		return;
+	}
 	if (victim->limit_cgroup)
 		limit = map_get(&m->governor->nodes, victim->limit_cgroup);
 	for (const Node *node = kill.node; node && !kill.job; node = node->parent)
