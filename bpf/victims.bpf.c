@@ -74,7 +74,7 @@ static void note_cgroups(struct Victim *victim, struct task_struct *task)
 
 /* Runs in the last thread of a namespace's first process, whose status is a container's. */
 SEC("fentry/zap_pid_ns_processes")
-int report_container_exit(const __u64 *arguments)
+int report_container_exit(void)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct Victim victim = { .status = BPF_CORE_READ(task, exit_code) };

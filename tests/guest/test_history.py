@@ -3,17 +3,17 @@
 import json
 import os
 import re
-import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from support.history import history, report
+from support.history import DAY, history, report
 from support.roots import make_root
 from support.systemd import MIB, run, systemctl
 from support.waiting import wait_for
 
-HOG = shutil.which("hog")
 PODMAN = ["podman", "--storage-driver=vfs", "--events-backend=none"]
 
 
@@ -31,8 +31,10 @@ def is_about(size, mib):
 def run_containers(guest, root):
     options = ["--rm", "--oom-score-adj=0", "--network=none", "--log-driver=none", "-v", "/run/memgov/public:/run/memgov/public:ro"]
     script = "hog --hold 1s 50 >/dev/null; memgovctl run --name inside -- true; memgovctl history --json"
+    script += "; for view in status why report sizes; do memgovctl $view --json; done"
     seen = run(*PODMAN, "run", *options, "--name=resize", "--memory=200M", "--rootfs", root, "sh", "-c", script)
-    assert [row["name"] for row in json.loads(seen.stdout)["jobs"]] == ["inside"]
+    assert [row["name"] for row in json.loads(seen.stdout.splitlines()[0])["jobs"]] == ["inside"]
+    assert len(seen.stdout.splitlines()) == 5 and not re.search("night|convert|system.slice", seen.stdout)
     run(*PODMAN, "run", *options, "--name=greedy", "--memory=50M", "--memory-swap=50M", "--rootfs", root, "hog", "--leak",
         check=False)  # fmt: skip
 
@@ -102,6 +104,41 @@ def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
     assert "neighbour.service (5" in large
     assert 'memgov_actions_total{action="oom-kill"} 2\n' in guest.ctl("metrics").stdout
     assert [kill["name"] for kill in report(guest)["kills"]] == ["large.service", "small.service"]
+
+
+@pytest.mark.debian(12)
+def test_a_service_gets_a_row_each_day_and_each_restart(guest):
+    guest.start()
+    web = guest.service("web", "hog", "--hold", "forever", 30)
+    web.wait_for_output("holding")
+    flaky = guest.service("flaky", "sh", "-c", "sleep 0.5; mkdir /run/flaky || exec rmdir /run/flaky; exit 1", Restart="on-failure")
+    assert [row["result"] for row in rows(guest, "flaky", 2)] == ["failed", "success"] and flaky.wait() == "success"
+    guest.stop()
+    with closing(sqlite3.connect("/var/lib/memgov/history.db")) as db, db:
+        db.execute("UPDATE running SET ran_usec = ran_usec + ?", [DAY])
+    (day,) = rows(guest.start(), "web")
+    assert day["ongoing"] and is_about(day["peak_bytes"], 30) and day["ended_usec"] - day["started_usec"] > DAY
+    web.stop()
+    last = rows(guest, "web", 2)[1]
+    assert (last["ongoing"], last["result"]) == (False, "success") and abs(last["started_usec"] - day["ended_usec"]) < 1000
+
+
+@pytest.mark.debian(12)
+def test_a_user_sees_their_slice_and_no_other(guest):
+    def ask(*arguments):
+        return guest.ctl(*arguments, user=61234, group=61234, extra_groups=[], cwd="/", check=False)
+
+    guest.start()
+    for uid, name in ((61234, "mine"), (61235, "secret")):
+        home = guest.slice(f"user-{uid}", MemoryMax="200M")
+        guest.service(f"{name}-past", "memgovctl", "run", "--name", f"{name}-job", "hog", 20, slice=home).wait()
+        guest.service(f"{name}-now", "memgovctl", "run", "sleep", 600, slice=home)
+    wait_for(lambda: guest.pool("job") == (2, 0) and history(guest, "secret-past"))
+    for view in ("status", "why", "history", "report", "sizes"):
+        text = ask(view, "--json").stdout
+        assert "user-61234" in text and not re.search("secret|user-61235", text), text
+    assert ask("status", "mine-now").returncode == 0 and "of yours" in ask("status", "secret-now").stderr
+    assert ask("sizes", "forget", "mine-job").returncode == 0 and ask("sizes", "forget", "secret-job").returncode == 1
 
 
 @pytest.mark.debian(12)

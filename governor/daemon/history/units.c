@@ -36,9 +36,10 @@ typedef struct Unit {
 	Run run; /* its totals are since they were last written, and its peak since run.since */
 	uint64_t written_peak_bytes;
 	bool changed;
-	bool killed;        /* it has had an OOM kill that was written as progress */
-	bool has_run;       /* a process was seen in it */
-	usec_t seen_at;     /* when its cgroup was */
+	bool killed;    /* this hour it has had an OOM kill that is already written */
+	bool has_run;   /* a process was seen in it */
+	usec_t seen_at; /* when its cgroup was */
+	usec_t hour_ends_at;
 	usec_t empty_at;    /* or 0 */
 	usec_t result_at;   /* of systemd's word on it, or 0 */
 	List in_list;       /* unread, or ended */
@@ -121,6 +122,8 @@ static void begin(Units *units, Cgroup *cgroup, usec_t now)
 			.run = { .since = now, .count = 1 },
 			.has_run = cgroup->node->populated,
 			.seen_at = now,
+			/* One from before a restart may have completed its day meanwhile. */
+			.hour_ends_at = units->scanned ? now + HOUR_USEC : now,
 			.empty_at = cgroup->node->populated ? 0 : now };
 	memcpy(unit->system_name, name, strlen(name));
 	if (units->scanned)
@@ -270,12 +273,12 @@ static bool needs_writing(const Unit *unit, usec_t now)
 	uint64_t written = unit->written_peak_bytes;
 
 	return unit->changed || unit->run.peak_bytes > written + written / 32 ||
-	       now - unit->run.since >= HOUR_USEC;
+	       now >= unit->hour_ends_at;
 }
 
 static void write_progress_of(Units *units, Unit *unit, usec_t now)
 {
-	bool hourly = now - unit->run.since >= HOUR_USEC;
+	bool hourly = now >= unit->hour_ends_at;
 	Run *run = &unit->run, progress;
 
 	locate(unit);
@@ -283,15 +286,13 @@ static void write_progress_of(Units *units, Unit *unit, usec_t now)
 	progress.result = RESULT_UNKNOWN;
 	run_write(&progress, units->store, hourly ? write_hourly_progress : write_progress,
 		  key_of(units, unit).text, now);
-	unit->killed |= run->oom_kills > 0;
+	unit->killed = !hourly && (unit->killed || run->oom_kills > 0);
 	run->waited = run->paused = run->oom_kills = 0;
+	json_decref(TAKE_PTR(run->pauses));
 	if (hourly) {
-		run_clear(run);
-		*run = (Run){ .since = now,
-			      .count = 1,
-			      .result = run->result,
-			      .inside_another = run->inside_another };
-		unit->killed = false;
+		run->since = now;
+		run->peak_bytes = 0;
+		unit->hour_ends_at = now + HOUR_USEC;
 		note_sample(unit);
 	}
 	unit->written_peak_bytes = run->peak_bytes;
@@ -326,7 +327,8 @@ void units_tick(Units *units)
 			continue;
 		if (may_have_passed_its_peak(unit, now) && n_reads++ < READS_PER_TICK)
 			cgroup_sample(unit->cgroup, clock_now());
-		if (needs_writing(unit, now) && n_writes++ < WRITES_PER_TICK)
+		if (unit->cgroup->read_at && needs_writing(unit, now) &&
+		    n_writes++ < WRITES_PER_TICK)
 			write_progress_of(units, unit, now);
 	}
 }

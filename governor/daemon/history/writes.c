@@ -37,7 +37,9 @@ static const char add_progress[] =
 	" ran_usec = max(0, ran_usec + :time - time - :waited_usec), under = excluded.under,"
 	" under_bytes = :under_bytes, reserved_bytes = max(reserved_bytes, :reserved_bytes),"
 	" oom_kills = oom_kills + :oom_kills,"
-	" pauses = ifnull(:pauses, pauses)";
+	" pauses = CASE WHEN :pauses IS NULL OR json_array_length(pauses) >= 32 THEN pauses"
+	" ELSE ifnull(substr(pauses, 1, length(pauses) - 1) || ',' || substr(:pauses, 2), :pauses)"
+	" END";
 // clang-format on
 
 /* Two rows of one microsecond are rare, and the second takes the next that is free. */
