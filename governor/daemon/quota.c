@@ -39,8 +39,10 @@ Cgroup *tenant_of(Cgroup *cgroup)
 /* None may take more than it leaves, so the first gets half at most, and the next a quarter. */
 bool tenant_has_room(const Cgroup *tenant, uint64_t n_free)
 {
+	uint64_t most = tenant->quota.delegated ? DELEGATED_CGROUPS_MAX : TENANT_CGROUPS_MAX;
+
 	return tenant->depth == 0 ||
-	       tenant->quota.n_cgroups < clamp_u64(n_free, TENANT_CGROUPS_MIN, TENANT_CGROUPS_MAX);
+	       tenant->quota.n_cgroups < clamp_u64(n_free, TENANT_CGROUPS_MIN, most);
 }
 
 bool tenant_has_time(const Cgroup *tenant, usec_t now)

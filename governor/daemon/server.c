@@ -182,8 +182,9 @@ void server_tick(Server *server)
 	FOREACH_ARRAY(listener, server->listeners, ELEMENTSOF(server->listeners))
 		sd_event_source_set_enabled(listener->source, SD_EVENT_ON);
 	/* An operator's reply can be larger than everything else that the daemon holds. */
-	if (server->served_operator)
+	if (server->served_operator || server->served_before)
 		own_memory_trim();
+	server->served_before = server->served_operator;
 	server->served_operator = false;
 }
 

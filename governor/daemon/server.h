@@ -17,6 +17,7 @@ struct Server {
 	List connections, closing, stalled;
 	Connection *serving; /* whose call is on the stack, and so cannot be freed */
 	bool served_operator;
+	bool served_before; /* in the tick before, when the reply may still have been on its way */
 };
 
 typedef struct BoundMethod {

@@ -21,6 +21,7 @@
 #include "daemon/sampler.h"
 #include "host/cgroup.h"
 #include "host/freezer.h"
+#include "host/namespace.h"
 
 #define WATCH_MASK (IN_CREATE | IN_DELETE | IN_MODIFY | IN_ONLYDIR)
 #define RESCANS_PER_TICK 64
@@ -43,7 +44,7 @@ struct Tree {
 	uint64_t changes_left; /* in this turn */
 	Cgroup *adopting;      /* the one that the next EVENT_NODE_ADDED is about */
 	int adoption_error;
-	bool refreshing, too_deep;
+	bool refreshing, too_deep, foreign_mount;
 };
 
 static void unwatch(Tree *tree, Cgroup *cgroup)
@@ -223,9 +224,10 @@ static void note_failure(Tree *tree, Cgroup *parent, const char *name, int error
 	if (error == -EDQUOT) {
 		Cgroup *tenant = tenant_of(parent);
 
-		if (!list_is_linked(&tenant->in_full))
+		if (!tenant->quota.was_reached)
 			log_limited(0, "%s is at its quota of %u cgroups", tenant->node->path,
 				    tenant->quota.n_cgroups);
+		tenant->quota.was_reached = true;
 		list_append(&tree->full, &tenant->in_full);
 		parent->crowded = true;
 		return;
@@ -486,6 +488,10 @@ void tree_report(const Tree *tree, json_t *notes, json_t *degraded)
 {
 	if (tree->manager->cgroup_fd < 0)
 		report_add(notes, "There is no cgroup v2 tree, so all callers are one group.");
+	if (tree->foreign_mount)
+		report_add(degraded,
+			   "/sys/fs/cgroup belongs to another cgroup namespace, so callers' "
+			   "limits cannot be found; run memgovd in the host's.");
 	report_unwatched(tree, notes, degraded);
 	if (tree->too_deep)
 		report_add(notes, "Cgroups more than %d deep count as their nearest ancestor.",
@@ -549,6 +555,7 @@ int tree_new(Manager *m, Tree **ret)
 	tree->manager = m;
 	tree->backlog = (Backlog){ .manager = m, .work = rescan_in_a_turn };
 	tree->watches_max = watches_allowed();
+	tree->foreign_mount = m->has_memory_controller && namespace_differs_from_mount();
 	tree->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (tree->inotify_fd < 0) {
 		log_warning_errno(negative_errno(), "Cannot watch cgroups, so polling them");

@@ -48,13 +48,13 @@ def measure_memory(guest):
         pid = guest.start("[Group each]\nMatch=many/*\n").pid()
         before.append(anonymous_mib(pid))
         guest.ctl("status", "--json")
-        time.sleep(2)
+        time.sleep(3)
         after.append(anonymous_mib(pid))
         guest.stop()
     for cgroup in reversed(cgroups):
         os.rmdir(cgroup.path)
     row("Anonymous MiB at 1,000 limits", spread(before))
-    row("  2 s after `status --json`", spread(after), "at most 3", statistics.median(after) <= 3)
+    row("  3 s after `status --json`", spread(after), "at most 3", statistics.median(after) <= 3)
 
 
 def measure_idling(guest):

@@ -121,11 +121,17 @@ def test_in_a_cgroup_namespace_the_root_has_the_containers_limit(rig):
     rig.launcher = [*IN_CGROUP, rig.top.path, "unshare", "--cgroup", "--mount", "sh", "-c", script, "sh"]
     rig.start(HALF)
     assert rig.limit("/")["limit_bytes"] == 100 * MIB and rig.limit("/")["gate"] == "open"
-    assert any("cgroup namespace" in note for note in rig.status()["notes"])
+    assert any("cgroup namespace" in note for note in rig.status()["notes"]) and not rig.status()["degraded"]
     rig.top.hog(60)
     wait_for_gate(rig, "/", "closed")
     rig.top.write("memory.max", "200M")
     wait_for_gate(rig, "/", "open")
+
+
+@pytest.mark.debian(13)
+def test_health_warns_when_the_mounted_tree_is_not_the_namespaces(rig):
+    rig.launcher = [*IN_CGROUP, rig.top.path, "unshare", "--cgroup"]
+    assert "belongs to another cgroup namespace" in rig.start().ctl("health", check=False).stdout
 
 
 def test_the_kernels_events_arrive_after_inodes_have_been_evicted(rig):
