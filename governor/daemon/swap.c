@@ -90,14 +90,15 @@ int swap_limit_sample(Cgroup *cgroup, uint64_t free_bytes, usec_t now, Sample *s
 {
 	uint64_t room = min_u64(sample->swappable_bytes, free_bytes), kept = 0;
 
-	for (const Node *node = cgroup->node; room > 0 && node; node = node->parent) {
-		const Cgroup *above = cgroup_of(node);
+	for (const Cgroup *above = cgroup; room > 0; above = cgroup_of(above->node->parent)) {
 		uint64_t allowed;
 		int r = memory_read_swap_room(above->fd, &above->settings, &allowed);
 
 		if (r < 0)
 			return r;
 		room = min_u64(room, allowed);
+		if (above->depth == 0)
+			break;
 	}
 	if (room > 0)
 		kept = kept_below(cgroup, &(Walk){ now, READS_MAX });
