@@ -34,12 +34,23 @@ typedef struct PidfdInfo {
 #define PIDFD_INFO_REQUEST _IOWR(0xFF, 11, PidfdInfo)
 #define PIDFD_INFO_HAS_EXIT (UINT64_C(1) << 3)
 
+/* In a new PID namespace that has kept the old /proc, its numbers are other processes'. */
+static bool proc_is_ours(void)
+{
+	static _Atomic bool known;
+	char self[32] = "";
+
+	if (!known && readlink("/proc/self", self, sizeof(self) - 1) > 0)
+		known = strtol(self, NULL, 10) == getpid();
+	return known;
+}
+
 bool proc_read(pid_t pid, const char *file, char *text, size_t size)
 {
 	char path[96];
 
 	snprintf(path, sizeof(path), "/proc/%d/%s", pid, file);
-	return file_read_text_at(AT_FDCWD, path, text, size) > 0;
+	return proc_is_ours() && file_read_text_at(AT_FDCWD, path, text, size) > 0;
 }
 
 /* The name, which is the second field, may hold blanks and parentheses. */

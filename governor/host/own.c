@@ -23,11 +23,19 @@ static int open_nearest(char *path)
 	return -ENOENT;
 }
 
+int own_cgroup_path(char *buffer, size_t size)
+{
+	char text[2 * PATH_MAX];
+	ssize_t length = file_read_text_at(AT_FDCWD, "/proc/self/cgroup", text, sizeof(text));
+
+	return length < 0 ? (int)length : cgroup_path_parse(text, buffer, size);
+}
+
 static void find_own(char path[static PATH_MAX])
 {
 	char *rest = stpcpy(path, MOUNT);
 
-	if (cgroup_path_of_pid(getpid(), rest, PATH_MAX - strlen(MOUNT)) < 0)
+	if (own_cgroup_path(rest, PATH_MAX - strlen(MOUNT)) < 0)
 		*rest = '\0';
 }
 

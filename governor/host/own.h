@@ -5,7 +5,11 @@
 #pragma once
 
 #include <limits.h>
+#include <stddef.h>
 #include <stdint.h>
+
+/* The path of the very cgroup that it is in now. */
+int own_cgroup_path(char *buffer, size_t size);
 
 /* How many processes the OOM killer has ended there. */
 uint64_t own_oom_kills(void);

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import CTL, PROGRAMS
+from support.fetching import from_conda_forge
 from support.waiting import wait_for
 
 HOG = PROGRAMS / "hog"
@@ -63,26 +64,20 @@ def makefile(project, recipe="./job $@", count=12):
     (project / "Makefile").write_text(f"all: {' '.join(f'j{i}' for i in range(count))}\nj%:\n\t@{recipe}\n")
 
 
-def from_conda_forge(program, version):
-    prefix = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "memgov", program)
-    if not (prefix / "bin" / program).exists():
-        if not shutil.which("micromamba"):
-            pytest.skip(f"{program} {version} comes from conda-forge, and micromamba is not installed")
-        command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", f"{program}>={version}"]
-        subprocess.run(command, check=True)
-    return prefix / "bin" / program
+def make_4_4():
+    return from_conda_forge("make", "make>=4.4") / "bin/make"
 
 
 @pytest.fixture(scope="module")
 def ninja():
     """Debian 12's is too old to use a jobserver."""
-    return from_conda_forge("ninja", "1.13")
+    return from_conda_forge("ninja", "ninja>=1.13") / "bin/ninja"
 
 
 @pytest.fixture(scope="module", params=["system", "4.4"])
 def make(request):
     """Debian 12's cannot use a FIFO."""
-    return "make" if request.param == "system" else from_conda_forge("make", request.param)
+    return "make" if request.param == "system" else make_4_4()
 
 
 def make_running(project, recipe, make="make"):
@@ -133,7 +128,7 @@ def test_make_through_a_script_that_closes_descriptors(daemon, project, make):
 
 
 def test_a_make_that_its_parent_does_not_know_of(daemon, project):
-    make = from_conda_forge("make", "4.4")
+    make = make_4_4()
     makefile(project)
     result = daemon.start(THREE).ctl("jobserver", *make_running(project, make, make), cwd=project)
     assert most_at_once(project) == 3 and result.stderr == ""

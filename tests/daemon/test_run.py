@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import CTL, PROGRAMS
-from support.varlink import refusal
+from support.varlink import VarlinkError
 from support.waiting import wait_for
 
 ONE = "[Pool job]\nMax=1\n"
@@ -69,7 +69,8 @@ def test_a_waiter_asks_again_after_a_restart(daemon):
 
 def test_it_does_its_best_at_the_cap_on_connections(daemon):
     daemon.start(descriptors=128)
-    wait_for(lambda: refusal(daemon.public(), "GetState") == "LimitExceeded", interval=0)
+    with pytest.raises(VarlinkError, match="LimitExceeded"):
+        [daemon.public() for _ in range(128)][-1].receive()
     assert daemon.ctl("run", "echo", "ran", check=False).returncode == 125
     assert daemon.ctl("run", "--best-effort", "echo", "ran").stdout == "ran\n"
 

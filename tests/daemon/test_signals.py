@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.daemon import CTL
+from support.daemon import CTL, PROGRAMS
 from support.waiting import wait_for
 
 ONE = "[Pool job]\nMax=1\n[Pool build]\nMax=1\n"
@@ -107,11 +107,26 @@ def test_a_suspended_waiter_holds_nobody_up_and_comes_back(daemon):
     assert waiter.communicate(timeout=60)[0] == "ran\n"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_waiter_that_is_pid_1_ends_on_a_signal(daemon, number):
-    unshare = ["unshare", "--map-root-user", "--pid", "--fork"]
-    if subprocess.run([*unshare, "true"], capture_output=True).returncode != 0:
+@pytest.fixture
+def unshare():
+    command = ["unshare", "--map-root-user", "--pid", "--fork"]
+    if subprocess.run([*command, "true"], capture_output=True).returncode != 0:
         pytest.skip("this machine gives no PID namespaces")
+    return command
+
+
+def test_the_processes_in_another_namespaces_proc_are_not_taken_for_the_job(daemon, unshare):
+    # Two namespaces deep, so that a mistake could touch only the outer one's processes.
+    script = f"{PROGRAMS}/hog --hold=forever 50 & read line; unshare --pid --fork {CTL} run --memory=1M sleep .3 2>&1"
+    env = dict(daemon.start().env, ASAN_OPTIONS="detect_leaks=0")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    job = daemon.spawn(*unshare, "--mount-proc", "sh", "-c", script + "; cat /proc/$!/oom_score_adj", env=env, **pipes)
+    job.stdout.readline()
+    assert job.communicate("\n", timeout=60)[0] == Path("/proc/self/oom_score_adj").read_text()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_waiter_that_is_pid_1_ends_on_a_signal(daemon, unshare, number):
     daemon.start(ONE).hold(pool="job")
     outer = daemon.spawn(*unshare, CTL, "run", "echo", "ran", stdout=subprocess.PIPE)
     daemon.wait_for_pool("job", 1, 1)

@@ -14,8 +14,8 @@
 #include "ctl/cli.h"
 #include "ctl/work/scope.h"
 #include "ctl/work/subtree.h"
-#include "host/cgroup.h"
 #include "host/fields.h"
+#include "host/own.h"
 
 typedef struct Path {
 	char text[PATH_MAX / 2]; /* "" for the root */
@@ -163,7 +163,7 @@ static int enter_subtree(Ceiling *ceiling, const Path *origin, const Path *top, 
 
 static int find_own(Path *ret)
 {
-	int r = cgroup_path_of_pid(getpid(), ret->text, sizeof(ret->text));
+	int r = own_cgroup_path(ret->text, sizeof(ret->text));
 
 	if (r >= 0 && streq(ret->text, "/"))
 		ret->text[0] = '\0';

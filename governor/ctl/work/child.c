@@ -5,8 +5,12 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "ctl/work/waiting.h"
+
+/* A command that has not stopped by then has another use for the signal. */
+#define STOP_USEC (5 * USEC_PER_SEC)
 
 void command_exec(char *const argv[], const memgov_permit *permit)
 {
@@ -98,10 +102,12 @@ void child_handle_signals(Child *child)
 	int status;
 
 	while (!child->ended && signals_next(&child->signals, &signal)) {
-		if (signal_is_stop(signal.number))
+		if (signal_is_stop(signal.number)) {
 			child->asked_to_stop = signal.number;
-		else if (signal.number == SIGCONT)
+			child->asked_at = clock_now();
+		} else if (signal.number == SIGCONT) {
 			child->asked_to_stop = 0;
+		}
 		signal_pass(&signal, child->pid);
 	}
 	for (pid_t pid;
@@ -125,7 +131,9 @@ bool child_is_suspended(const Child *child)
 {
 	if (!child->stopped_by)
 		return false;
-	return child->asked_to_stop || (child->stopped_by == SIGTSTP && is_in_foreground());
+	if (child->asked_to_stop && clock_now() - child->asked_at < STOP_USEC)
+		return true;
+	return child->stopped_by == SIGTSTP && is_in_foreground();
 }
 
 void child_suspend_self(Child *child)

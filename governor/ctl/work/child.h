@@ -3,6 +3,7 @@
 
 #include <memgov.h>
 
+#include "base/units.h"
 #include "ctl/work/signals.h"
 #include "host/family.h"
 
@@ -14,6 +15,7 @@ typedef struct Child {
 	uint64_t max_resident_bytes;
 	int stopped_by;    /* the signal that has stopped it, or 0 */
 	int asked_to_stop; /* the same for a signal to this process, until SIGCONT */
+	usec_t asked_at;
 } Child;
 
 /* Becomes the command, inside the permit if that is held. Exits with 126 or 127 otherwise. */

@@ -308,8 +308,10 @@ static void run_list(Each *each)
 			   next ? memgov_permit_get_reason(next->job.permit) : "");
 		sleep_until_news(each);
 		LIST_FOREACH(Item, item, &each->running, in_list)
-			if (clock_now() >= job_due_at(&item->job))
+			if (clock_now() >= job_due_at(&item->job)) {
+				item->job.meter.n_jobs = each->n_running;
 				job_measure_tree(&item->job);
+			}
 	}
 	tally_summarize(&each->tally, each->tally.n_ended > 0 && has_lines_left(each));
 	LIST_FOREACH(Item, item, &each->waiting, in_list)

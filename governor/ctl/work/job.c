@@ -90,13 +90,12 @@ usec_t job_due_at(const Job *job)
 								  : USEC_INFINITY;
 }
 
-static int own_oom_score(void)
+static int read_oom_score(pid_t pid)
 {
 	char text[16];
 
-	return proc_read(getpid(), "oom_score_adj", text, sizeof(text))
-		       ? (int)strtol(text, NULL, 10)
-		       : 0;
+	return proc_read(pid, "oom_score_adj", text, sizeof(text)) ? (int)strtol(text, NULL, 10)
+								   : 0;
 }
 
 static void write_oom_score(pid_t pid, int score)
@@ -120,22 +119,24 @@ static void choose_loss(Job *job, const Family *family, size_t first)
 {
 	bool over = job->meter.latest.bytes > job->size_bytes + job->size_bytes / 8 + MIB;
 	OwnLimit limit;
-	int score;
+	int usual, score;
 
 	if (over == job->first_to_go)
 		return;
 	job->first_to_go = over;
-	score = own_oom_score();
+	usual = read_oom_score(getpid());
 	/* Someone has said that it is never to be killed. */
-	if (score == -OOM_SCORE_MAX)
+	if (usual == -OOM_SCORE_MAX)
 		return;
 	own_limit(&limit);
-	if (over)
-		score += (int)mul_div(sub_sat(limit.bytes, job->size_bytes), OOM_SCORE_MAX,
-				      limit.bytes);
+	score = usual +
+		(int)mul_div(sub_sat(limit.bytes, job->size_bytes), OOM_SCORE_MAX, limit.bytes);
+	if (score > OOM_SCORE_MAX)
+		score = OOM_SCORE_MAX;
+	/* A process that has chosen a score of its own keeps it. */
 	for (size_t i = first; i < family->count; i++)
-		write_oom_score(family->processes[i].pid,
-				score < OOM_SCORE_MAX ? score : OOM_SCORE_MAX);
+		if (read_oom_score(family->processes[i].pid) == (over ? usual : score))
+			write_oom_score(family->processes[i].pid, over ? score : usual);
 }
 
 static void follow_news(Job *job)

@@ -12,6 +12,8 @@
 #define INTERVAL_MAX_USEC (250 * USEC_PER_MSEC)
 /* Measuring takes no more than one part in this of a CPU. */
 #define DUTY 50
+/* Nor do many jobs together take more than this many. */
+#define FULL_SHARES 8
 
 usec_t cpu_time_now(void)
 {
@@ -67,6 +69,7 @@ void meter_update(Meter *meter, const Family *family, size_t first, usec_t cost_
 
 	now.bytes += measure_files(meter, family, first, now.shared_bytes);
 	cost_usec += cpu_time_now() - began;
+	cost_usec = mul_div(cost_usec, max_u64(meter->n_jobs, FULL_SHARES), FULL_SHARES);
 	if (distance(now.bytes, meter->latest.bytes) < MIB)
 		meter->interval = min_u64(2 * meter->interval, INTERVAL_MAX_USEC);
 	else

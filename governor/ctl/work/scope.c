@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "ctl/cli.h"
 #include "ctl/work/load.h"
-#include "host/cgroup.h"
+#include "host/own.h"
 
 #define MOVE_USEC (30 * USEC_PER_SEC)
 #define LOOK_USEC (2 * USEC_PER_MSEC)
@@ -34,7 +34,7 @@ static int await_move(const char *name)
 	usec_t deadline = clock_now() + MOVE_USEC;
 	char path[PATH_MAX];
 
-	while (cgroup_path_of_pid(getpid(), path, sizeof(path)) < 0 || !endswith(path, name)) {
+	while (own_cgroup_path(path, sizeof(path)) < 0 || !endswith(path, name)) {
 		if (clock_now() >= deadline)
 			return -ETIMEDOUT;
 		usleep(LOOK_USEC);

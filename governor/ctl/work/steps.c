@@ -278,6 +278,7 @@ static void step_measure(Steps *steps, Step *step)
 	family_read(&family, step->job.pid, NULL, NULL);
 	if (family.count == 0)
 		return;
+	step->job.meter.n_jobs = steps->count;
 	kind = kind_of(&family, 0);
 	/* What is below it now asks for permits itself, and must not wait for this one. */
 	if (kind == KIND_DRIVER)
