@@ -9,7 +9,8 @@
  *   of them counts.
  *
  * Cache that a full limit evicts, and that is then read again, was in use. It counts as usage for
- * as long as that goes on.
+ * as long as that goes on. But no room would satisfy a scan of a huge file, which must not keep all
+ * other work waiting for good. So after StuckAfter= the count starts again from nothing.
  */
 #include "daemon/strain.h"
 
@@ -129,6 +130,14 @@ static void follow_rereading(Strain *strain, uint64_t refaulted_bytes, usec_t el
 		min_u64(min_u64(strain->recent_bytes, cache), strain->reread_bytes + rise);
 }
 
+static void give_others_a_turn(Strain *strain, usec_t stuck_after, usec_t now)
+{
+	if (strain->reread_bytes > 0 && now - strain->reread_since > stuck_after)
+		strain->reread_bytes = 0;
+	if (strain->reread_bytes == 0)
+		strain->reread_since = now;
+}
+
 void strain_account(Cgroup *cgroup, Symptoms totals, usec_t now, Sample *sample)
 {
 	Strain *strain = &cgroup->strain;
@@ -142,6 +151,7 @@ void strain_account(Cgroup *cgroup, Symptoms totals, usec_t now, Sample *sample)
 			strain->recent_bytes = 0;
 		follow_rereading(strain, own.refaulted_bytes, elapsed, sample);
 	}
+	give_others_a_turn(strain, cgroup->node->group->rules.gate.stuck_after, now);
 	strain->seen = totals;
 	strain->seen_at = now;
 

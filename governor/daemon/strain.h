@@ -20,6 +20,7 @@ typedef struct Strain {
 	usec_t seen_at;
 	usec_t stall_usec;
 	uint64_t recent_bytes, reread_bytes;
+	usec_t reread_since;
 
 	/* What it suffers, for a limit above it. */
 	Symptoms surveyed, per_second;

@@ -68,8 +68,9 @@ def test_cache_that_is_read_again_without_end_is_in_use(rig):
     reader = reread(job, 50)
     wait_for_gate(rig, "/rig", "closed")
     assert rig.limit("/")["gate"] == "open"
-    reader.kill()
+    rig.ctl("set", "Governor.StuckAfter=2s")
     wait_for_gate(rig, "/rig", "open")
+    assert reader.poll() is None
 
 
 @pytest.mark.parametrize("bpf", [pytest.param(False, marks=pytest.mark.debian(12)), pytest.param(True, marks=pytest.mark.debian(13))])
