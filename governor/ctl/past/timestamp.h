@@ -7,7 +7,7 @@
  * The forms of systemd.time(7): "2026-03-01 02:00", "02:00", "yesterday", "-8h", "8h ago",
  * "@1772330400", with an optional weekday and zone. -EINVAL for anything else.
  */
-int parse_timestamp(const char *text, usec_t now, usec_t *ret);
+int parse_timestamp(const char *original, usec_t now, usec_t *ret);
 
 /* In local time, by a format of strftime(). */
 Formatted format_time(usec_t time, const char *format);

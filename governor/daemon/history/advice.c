@@ -49,7 +49,7 @@ static bool tends_upward(const Peak *peaks, size_t count)
 		for (size_t older = newer + 1; older < count; older++)
 			score += compare_bytes(&peaks[newer].bytes, &peaks[older].bytes);
 	/* The variance of the score is n(n - 1)(2n + 5) / 18. */
-	return score > 0 && score * score * 18 * 100 >= 24 * 24 * n * (n - 1) * (2 * n + 5);
+	return score > 0 && score * score * 18 * 100 >= n * (n - 1) * (2 * n + 5) * 24 * 24;
 }
 
 static uint64_t growth(const Peak *peaks, size_t count)

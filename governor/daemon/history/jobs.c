@@ -13,7 +13,7 @@
 #include "daemon/workloads/permit.h"
 
 #define SUM_USEC (60 * USEC_PER_SEC)
-#define BUILD_USEC (24 * 3600 * USEC_PER_SEC)
+#define BUILD_USEC (86400 * USEC_PER_SEC)
 #define TOKEN_SUFFIX " (step)"
 #define SUMS_MAX 4096
 #define GROUP_ROWS_PER_SUM_USEC 10000
@@ -79,7 +79,7 @@ static void locate(Jobs *jobs, Run *run, const Job *job)
 			   job_owner(job));
 		return;
 	}
-	if (is_token(job)) {
+	if (name && is_token(job)) {
 		snprintf(build.text, sizeof(build.text), "%.*s",
 			 (int)(strlen(name) - strlen(TOKEN_SUFFIX)), name);
 		name = build.text;

@@ -215,14 +215,23 @@ static void note_sample(Unit *unit)
 		sample->reread_bytes + peak + max_u64(peak / 16, PEAK_STEP_MIN_BYTES);
 }
 
+/* Of the cgroups that were there before the daemon, an empty one is no run. */
+static bool begins_run(const Units *units, const Event *event)
+{
+	if (event->kind == EVENT_NODE_ADDED)
+		return units->scanned;
+	return event->kind == EVENT_NODE_POPULATED && event->node->populated;
+}
+
 void units_event(Units *units, const Event *event)
 {
-	Unit *unit = event->node ? map_get(&units->by_cgroup, event->node->id) : NULL;
+	Unit *unit;
 
+	if (!event->node)
+		return;
+	unit = map_get(&units->by_cgroup, event->node->id);
 	if (!unit) {
-		if (event->kind == EVENT_NODE_ADDED
-			    ? units->scanned
-			    : event->kind == EVENT_NODE_POPULATED && event->node->populated)
+		if (begins_run(units, event))
 			begin(units, cgroup_of(event->node), event->time);
 	} else if (event->kind == EVENT_SAMPLED) {
 		note_sample(unit);

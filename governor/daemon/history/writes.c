@@ -4,7 +4,7 @@
  */
 #include "daemon/history/writes.h"
 
-#define DAY_USEC (24 * 3600 * USEC_PER_SEC)
+#define DAY_USEC (86400 * USEC_PER_SEC)
 #define TAKEN_TIMES_MAX 100000
 /* A prune for size takes this fraction of the largest table at a time. */
 #define PRUNED_SHARE 16

@@ -39,11 +39,14 @@ static int read_counts(const Node *node, OomCounts *ret)
 	return cgroup_of(node)->settings.present ? oom_counts_read(cgroup_of(node)->fd, ret) : 0;
 }
 
-/* The only child of this cgroup to have gone just now, or NULL. */
+/* The only child of this slice to have gone just now, or NULL. */
 static const struct Gone *find_gone(const KillCounts *counts, const Node *parent)
 {
 	const struct Gone *found = NULL;
 
+	/* Anything else may have had processes of its own. */
+	if (!endswith(parent->path, ".slice"))
+		return NULL;
 	FOREACH_ARRAY(gone, counts->gone, ELEMENTSOF(counts->gone)) {
 		if (!gone->path || gone->parent_id != parent->id ||
 		    clock_now() - gone->time > GONE_USEC)
