@@ -21,7 +21,8 @@ static const char help[] =
 	"For each job: its runs, its median and largest peak, and the limit to set. Then\n"
 	"the OOM kills, how long each limit was full, and who waited. --html writes it as\n"
 	"one page with charts. --format prints only the advice, as a systemd drop-in or as\n"
-	"Kubernetes resources.\n" HELP_TIME "\n"
+	"Kubernetes resources. A template, such as web@, takes its instances as one "
+	"job.\n" HELP_TIME "\n"
 	"Examples:\n"
 	"  memgovctl report --since yesterday --html night.html\n"
 	"  memgovctl report --format systemd import.service\n";
@@ -156,7 +157,10 @@ static void print_drop_in(const json_t *job)
 	bool is_unit = streq(reply_string(job, "kind"), "unit") && unit;
 
 	print_basis(job);
-	if (is_unit)
+	if (endswith(reply_string(job, "name"), "@"))
+		cli_printf("# For systemctl%s edit %s.service\n",
+			   reply_has(job, "uid") ? " --user" : "", reply_string(job, "name"));
+	else if (is_unit)
 		cli_printf("# For systemctl%s edit %s\n", reply_has(job, "uid") ? " --user" : "",
 			   unit + 1);
 	printf("[%s]\nMemoryMax=%juM\n", is_unit && endswith(unit, ".scope") ? "Scope" : "Service",

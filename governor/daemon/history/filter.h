@@ -3,6 +3,7 @@
  *
  *   :since, :until   times on the wall clock, both included
  *   :subject         a job's name or a glob of names, or a cgroup's path or one part of it; or NULL
+ *   :template        "web@", if the subject stands for all its instances; or NULL
  *   :all, :uid, :top what the caller may see: everything, or a user's jobs and those in a cgroup
  */
 #pragma once

@@ -23,13 +23,20 @@ typedef struct Question {
 /* As filter.h has them. */
 static json_t *filter_to_json(const Viewer *viewer, const Question *q)
 {
-	const char *subject = q->subject;
+	const char *subject = q->subject, *at = subject ? strchr(subject, '@') : NULL;
+	char template[LABEL_MAX + 1] = "", glob[LABEL_MAX + 2];
 
+	if (at && *subject != '/' && (!at[1] || streq(at, "@.service"))) {
+		snprintf(template, sizeof(template), "%.*s", (int)(at + 1 - subject), subject);
+		snprintf(glob, sizeof(glob), "%s*", template);
+		subject = glob;
+	}
 	if (subject && startswith(subject, "/sys/fs/cgroup/"))
 		subject += strlen("/sys/fs/cgroup");
-	return json_pack("{s:I s:I s:I s:s* s:b s:b s:o? s:s?}", "since", json_count(q->since),
-			 "until", json_count(q->until), "count", json_count(q->count), "subject",
-			 subject, "series", q->series, "all", viewer->all, "uid",
+	return json_pack("{s:s* s:I s:I s:I s:s* s:b s:b s:o? s:s?}", "template",
+			 *template ? template : NULL, "since", json_count(q->since), "until",
+			 json_count(q->until), "count", json_count(q->count), "subject", subject,
+			 "series", q->series, "all", viewer->all, "uid",
 			 viewer->uid == OWNER_NONE ? NULL : json_integer(viewer->uid), "top",
 			 *viewer->top ? viewer->top : NULL);
 }

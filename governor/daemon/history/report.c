@@ -96,7 +96,8 @@ static int print_job(Report *report, void *entry)
 		return r;
 	return print_named(
 		report,
-		"SELECT name, kind, nullif(unit, '') AS unit, nullif(uid, -1) AS uid, " SQL_PATH_OF(
+		"SELECT ifnull(:template, name) AS name, kind, nullif(unit, '') AS unit, "
+		"nullif(uid, -1) AS uid, " SQL_PATH_OF(
 			":cgroup") " AS cgroup FROM jobs WHERE id = :id",
 		job->id,
 		json_pack("{s:I s:I s:I s:I s:I s:o s:s? s:o s:o s:I s:I s:I s:o}", "runs",
@@ -263,6 +264,7 @@ int read_report(Database *db, json_t *parameters, FILE *reply)
 		.db = db,
 		.parameters = parameters,
 		.tally.entries_max = field_u64(parameters, "count"),
+		.tally.as_one_job = json_object_get(parameters, "template") != NULL,
 		.printer.file = reply,
 	};
 	int r = tally_fill(&report.tally, db, parameters);

@@ -107,9 +107,13 @@ static int count_job(Tally *tally, sqlite3_value **columns, usec_t waited, usec_
 	bool oom_killed = streq(result, "oom-killed");
 	Peak peak = { value_u64(columns[RUN_PEAK]), oom_killed || streq(result, "requeued") };
 	JobTally *job;
-	int r = ensure_entry(tally, &tally->jobs, value_u64(columns[RUN_JOB]), sizeof(*job),
-			     (void **)&job);
+	uint64_t id = value_u64(columns[RUN_JOB]);
+	int r;
 
+	if (tally->jobs.count == 0)
+		tally->first_job = id;
+	r = ensure_entry(tally, &tally->jobs, tally->as_one_job ? tally->first_job : id,
+			 sizeof(*job), (void **)&job);
 	if (r < 0 || !job)
 		return r;
 	if (job->n_runs++ == 0) {

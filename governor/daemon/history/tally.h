@@ -35,8 +35,9 @@ typedef struct LimitTally {
 
 typedef struct Tally {
 	size_t entries_max; /* in each table. Those seen most recently are kept. */
+	bool as_one_job;    /* for the instances of a template */
 	Map jobs, groups, limits;
-	uint64_t n_runs, n_overlapped;
+	uint64_t n_runs, n_overlapped, first_job;
 	usec_t first, last; /* the span of what was found; first is 0 if nothing was */
 	bool truncated;
 } Tally;

@@ -4,7 +4,8 @@
  *
  * The kernel's memory.peak counts page cache and vanishes with the cgroup, so the peak is sampled.
  * The tripwire asks for a sample whenever enough has been charged to pass the peak by a sixteenth,
- * and the tick takes one for what is left. A unit that allocates nothing costs no reads.
+ * and another is taken shortly after it stops growing. A unit that allocates nothing costs no
+ * reads.
  */
 #include "daemon/history/units.h"
 
@@ -20,6 +21,7 @@
 #define EMPTY_USEC (5 * USEC_PER_SEC)
 #define RESULT_PATIENCE_USEC (5 * USEC_PER_SEC)
 #define HOUR_USEC (3600 * USEC_PER_SEC)
+#define GROWING_USEC (100 * USEC_PER_MSEC)
 #define PEAK_STEP_MIN_BYTES (4 * MIB)
 #define PEAK_SLACK_MIN_BYTES (512 * KIB)
 /* Without the tripwire, a unit is read less often as it gets older. */
@@ -42,7 +44,7 @@ typedef struct Unit {
 	usec_t hour_ends_at;
 	usec_t empty_at;    /* or 0 */
 	usec_t result_at;   /* of systemd's word on it, or 0 */
-	List in_list;       /* unread, or ended */
+	List in_list;       /* unread, growing or ended */
 	char system_name[]; /* what PID 1 calls it, or "" */
 } Unit;
 
@@ -205,6 +207,11 @@ static uint64_t own_bytes(const Sample *sample)
 	return sub_sat(sample->usage_bytes, sample->reread_bytes);
 }
 
+static uint64_t peak_with_slack(const Unit *unit)
+{
+	return unit->run.peak_bytes + max_u64(unit->run.peak_bytes / 128, PEAK_SLACK_MIN_BYTES);
+}
+
 static void note_sample(Unit *unit)
 {
 	const Sample *sample = &unit->cgroup->node->sample;
@@ -234,6 +241,8 @@ void units_event(Units *units, const Event *event)
 		if (begins_run(units, event))
 			begin(units, cgroup_of(event->node), event->time);
 	} else if (event->kind == EVENT_SAMPLED) {
+		if (units->scanned && own_bytes(&event->node->sample) > peak_with_slack(unit))
+			list_append(&units->growing, &unit->in_list);
 		note_sample(unit);
 	} else if (event->kind == EVENT_NODE_POPULATED) {
 		unit->has_run |= event->node->populated;
@@ -248,6 +257,25 @@ void units_event(Units *units, const Event *event)
 	}
 }
 
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
+{
+	Units *units = userdata;
+	List due = { 0 };
+
+	units->timer_is_set = false;
+	/* One that has grown again goes back on the list. */
+	list_append(&units->growing, &due);
+	list_remove(&units->growing);
+	for (unsigned n_reads = 0; !list_is_empty(&due);) {
+		Unit *unit = LIST_FIRST_ITEM(&due, Unit, in_list);
+
+		list_remove(&unit->in_list);
+		if (!unit->empty_at && n_reads++ < READS_PER_TICK)
+			cgroup_sample(unit->cgroup, clock_now());
+	}
+	return 0;
+}
+
 void units_act(Units *units)
 {
 	for (unsigned i = 0; i < READS_PER_ACT && !list_is_empty(&units->unread); i++) {
@@ -259,12 +287,16 @@ void units_act(Units *units)
 	}
 	if (!list_is_empty(&units->unread))
 		manager_decide_later(units->manager);
+	if (!units->timer_is_set && !list_is_empty(&units->growing))
+		units->timer_is_set =
+			manager_set_timer(units->manager, &units->timer, clock_now() + GROWING_USEC,
+					  on_timer, units) >= 0;
 }
 
 static bool may_have_passed_its_peak(const Unit *unit, usec_t now)
 {
 	const Cgroup *cgroup = unit->cgroup;
-	uint64_t peak = unit->run.peak_bytes, charged;
+	uint64_t charged;
 
 	if (!cgroup->read_at)
 		return true;
@@ -273,8 +305,7 @@ static bool may_have_passed_its_peak(const Unit *unit, usec_t now)
 		       sub_sat(now, cgroup->read_at) >=
 			       min_u64((now - unit->seen_at) / 32, POLL_MAX_USEC);
 	charged = wire_charged(cgroup->wire) - cgroup->charged_at_sample;
-	return own_bytes(&cgroup->node->sample) + charged >
-	       peak + max_u64(peak / 128, PEAK_SLACK_MIN_BYTES);
+	return own_bytes(&cgroup->node->sample) + charged > peak_with_slack(unit);
 }
 
 static bool needs_writing(const Unit *unit, usec_t now)
@@ -380,4 +411,5 @@ void units_stop(Units *units)
 	}
 	map_clear(&units->by_cgroup);
 	results_clear(&units->results);
+	sd_event_source_disable_unref(units->timer);
 }

@@ -11,7 +11,9 @@ typedef struct Units {
 	char boot[SD_ID128_STRING_MAX];
 	bool scanned; /* the cgroups that were there at the start are all known */
 	Map by_cgroup;
-	List unread, ended;
+	List unread, growing, ended;
+	sd_event_source *timer; /* for those growing */
+	bool timer_is_set;
 } Units;
 
 void units_start(Units *units, Manager *m, Store *store);
