@@ -69,6 +69,13 @@ def test_advice_is_printed_for_systemd_and_for_kubernetes(daemon):
     assert daemon.ctl("report", "--format=xml", check=False).returncode == 2
 
 
+def test_a_template_takes_its_instances_as_one_job(daemon):
+    fill(daemon.start().state, 21, ["other", *(f"web@{n}" for n in range(20))])
+    assert len(report(daemon, "web@*")["jobs"]) == 20
+    assert [(job["name"], job["runs"]) for job in report(daemon, "web@.service")["jobs"]] == [("web@", 20)]
+    assert "systemctl edit web@.service\n" in daemon.ctl("report", "--format=systemd", "web@").stdout
+
+
 @pytest.mark.parametrize("share, overruns", [(0.6, 1), (0.3, 0)])
 def test_it_estimates_whether_jobs_that_waited_would_have_passed_the_limit(daemon, share, overruns):
     first = daemon.start("[Pool job]\nMax=1\n").hold(pool="job", kind="command", name="pair")

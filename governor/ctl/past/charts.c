@@ -102,7 +102,8 @@ static double y_of(uint64_t bytes, uint64_t top_bytes)
 /* A level is written when it changes, so each holds until just before the next. */
 static void draw_levels(const Chart *c, const json_t *points, uint64_t top)
 {
-	double first = x_of(c, item_u64(json_array_get(points, 0), POINT_TIME)), x = first;
+	usec_t since = sub_sat(item_u64(json_array_get(points, 0), POINT_TIME), USEC_PER_SEC);
+	double first = x_of(c, since), x = first;
 	double step = x_of(c, c->start + USEC_PER_SEC) - LEFT;
 
 	fprintf(c->file, "<path class='use' d='M%.1f %d", first, LIMIT_HEIGHT);
@@ -117,7 +118,7 @@ static void draw_levels(const Chart *c, const json_t *points, uint64_t top)
 	fprintf(c->file, "H%dV%dZ'/>\n<path class='limit' d='", LEFT + PLOT_WIDTH, LIMIT_HEIGHT);
 	REPLY_FOREACH(point, points)
 		fprintf(c->file, point_index == 0 ? "M%.1f %.1f" : "H%.1fV%.1f",
-			x_of(c, item_u64(point, POINT_TIME)),
+			point_index == 0 ? first : x_of(c, item_u64(point, POINT_TIME)),
 			y_of(item_u64(point, POINT_LIMIT), top));
 	fprintf(c->file, "H%d'/>\n", LEFT + PLOT_WIDTH);
 }

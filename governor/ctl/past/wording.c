@@ -88,9 +88,8 @@ Sentence limit_estimate(const json_t *limit)
 
 	if (count > 0)
 		add(&s, "",
-		    "Estimate: had %ju run%s not been held, %s would have passed its %s %ju "
-		    "time%s, "
-		    "wanting up to %s.",
+		    "Estimate: had %ju run%s not been held, %s would have passed its %s on %ju "
+		    "occasion%s, wanting up to %s.",
 		    held, plural(held), limit_label(reply_string(limit, "cgroup_name")),
 		    SIZE(limit, "limit_bytes"), count, plural(count),
 		    SIZE(limit, "estimated_peak_bytes"));

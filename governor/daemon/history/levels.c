@@ -70,6 +70,17 @@ static void note_sample(Level *level)
 	level->peak_bytes = max_u64(level->peak_bytes, level->limit->node->sample.usage_bytes);
 }
 
+/* A limit with much room is read seldom, but it holds at least what is found below it. */
+static void note_below(Levels *levels, const Node *node)
+{
+	for (const Node *above = node->parent; above; above = above->parent) {
+		Level *level = above->limit ? map_get(&levels->by_limit, above->id) : NULL;
+
+		if (level)
+			level->peak_bytes = max_u64(level->peak_bytes, node->sample.usage_bytes);
+	}
+}
+
 static void add(Levels *levels, const Limit *limit)
 {
 	Level *level = calloc(1, sizeof(Level));
@@ -88,6 +99,8 @@ void levels_event(Levels *levels, const Event *event)
 
 	if (!event->node || (event->limit && event->limit->kind == LIMIT_HEAP))
 		return;
+	if (event->kind == EVENT_SAMPLED)
+		note_below(levels, event->node);
 	level = map_get(&levels->by_limit, event->node->id);
 	if (!level) {
 		if (event->kind == EVENT_LIMIT_ADDED && event->limit)

@@ -15,6 +15,8 @@
 #define QUEUED_ROWS_MAX 16384
 /* Each commit waits for the disk, so a burst of jobs is gathered into few. */
 #define COMMIT_GAP_USEC (20 * USEC_PER_MSEC)
+/* Levels change all day on a busy host, and losing a minute of them to a crash is no harm. */
+#define LEVELS_GAP_USEC (60 * USEC_PER_SEC)
 #define PRUNE_INTERVAL_USEC (3600 * USEC_PER_SEC)
 #define ROWS_BETWEEN_PRUNES 50000
 #define IDLE_USEC (5 * USEC_PER_SEC)
@@ -39,6 +41,7 @@ struct Store {
 	size_t n_rows;
 	StoreHealth health;
 	bool started, stopping;
+	bool urgent; /* a row that is no level is queued */
 
 	/* The thread's */
 	Database *db;
@@ -160,6 +163,7 @@ static void write_queued(Store *store)
 	list_append(&store->rows, &rows);
 	list_remove(&store->rows);
 	store->n_rows = 0;
+	store->urgent = false;
 	pthread_mutex_unlock(&store->lock);
 
 	store->n_since_prune += count;
@@ -203,12 +207,20 @@ static bool is_wanted_now(const Store *store)
 	return store->stopping || !list_is_empty(&store->queries);
 }
 
+static usec_t commit_due_at(const Store *store)
+{
+	if (store->n_rows == 0)
+		return store->prune_at;
+	return store->committed_at + (store->urgent ? COMMIT_GAP_USEC : LEVELS_GAP_USEC);
+}
+
 static void wait_for_work(Store *store)
 {
 	usec_t idle_at = clock_now() + IDLE_USEC;
 
-	while (!is_wanted_now(store) && store->n_rows == 0 && clock_now() < store->prune_at) {
-		if (wait_until(store, min_u64(idle_at, store->prune_at)))
+	while (!is_wanted_now(store) && clock_now() < commit_due_at(store)) {
+		if (wait_until(store, min_u64(idle_at, commit_due_at(store))) ||
+		    clock_now() < idle_at)
 			continue;
 		pthread_mutex_unlock(&store->lock);
 		if (store->db)
@@ -218,8 +230,6 @@ static void wait_for_work(Store *store)
 		look_for_damaged_file(store);
 		idle_at = store->health.set_aside ? clock_now() + IDLE_USEC : USEC_INFINITY;
 	}
-	while (!is_wanted_now(store) && wait_until(store, store->committed_at + COMMIT_GAP_USEC))
-		;
 }
 
 static void *serve(void *userdata)
@@ -309,6 +319,7 @@ void store_write(Store *store, Write write, json_t *fields)
 {
 	_cleanup_json_ json_t *owned = fields;
 	_cleanup_free_ Row *row = owned ? calloc(1, sizeof(Row)) : NULL;
+	bool urgent = write != write_level;
 
 	pthread_mutex_lock(&store->lock);
 	if (!row || store->n_rows == QUEUED_ROWS_MAX) {
@@ -316,8 +327,9 @@ void store_write(Store *store, Write write, json_t *fields)
 	} else {
 		*row = (Row){ .write = write, .fields = TAKE_PTR(owned) };
 		list_append(&store->rows, &TAKE_PTR(row)->in_queue);
-		if (store->n_rows++ == 0)
+		if (store->n_rows++ == 0 || (urgent && !store->urgent))
 			pthread_cond_broadcast(&store->changed);
+		store->urgent |= urgent;
 	}
 	pthread_mutex_unlock(&store->lock);
 }

@@ -260,14 +260,13 @@ void units_event(Units *units, const Event *event)
 static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 {
 	Units *units = userdata;
-	List due = { 0 };
 
 	units->timer_is_set = false;
 	/* One that has grown again goes back on the list. */
-	list_append(&units->growing, &due);
+	list_append(&units->growing, &units->due);
 	list_remove(&units->growing);
-	for (unsigned n_reads = 0; !list_is_empty(&due);) {
-		Unit *unit = LIST_FIRST_ITEM(&due, Unit, in_list);
+	for (unsigned n_reads = 0; !list_is_empty(&units->due);) {
+		Unit *unit = LIST_FIRST_ITEM(&units->due, Unit, in_list);
 
 		list_remove(&unit->in_list);
 		if (!unit->empty_at && n_reads++ < READS_PER_TICK)

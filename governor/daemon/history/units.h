@@ -11,7 +11,7 @@ typedef struct Units {
 	char boot[SD_ID128_STRING_MAX];
 	bool scanned; /* the cgroups that were there at the start are all known */
 	Map by_cgroup;
-	List unread, growing, ended;
+	List unread, growing, due, ended;
 	sd_event_source *timer; /* for those growing */
 	bool timer_is_set;
 } Units;
