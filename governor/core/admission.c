@@ -1,8 +1,8 @@
-/* Whether one request may be granted: quotas, gates, room, and keeping large ones from starving. */
+/* Whether one job may start: quotas, gates, and room. */
 #include "core/internal.h"
 
-/* After this many later requests have passed one that is short of room, it blocks the rest. */
-#define PASSES_MAX 8
+/* How long a nested job waits before it counts on room that other such jobs' lenders do not use. */
+#define NESTED_WAIT_USEC (2 * USEC_PER_SEC)
 
 static bool memory_applies(const Governor *g, const Job *job)
 {
@@ -13,58 +13,117 @@ bool job_is_cordoned(const Governor *g, const Job *job)
 {
 	const Group *group = job->node->group;
 
-	return group->cordoned && !g->bypass && !job->catch_up && job->order > group->barrier_order;
+	if (g->bypass || job->catch_up)
+		return false;
+	return job->node->cordon_kept || (group->cordoned && job->order > group->barrier_order);
 }
 
-static bool fits(const Limit *limit, const Job *job, uint64_t bytes)
+Job *job_enclosing(const Job *job)
+{
+	for (const Node *node = job->node; node; node = node->parent)
+		if (node->job && node->job != job && job_is_counted(node->job))
+			return node->job;
+	return NULL;
+}
+
+/*
+ * Lenders that each wait for their nested job would wait for one another. So in time one such job
+ * gets the room that they do not use, and if even that is too little, it runs as the only one.
+ */
+static bool breaks_deadlock(const Governor *g, const Limit *limit, const Job *job, uint64_t bytes)
+{
+	const Holdings *held = &limit->node->below;
+	uint64_t committed = sub_sat(limit_committed_bytes(limit), held->awaited_unused_bytes);
+	uint64_t lent = sub_sat(job_reserved_bytes(job->outer), job->outer->used_bytes);
+	usec_t waited = sub_sat(g->now, job->arrived_at);
+
+	if (held->n_awaited > 1 && waited >= NESTED_WAIT_USEC &&
+	    committed + lent + bytes < limit->throttle_bytes)
+		return true;
+	return held->n_awaited == held->count &&
+	       (job->sizing != SIZING_STATED || held->count > 1) &&
+	       (held->count == 1 || waited >= limit->node->group->rules.gate.stuck_after);
+}
+
+static bool fits(const Limit *limit, const Job *job, uint64_t bytes, bool nested)
 {
 	uint64_t committed = limit_committed_bytes(limit), total = add_sat(committed, bytes);
 
-	if (total <= limit->resume_bytes ||
-	    (total < limit->throttle_bytes && job->node->group->n_granted == 0))
+	if (total <= limit->resume_bytes)
+		return true;
+	if (total < limit->throttle_bytes && job->node->group->n_granted <= nested)
+		return true;
+	/* A heap's size is no reason to refuse a job, which need not live in it. */
+	if (limit->kind == LIMIT_HEAP && bytes >= limit->throttle_bytes)
 		return true;
 	/* A size that nobody stated must not block for good: that job runs alone. */
-	return job->sizing != SIZING_STATED && limit->node->below.count == 0 &&
-	       committed < limit->throttle_bytes &&
+	if (job->sizing == SIZING_STATED || limit->node->below.count > 0)
+		return false;
+	return committed < limit->throttle_bytes &&
 	       (job->sizing == SIZING_LEARNED || bytes >= limit->resume_bytes);
 }
 
-static bool is_blocking(const Governor *g, const Limit *limit)
+static Obstacle judge_room(const Governor *g, const Limit *limit, const Job *job, uint64_t bytes,
+			   bool nested)
 {
-	const Job *large = limit->starved;
-	const Holdings *held = &limit->node->below;
-	uint64_t after_releases;
-
-	if (!large || large->n_passed < PASSES_MAX ||
-	    g->now - large->blocking_since >= limit->node->group->rules.gate.stuck_after)
-		return false;
-	after_releases = sub_sat(limit_committed_bytes(limit), held->claimed_bytes);
-	return large->sizing == SIZING_LEARNED ||
-	       add_sat(after_releases, large->bytes) < limit->throttle_bytes;
+	if (!limit_holds_job(limit, job))
+		return OBSTACLE_NONE;
+	if (!fits(limit, job, bytes, nested))
+		return nested && breaks_deadlock(g, limit, job, bytes) ? OBSTACLE_NONE
+								       : OBSTACLE_ROOM;
+	/* A job that has started comes before one that has not. */
+	if (nested)
+		return OBSTACLE_NONE;
+	if (limit->n_paused > 0 && job->node->group->n_granted > 0)
+		return OBSTACLE_PAUSED;
+	return line_keeps_room_from(g, limit, job, bytes) ? OBSTACLE_QUEUE : OBSTACLE_NONE;
 }
 
-static Verdict judge_memory(const Governor *g, const Job *job, uint64_t bytes)
+static Verdict judge_memory(const Governor *g, const Job *job, uint64_t bytes, bool nested)
 {
 	const Group *group = job->node->group;
+	const Job *enclosing = nested ? NULL : job_enclosing(job);
 	uint64_t growth = group->node->below.unused_bytes + bytes;
 	Verdict verdict = { OBSTACLE_NONE, NULL };
 
 	for (const Node *node = job->node; node; node = node->parent)
 		if (node->sample_failed)
 			return (Verdict){ OBSTACLE_UNMEASURED, g->root->limit };
+	/* What was reserved for a whole service is there for the tasks in it. */
+	if (enclosing)
+		bytes = sub_sat(bytes,
+				sub_sat(enclosing->bytes,
+					enclosing->used_bytes + job->node->silent_unused_bytes));
 	LIMIT_FOREACH_ABOVE(limit, job->node) {
+		Obstacle obstacle = OBSTACLE_NONE;
+
 		if (group_is_protected(group, limit, growth))
 			continue;
-		if (limit->gate.closed)
+		if (limit->gate.closed && (!nested || limit->kind != LIMIT_HEAP))
 			return (Verdict){ OBSTACLE_GATE, limit };
-		if (verdict.limit)
-			continue;
-		if (!fits(limit, job, bytes))
-			verdict = (Verdict){ OBSTACLE_ROOM, limit };
-		else if (is_blocking(g, limit) && limit->starved->order < job->order)
-			verdict = (Verdict){ OBSTACLE_QUEUE, limit };
+		if (!verdict.limit && (!enclosing || bytes > 0))
+			obstacle = judge_room(g, limit, job, bytes, nested);
+		if (obstacle != OBSTACLE_NONE)
+			verdict = (Verdict){ obstacle, limit };
 	}
 	return verdict;
+}
+
+/* What its jobs use beyond their reservations counts too. */
+static bool is_past_quota(const Group *group, uint64_t bytes)
+{
+	return group->claimed_bytes + bytes > group->rules.max_reserved_bytes;
+}
+
+Verdict job_judge_excess(const Governor *g, const Job *job, uint64_t bytes)
+{
+	const Group *group = job->node->group;
+
+	if (group->n_granted > group->node->below.n_awaited && is_past_quota(group, bytes))
+		return (Verdict){ OBSTACLE_MAX_RESERVED, NULL };
+	if (memory_applies(g, job))
+		return judge_memory(g, job, bytes, true);
+	return (Verdict){ OBSTACLE_NONE, NULL };
 }
 
 Verdict job_judge(const Governor *g, const Job *job, uint64_t bytes)
@@ -78,11 +137,10 @@ Verdict job_judge(const Governor *g, const Job *job, uint64_t bytes)
 		obstacle = OBSTACLE_PER_LANE;
 	else if (group->n_granted >= group->rules.max_permits)
 		obstacle = OBSTACLE_MAX_PERMITS;
-	else if (group->n_granted > 0 &&
-		 group->reserved_bytes + bytes > group->rules.max_reserved_bytes)
+	else if (group->n_granted > 0 && is_past_quota(group, bytes))
 		obstacle = OBSTACLE_MAX_RESERVED;
 	else if (memory_applies(g, job))
-		return judge_memory(g, job, bytes);
+		return judge_memory(g, job, bytes, false);
 	return (Verdict){ obstacle, NULL };
 }
 
@@ -93,7 +151,8 @@ bool size_is_too_large(const Governor *g, const Node *node, uint64_t bytes, Limi
 		return false;
 	if (group_is_throttled(g, node->group))
 		LIMIT_FOREACH_ABOVE(limit, node)
-			if (bytes > 0 && bytes >= limit->throttle_bytes) {
+			if (limit->kind != LIMIT_HEAP && bytes > 0 &&
+			    bytes >= limit->throttle_bytes) {
 				*ret_limit = limit;
 				return true;
 			}
@@ -106,7 +165,8 @@ Node *job_stale_node(const Governor *g, const Job *job)
 		return NULL;
 	/* The caller's own first: a limit's sample must not be older than what is taken from it. */
 	for (Node *node = job->node; node; node = node->parent) {
-		bool matters = node->limit || (node == job->node && job->bytes > 0) ||
+		bool matters = node->limit ||
+			       (node == job->node && (job->bytes > 0 || job->kind == JOB_CGROUP)) ||
 			       (node == job->node->group->node && node->sample.protected_bytes > 0);
 
 		if (matters &&
@@ -114,43 +174,4 @@ Node *job_stale_node(const Governor *g, const Job *job)
 			return node;
 	}
 	return NULL;
-}
-
-void starvation_note_shortage(Governor *g, Job *job, Limit *limit)
-{
-	if (limit->starved && limit->starved->order <= job->order)
-		return;
-	if (limit->starved)
-		limit_changed(g, limit);
-	limit->starved = job;
-}
-
-void starvation_note_grant(Governor *g, const Job *job)
-{
-	LIMIT_FOREACH_ABOVE(limit, job->node) {
-		Job *large = limit->starved;
-
-		if (!large || large->order >= job->order || is_blocking(g, limit))
-			continue;
-		/* One that blocked in vain has to be passed all over again. */
-		large->n_passed = large->n_passed % PASSES_MAX + 1;
-		large->blocking_since = g->now;
-	}
-}
-
-static void forget_at(Governor *g, Limit *limit, const Job *job)
-{
-	if (!limit || limit->starved != job)
-		return;
-	limit->starved = NULL;
-	if (job->n_passed >= PASSES_MAX)
-		limit_changed(g, limit);
-}
-
-void starvation_forget(Governor *g, const Job *job)
-{
-	LIST_FOREACH(Limit, heap, &job->node->heaps, in_node)
-		forget_at(g, heap, job);
-	for (const Node *node = job->node; node; node = node->parent)
-		forget_at(g, node->limit, job);
 }

@@ -95,7 +95,7 @@ void barrier_note_grant(Governor *g, const Job *job)
 	barrier_review(g, group);
 }
 
-int governor_join(Governor *g, Node *node, uint64_t id, const char *name, usec_t now,
+int governor_join(Governor *g, Node *node, uint64_t id, const char *name, bool expected, usec_t now,
 		  Participant **ret)
 {
 	size_t size = name && *name ? strlen(name) + 1 : 0;
@@ -112,7 +112,7 @@ int governor_join(Governor *g, Node *node, uint64_t id, const char *name, usec_t
 	participant->node = node;
 	participant->name = size > 0 ? memcpy(participant + 1, name, size) : NULL;
 	participant_move(participant, NULL, group);
-	group->n_expected -= group->n_expected > 0;
+	group->n_expected -= expected && group->n_expected > 0;
 	barrier_void(group, "a participant has joined since the barrier");
 	EMIT(g, .kind = EVENT_JOINED, .participant = participant);
 	barrier_review(g, group);
@@ -193,18 +193,24 @@ void governor_resume(Governor *g, Group *group, usec_t now)
 {
 	g->now = now;
 	group->cordoned = false;
+	NODE_FOREACH(node, group->node)
+		node->cordon_kept &= node->group != group;
 	group->voided = NULL;
 	group->barrier = group->barrier_order = 0;
 	group->n_earlier = group->n_lost = group->n_expected = 0;
 	announce(g, group, EVENT_RESUMED);
 }
 
-void governor_restore_cordon(Governor *g, Group *group, usec_t now)
+void governor_restore_cordon(Governor *g, Node *top, usec_t now)
 {
 	g->now = now;
-	group->cordoned = true;
-	hold_review_subtree(g, group->node);
-	group_review(g, group);
+	if (node_is_group(top))
+		top->group->cordoned = true;
+	else
+		NODE_FOREACH(node, top)
+			node->cordon_kept |= node->group == top->group;
+	hold_review_subtree(g, top);
+	group_review(g, top->group);
 }
 
 void governor_restore_participants(Governor *g, Group *group, uint32_t count, uint32_t lost,

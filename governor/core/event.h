@@ -6,6 +6,15 @@
 
 #include "core/model.h"
 
+/* What the caller has seen of a job, or what came of an action on it. */
+typedef enum Report {
+	REPORT_BUSY,    /* it has been using the CPU */
+	REPORT_MOVED,   /* its memory has gone to swap, or has been fetched back */
+	REPORT_FAILED,  /* the action did not work; the number is an errno */
+	REPORT_VISITED, /* another process has come into its cgroup, and may be waiting for it */
+	REPORT_CLAIMED, /* someone else is acting on it: leave it alone for this number of usec */
+} Report;
+
 typedef enum EventKind {
 	/* Inputs, announced once taken in and before anything that follows from them. */
 	EVENT_RULES_SET,
@@ -18,6 +27,8 @@ typedef enum EventKind {
 	EVENT_REQUESTED,
 	EVENT_RESTORED,
 	EVENT_USE_REPORTED,
+	EVENT_TRAITS_SET,
+	EVENT_JOB_REPORTED, /* with its report and number */
 	EVENT_JOINED,
 	EVENT_WORK_BEGUN,
 	EVENT_ACKNOWLEDGED,
@@ -33,14 +44,25 @@ typedef enum EventKind {
 	EVENT_HELD_CHANGED, /* node->held changed */
 	EVENT_TRIM,         /* ask the workloads under this limit to free memory */
 	EVENT_SAMPLE_PACE,  /* node_sample_interval() of this node got shorter */
+	EVENT_JOB_FOUND,    /* Enforce= has made a job of a cgroup */
 	EVENT_GRANTED,
 	EVENT_REFUSED,    /* a waiter can never be granted now; the caller must end it */
 	EVENT_WOULD_HOLD, /* under Observe=: this request, or else this node, would have waited */
 	EVENT_FLUSH,      /* ask this participant to flush, and to acknowledge with this number */
 	EVENT_DRAINED_CHANGED,
 
-	EVENT_PAUSE,  /* hold this job still, for the sake of this limit */
-	EVENT_RESUME, /* let it go on */
+	/* Actions on a job, for the sake of a limit. The caller makes the job's fields true. */
+	EVENT_CLAMP,
+	EVENT_UNCLAMP,
+	EVENT_PAUSE,
+	EVENT_PARK,
+	EVENT_RESUME, /* from either; a job that was parked is fetched back first */
+	EVENT_STOP,   /* see job->stopped */
+	EVENT_JOB_STUCK,
+	EVENT_VICTIM,   /* job->victim_of changed */
+	EVENT_RECLAIM,  /* down to number */
+	EVENT_REVIEWED, /* limit->budget_bytes and limit->interval are new */
+	EVENT_BRAKE,    /* limit->brake_bytes changed */
 
 	/* Something that the core's caller did or noticed, and announces itself. */
 	EVENT_NOTICE,
@@ -66,7 +88,8 @@ struct Event {
 	const Sample
 		*report; /* EVENT_HEAP_REPORTED: its usage and limit, or NULL if it has ended */
 	uint64_t number; /* EVENT_FLUSH, EVENT_ACKNOWLEDGED */
-	int error;       /* EVENT_REFUSED: as from governor_add_job() */
+	Report job_report;
+	int error; /* EVENT_REFUSED: as from governor_add_job() */
 
 	/* Set on the events that an operator is told of, and that metrics count. */
 	const char *word;   /* a constant from a small set, such as "pause" or "oom-kill" */

@@ -1,6 +1,5 @@
 /* The core's reasons, in words. They name no cgroup that is not on the caller's own path. */
 #include <stdarg.h>
-#include <stdio.h>
 
 #include "base/text.h"
 #include "core/internal.h"
@@ -17,20 +16,6 @@ _printf_(4, 5) static void say(Explanation *ret, Obstacle obstacle, const Limit 
 	va_end(arguments);
 	ret->obstacle = obstacle;
 	ret->limit = limit;
-}
-
-LimitName limit_name(const Limit *limit)
-{
-	LimitName name;
-	size_t length = (size_t)snprintf(name.text, sizeof(name.text), "%s",
-					 limit->kind == LIMIT_HOST   ? "the host"
-					 : limit->kind == LIMIT_HEAP ? "the heap reported in "
-								     : "");
-
-	if (limit->kind != LIMIT_HOST)
-		text_escape_into(name.text + length, sizeof(name.text) - length,
-				 limit->node->label ?: limit->node->path);
-	return name;
 }
 
 static void gate_explain(const Limit *limit, Explanation *ret)
@@ -51,18 +36,18 @@ static void gate_explain(const Limit *limit, Explanation *ret)
 		    SIZE(limit->limit_bytes), SIZE(limit->resume_bytes));
 }
 
-static void explain_cordon(const Group *group, Explanation *ret)
+static void explain_cordon(const Node *node, Explanation *ret)
 {
 	say(ret, OBSTACLE_CORDON, NULL, "%s is cordoned for a drain, until memgovctl resume",
-	    group->node->path);
+	    node->cordon_kept ? node->path : node->group->node->path);
 }
 
 void node_explain(const Governor *g, const Node *node, Explanation *ret)
 {
 	const Limit *limit = node_closed_limit(g, node);
 
-	if (node->held && node->group->cordoned)
-		explain_cordon(node->group, ret);
+	if (node->held && node_is_cordoned(node))
+		explain_cordon(node, ret);
 	else if (node->held && limit)
 		gate_explain(limit, ret);
 	else
@@ -83,21 +68,29 @@ static void explain_turn(const Job *job, Explanation *ret)
 void job_explain(const Governor *g, const Job *job, Explanation *ret)
 {
 	const Group *group = job->node->group;
-	uint64_t bytes = job_size(g, job);
+	Estimate estimate = job_estimate(g, job);
+	uint64_t bytes = estimate.bytes;
 	Verdict v = job_judge(g, job, bytes);
 
+	if (job_can_borrow(job) && job_excess_bytes(g, job) > 0)
+		v = job_judge_excess(g, job, job_excess_bytes(g, job));
 	if (v.obstacle == OBSTACLE_CORDON)
-		explain_cordon(group, ret);
+		explain_cordon(job->node, ret);
 	else if (v.obstacle == OBSTACLE_GATE)
 		gate_explain(v.limit, ret);
 	else if (v.obstacle == OBSTACLE_ROOM)
 		say(ret, v.obstacle, v.limit,
 		    "%s has no room for %s%s: of %s, %s is in use and %s more is reserved",
-		    limit_name(v.limit).text, job_size_is_guess(g, job) ? "a guess of " : "",
+		    limit_name(v.limit).text,
+		    job->sizing == SIZING_LEARNED && bytes > estimate.known_bytes ? "a guess of "
+										  : "",
 		    SIZE(bytes), SIZE(v.limit->limit_bytes), SIZE(v.limit->usage_bytes),
 		    SIZE(v.limit->node->below.unused_bytes));
 	else if (v.obstacle == OBSTACLE_QUEUE)
-		say(ret, v.obstacle, v.limit, "%s is keeping room for an older, larger request",
+		say(ret, v.obstacle, v.limit, "%s is keeping room for a job whose turn it is",
+		    limit_name(v.limit).text);
+	else if (v.obstacle == OBSTACLE_PAUSED)
+		say(ret, v.obstacle, v.limit, "jobs that are paused in %s go on first",
 		    limit_name(v.limit).text);
 	else if (v.obstacle == OBSTACLE_UNMEASURED)
 		say(ret, v.obstacle, NULL, "the memory in use cannot be measured just now");
@@ -109,7 +102,7 @@ void job_explain(const Governor *g, const Job *job, Explanation *ret)
 		    group->n_granted, group->rules.max_permits);
 	else if (v.obstacle == OBSTACLE_MAX_RESERVED)
 		say(ret, v.obstacle, NULL, "%s has reserved %s of its %s, and this needs %s",
-		    group->node->path, SIZE(group->reserved_bytes),
+		    group->node->path, SIZE(group->claimed_bytes),
 		    SIZE(group->rules.max_reserved_bytes), SIZE(bytes));
 	else
 		explain_turn(job, ret);
@@ -119,9 +112,9 @@ uint32_t job_position(const Job *job)
 {
 	uint32_t count = 0;
 
-	LIST_FOREACH(Lane, lane, &job->own_lane->queue->lanes, in_share)
+	LIST_FOREACH(Lane, lane, &job->own_lane->queue->lanes, in_queue)
 		LIST_FOREACH(Job, other, &lane->waiters, in_queue) {
-			if (other->order >= job->order)
+			if (!job_is_older(other, job))
 				break;
 			count++;
 		}

@@ -13,7 +13,8 @@ typedef enum Obstacle {
 	OBSTACLE_PER_LANE,
 	OBSTACLE_MAX_PERMITS,
 	OBSTACLE_MAX_RESERVED,
-	OBSTACLE_QUEUE, /* it could go, but another goes first */
+	OBSTACLE_PAUSED, /* jobs that have started are waiting for room themselves */
+	OBSTACLE_QUEUE,  /* it could go, but another goes first */
 } Obstacle;
 
 typedef struct Explanation {
@@ -22,18 +23,20 @@ typedef struct Explanation {
 	char text[512];
 } Explanation;
 
-typedef struct LimitName {
-	char text[320];
-} LimitName;
-
-/* "the host", a cgroup's path, or "the heap reported in" one. */
-LimitName limit_name(const Limit *limit);
 /* Why node->held is true. */
 void node_explain(const Governor *g, const Node *node, Explanation *ret);
 /* Why the request is not granted yet. Costs no more with many waiters than with few. */
 void job_explain(const Governor *g, const Job *job, Explanation *ret);
 /* How many requests of its group and pool arrived earlier and still wait. Linear in those. */
 uint32_t job_position(const Job *job);
+/* Why it is restrained, or was stopped. */
+void restraint_explain(const Job *job, Explanation *ret);
+/* Whether others are owed the room or the permit that it holds. */
+bool job_is_wanted(const Governor *g, const Job *job);
+/* The waiter of a group that holds nothing and has waited far longer than jobs take, or NULL. */
+const Job *group_starved_job(const Governor *g, const Group *group);
+/* Whether it has been paused for longer than MaxPause=, as it may be while others work. */
+bool job_is_held_long(const Governor *g, const Job *job);
 /* Why governor_add_job() or EVENT_REFUSED gave -EFBIG for this size. */
 void size_explain(const Governor *g, const Node *node, uint64_t bytes, Explanation *ret);
 

@@ -1,19 +1,5 @@
-/* The core's life cycle, and the dispatch that turns what has changed into grants. */
+/* The core's life cycle, and the dispatch that turns what has changed into grants and actions. */
 #include "core/internal.h"
-
-void governor_emit(Governor *g, Event event)
-{
-	event.time = g->now;
-	if (event.limit)
-		event.node = event.limit->node;
-	else if (event.group)
-		event.node = event.group->node;
-	else if (event.job)
-		event.node = event.job->node;
-	else if (event.participant)
-		event.node = event.participant->node;
-	g->handler(&event, g->userdata);
-}
 
 int governor_new(const Rules *rules, EventHandler handler, void *userdata, Governor **ret)
 {
@@ -41,7 +27,7 @@ void governor_free(Governor *g)
 		free(job);
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor) {
 		LIST_FOREACH(Queue, queue, &pool->line, in_line)
-			share_free(queue);
+			queue_free(queue);
 		free(pool);
 	}
 	LIST_FOREACH(Group, group, &g->groups, in_governor)
@@ -53,7 +39,7 @@ void governor_free(Governor *g)
 		free(node);
 	}
 	map_clear(&g->nodes);
-	sizes_free(g);
+	sizes_done(&g->sizes);
 	free(g);
 }
 
@@ -67,29 +53,50 @@ void governor_set_bypass(Governor *g, bool bypass, usec_t now)
 	hold_review_subtree(g, g->root);
 	LIST_FOREACH(Group, group, &g->groups, in_governor)
 		group_review(g, group);
+	LIST_FOREACH(Limit, limit, &g->limits, in_governor)
+		limit_review_later(g, limit);
 }
 
 usec_t governor_deadline(const Governor *g)
 {
-	const Limit *heap = LIST_FIRST_ITEM(&g->fresh_heaps, Limit, in_fresh_heaps);
-
-	return heap ? heap->reported_at + HEAP_STALE_USEC : USEC_INFINITY;
+	return min_u64(heaps_deadline(g), g->n_expected > 0 ? g->expected_until : USEC_INFINITY);
 }
 
-static Node *review_changed_limits(Governor *g)
+/* Whether a job has ended under it, and no sample has yet shown what that freed. */
+static bool needs_sample(const Governor *g, Limit *limit)
 {
-	for (Limit *limit; (limit = LIST_FIRST_ITEM(&g->changed, Limit, in_changed));) {
-		List parked = { 0 };
+	limit->needs_sample &= limit->node->sampled_at != g->now;
+	return limit->needs_sample;
+}
 
-		if (limit->needs_sample && limit->node->sampled_at != g->now)
+/* Jobs that run come first, since whether any is paused decides whether more may start. */
+static Node *review_limits(Governor *g)
+{
+	Limit *limit;
+
+	while ((limit = LIST_FIRST_ITEM(&g->reviews, Limit, in_reviews))) {
+		if (needs_sample(g, limit))
 			return limit->node;
-		limit->needs_sample = false;
+		list_remove(&limit->in_reviews);
+		ledger_review(g, limit);
+	}
+	while ((limit = LIST_FIRST_ITEM(&g->changed, Limit, in_changed))) {
+		if (needs_sample(g, limit))
+			return limit->node;
 		list_remove(&limit->in_changed);
-		/* Set aside first, since most of them are parked here again. */
-		LIST_FOREACH(Queue, queue, &limit->parked, in_parked)
-			list_append(&parked, &queue->in_parked);
-		LIST_FOREACH(Queue, queue, &parked, in_parked)
-			share_review(g, queue);
+		limit_review_queues(g, limit);
+	}
+	return NULL;
+}
+
+static Node *grant_out_of_turn(Governor *g)
+{
+	LIST_FOREACH(Job, job, &g->out_of_turn, in_out_of_turn) {
+		Node *stale = job_stale_node(g, job);
+
+		if (stale)
+			return stale;
+		job_grant_out_of_turn(g, job);
 	}
 	return NULL;
 }
@@ -107,35 +114,52 @@ static Job *next_in_turn(Governor *g)
 	return NULL;
 }
 
+static Node *grant_in_turn(Governor *g)
+{
+	for (;;) {
+		Node *stale = review_limits(g);
+		Job *job = stale ? NULL : next_in_turn(g);
+
+		if (job)
+			stale = job_stale_node(g, job);
+		if (stale || !job)
+			return stale;
+		list_append(&g->turns, &job->pool->in_turn);
+		queue_charge_grant(g, job);
+		job_grant(g, job);
+	}
+}
+
+static bool is_idle(const Governor *g)
+{
+	if (!list_is_empty(&g->turns) || !list_is_empty(&g->out_of_turn))
+		return false;
+	if (!list_is_empty(&g->changed) || !list_is_empty(&g->reviews))
+		return false;
+	return list_is_empty(&g->unplaced) && governor_deadline(g) > g->now &&
+	       g->dispatched_order == g->counter;
+}
+
 Node *governor_dispatch(Governor *g, usec_t now)
 {
+	Node *stale;
+
 	g->now = now;
-	if (list_is_empty(&g->turns) && list_is_empty(&g->express) && list_is_empty(&g->changed) &&
-	    governor_deadline(g) > now && g->dispatched_order == g->counter)
+	g->started = true;
+	if (is_idle(g))
 		return NULL;
 	EMIT(g, .kind = EVENT_DISPATCHING);
 	heaps_expire(g);
+	workloads_place(g);
+	if (now >= g->expected_until)
+		g->n_expected = 0;
 
-	for (;;) {
-		Job *express = LIST_FIRST_ITEM(&g->express, Job, in_express), *job;
-		Node *stale = review_changed_limits(g);
-
-		if (stale)
-			return stale;
-		job = express ? express : next_in_turn(g);
-		if (!job)
-			break;
-		stale = job_stale_node(g, job);
-		if (stale)
-			return stale;
-		if (express) {
-			job_grant_express(g, job);
-		} else {
-			list_append(&g->turns, &job->pool->in_turn);
-			share_charge_grant(g, job);
-			job_grant(g, job);
-		}
-	}
-	g->dispatched_order = g->counter;
-	return NULL;
+	stale = review_limits(g);
+	if (!stale)
+		stale = grant_out_of_turn(g);
+	if (!stale && g->n_expected == 0)
+		stale = grant_in_turn(g);
+	if (!stale)
+		g->dispatched_order = g->counter;
+	return stale;
 }

@@ -3,7 +3,7 @@
  * clock here, so the daemon, the simulator and replay all run this same code.
  *
  * A function that fails returns a negative errno and has changed nothing. Gates move during the
- * call that brings the sample. Permits are granted only in governor_dispatch().
+ * call that brings the sample. Jobs are granted and restrained only in governor_dispatch().
  */
 #pragma once
 
@@ -64,11 +64,11 @@ void governor_sample(Governor *g, Node *node, const Sample *sample, usec_t now);
 usec_t node_sample_interval(const Node *node);
 
 /* *heap is NULL on the first report. -EMFILE past GROUP_HEAPS_MAX. */
-int governor_report_heap(Governor *g, Node *node, uint64_t id, uint64_t used_bytes,
+int governor_report_heap(Governor *g, Node *node, uint64_t id, uint64_t owner, uint64_t used_bytes,
 			 uint64_t limit_bytes, usec_t now, Limit **heap);
 void governor_remove_heap(Governor *g, Limit *heap, usec_t now);
 
-/* Permits */
+/* Jobs */
 
 typedef struct JobSpec {
 	uint64_t id;
@@ -80,6 +80,7 @@ typedef struct JobSpec {
 	 * others of that name. former_name is where to look if nothing is known under either.
 	 */
 	const char *digest, *former_name;
+	const char *scope;    /* whose sizes it shares, if not its group's */
 	uint64_t first_bytes; /* with nothing learned, what to reserve in place of a guess; or 0 */
 	uint64_t owner;       /* the process that asks */
 	bool pausable, repeatable;
@@ -92,26 +93,36 @@ typedef struct JobSpec {
 } JobSpec;
 
 /*
- * Queues a request. -ENOENT: no such pool. -EFBIG: the stated size can never fit. -EMFILE: the
- * group is at its cap of requests or lanes.
+ * Queues a job. -ENOENT: no such pool. -EFBIG: the stated size can never fit. -EMFILE: the
+ * group is at its cap of jobs or lanes. -EEXIST: the cgroup has asked already.
  */
 int governor_add_job(Governor *g, const JobSpec *spec, usec_t now, Job **ret);
 /* Counts a permit that an earlier daemon granted, with spec->bytes reserved, whatever the limits.
  */
 int governor_restore_job(Governor *g, const JobSpec *spec, bool borrowed, usec_t granted_at,
 			 usec_t now, Job **ret);
+/* A cgroup's use comes from its samples. */
 void governor_report_use(Governor *g, Job *job, uint64_t used_bytes, usec_t now);
 
-/* Cancels or releases. With an outcome, a request of SIZING_LEARNED teaches its job's size. */
+/* The job of this id in this cgroup, or NULL. */
+Job *node_find_job(const Node *node, uint64_t id);
+/* A command cannot be restrained until this has been called for it. */
+void governor_set_traits(Governor *g, Job *job, const Traits *traits, usec_t now);
+void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, usec_t now);
+/* Whether the limit is near enough for the next review of its jobs to need fresh figures. */
+bool limit_is_watched(const Limit *limit);
+
+/* Cancels or releases. With an outcome, a job of SIZING_LEARNED teaches its size. */
 void governor_end_job(Governor *g, Job *job, const Outcome *outcome, usec_t now);
 
-/* Learned sizes, for the caller to store. A job is known by its group's path and its name. */
+/* Learned sizes, for the caller to store. group is the jobs' scope. */
 
 typedef struct LearnedSize {
 	const char *group, *name;
 	uint64_t peak_bytes;
 	uint32_t n_runs;
-	const char *digest; /* NULL: this is what is known of all jobs of the name */
+	const char *digest;     /* NULL: this is what is known of all jobs of the name */
+	uint64_t typical_bytes; /* 0: as the peak */
 } LearnedSize;
 
 /* Changes whenever there is something new to store. */
@@ -125,8 +136,8 @@ int governor_sizes_load(Governor *g, const LearnedSize *size);
 
 /* The drain barrier */
 
-/* -EMFILE past GROUP_PARTICIPANTS_MAX. */
-int governor_join(Governor *g, Node *node, uint64_t id, const char *name, usec_t now,
+/* expected: an earlier daemon had this very participant. -EMFILE past GROUP_PARTICIPANTS_MAX. */
+int governor_join(Governor *g, Node *node, uint64_t id, const char *name, bool expected, usec_t now,
 		  Participant **ret);
 /* clean: it said that it holds no work. Otherwise it is lost. */
 void governor_leave(Governor *g, Participant *participant, bool clean, usec_t now);
@@ -138,10 +149,10 @@ int governor_acknowledge(Governor *g, Participant *participant, uint64_t number,
 void governor_drain(Governor *g, Group *group, bool cordon, usec_t now);
 void governor_resume(Governor *g, Group *group, usec_t now);
 /* A cordon from an earlier daemon. There is no barrier until the next drain. */
-void governor_restore_cordon(Governor *g, Group *group, usec_t now);
+void governor_restore_cordon(Governor *g, Node *top, usec_t now);
 /*
  * An earlier daemon had count participants in the group, and had lost others. Each of the count is
- * missing until one joins in its place or the group is resumed.
+ * missing until it joins again or the group is resumed.
  */
 void governor_restore_participants(Governor *g, Group *group, uint32_t count, uint32_t lost,
 				   usec_t now);

@@ -33,12 +33,17 @@ Limit *node_closed_limit(const Governor *g, const Node *node)
 	return NULL;
 }
 
+bool node_is_cordoned(const Node *node)
+{
+	return node->group->cordoned || node->cordon_kept;
+}
+
 void hold_review(Governor *g, Node *node)
 {
 	const Group *group = node->group;
 	bool gated = !g->bypass && node_closed_limit(g, node);
 	bool would_hold = gated && group->rules.gate.observe;
-	bool held = (gated && !would_hold) || (group->cordoned && !g->bypass);
+	bool held = (gated && !would_hold) || (node_is_cordoned(node) && !g->bypass);
 
 	if (held != node->held) {
 		node->held = held;

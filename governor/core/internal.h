@@ -1,4 +1,7 @@
-/* What the files of the core share, and nobody else uses. */
+/*
+ * What the files of the core share, and nobody else uses. They are listed from the bottom up: each
+ * calls only those before it.
+ */
 #pragma once
 
 #include "core/explain.h"
@@ -9,7 +12,7 @@
 /* Sizes are cut to this, so that no sum of them overflows. */
 #define BYTES_MAX (UINT64_C(1) << 46)
 
-/* One group's standing in one pool. */
+/* One group's jobs in one pool, and its standing there. */
 typedef struct Queue {
 	Group *group;
 	Pool *pool;
@@ -18,15 +21,18 @@ typedef struct Queue {
 	uint32_t weight, n_granted, n_waiting;
 	List lanes; /* in the order of their turns */
 	Map lanes_by_name;
-	Limit *parked_on;
-	List in_group, in_line, in_ready, in_parked;
+	Limit *blocked_on;
+	uint64_t least_bytes; /* while blocked: with less room than this, none of its jobs fits */
+	Job *resume_at;       /* where to go on looking, once the first few have been looked at */
+	usec_t swept_at;
+	List in_group, in_line, in_ready, in_blocked;
 } Queue;
 
 typedef struct Lane {
 	Queue *queue;
 	uint32_t n_granted, n_jobs;
 	List waiters;
-	List in_share;
+	List in_queue;
 	char name[]; /* empty for the queue of requests without a lane */
 } Lane;
 
@@ -36,15 +42,45 @@ typedef struct Verdict {
 	Limit *limit;
 } Verdict;
 
-/* governor.c */
+static inline uint64_t with_margin(uint64_t bytes)
+{
+	return bytes + bytes / 16;
+}
+
+/* Whether it holds a permit of its own, which counts against its pool, its group and its limits. */
+static inline bool job_is_counted(const Job *job)
+{
+	return job->granted && job->pool && !job->borrowed && !job->observed;
+}
+
+/* Its own reservation, or what a job nested in it needs. */
+static inline uint64_t job_reserved_bytes(const Job *job)
+{
+	return max_u64(job->bytes, job->lent_bytes);
+}
+
+/* Cache that is read again and again closes a gate, but nobody is killed for it. */
+static inline uint64_t node_held_bytes(const Node *node)
+{
+	return sub_sat(node->sample.usage_bytes, node->sample.reread_bytes);
+}
+
+static inline bool job_is_older(const Job *a, const Job *b)
+{
+	return a->arrived_at != b->arrived_at ? a->arrived_at < b->arrived_at : a->order < b->order;
+}
+
+/* news.c */
 void governor_emit(Governor *g, Event event);
 #define EMIT(g, ...) governor_emit(g, (Event){ __VA_ARGS__ })
-
-/* gate.c */
-void gate_note_stall(Limit *limit, usec_t total, usec_t now);
-/* Works out the thresholds, and moves the gate if the figures say so. */
-void gate_judge(Governor *g, Limit *limit);
-void gate_open(Governor *g, Limit *limit);
+/* Has the next dispatch look again at whoever waits for room here. */
+void limit_changed(Governor *g, Limit *limit);
+/* Has the limit sampled often for a while. */
+void limit_want(Governor *g, Limit *limit);
+/* Has the next dispatch judge the jobs that run under the limit, or under each above the job. */
+void limit_review_later(Governor *g, Limit *limit);
+void job_review_later(Governor *g, const Job *job);
+void node_place_later(Governor *g, Node *node);
 
 /* hold.c */
 bool group_is_throttled(const Governor *g, const Group *group);
@@ -54,14 +90,163 @@ bool group_is_protected(const Group *group, const Limit *limit, uint64_t extra_b
 Limit *node_closed_limit(const Governor *g, const Node *node);
 void hold_review(Governor *g, Node *node);
 void hold_review_subtree(Governor *g, Node *top);
+bool node_is_cordoned(const Node *node);
+
+/* gate.c */
+void gate_note_stall(Limit *limit, usec_t total, usec_t now);
+/* Works out the thresholds, and moves the gate if the figures say so. */
+void gate_judge(Governor *g, Limit *limit);
+void gate_open(Governor *g, Limit *limit);
+
+/* room.c */
+/* Puts a granted job into the accounts of its group and its limits, or takes it out. */
+void room_take(Governor *g, Job *job);
+void room_give_back(Governor *g, Job *job);
+/* Around any change to the bytes, lent_bytes or awaited of a job that has been granted. */
+void room_account(Governor *g, const Job *job, bool add);
+/* Changes what it reserves and uses. Afterwards it counts as one that reports. */
+void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes);
+void room_note_sample(Governor *g, Node *node);
+uint64_t limit_committed_bytes(const Limit *limit);
+/* Whether the job needs room there: not in another process's heap, nor under its own limit. */
+bool limit_holds_job(const Limit *limit, const Job *job);
+/* Group.served as of now. */
+uint64_t group_served(const Governor *g, const Group *group);
+
+/* sizes.c */
+typedef struct Size {
+	uint64_t peak_bytes, typical_bytes;
+	uint32_t n_runs;
+} Size;
+
+/* All zeros if nothing is known. digest may be NULL. */
+Size sizes_find(const Sizes *sizes, const char *scope, const char *name, const char *digest);
+/* It has been seen to use this much. finished: that was the peak of a whole run. */
+void sizes_note(Sizes *sizes, const char *scope, const char *name, const char *digest,
+		uint64_t bytes, bool finished);
+void sizes_done(Sizes *sizes);
+
+/* estimate.c */
+typedef struct Estimate {
+	uint64_t bytes;       /* what the job would reserve if it were granted now */
+	uint64_t known_bytes; /* the part of that which is no guess */
+} Estimate;
+
+Estimate job_estimate(const Governor *g, const Job *job);
+/* What a job should reserve after a report of its use. */
+uint64_t estimate_note_use(Governor *g, Job *job, uint64_t used_bytes);
+void estimate_note_end(Governor *g, const Job *job, const Outcome *outcome);
+/* All zeros once it is too long ago to say anything of the jobs of now. */
+Lately limit_lately(const Governor *g, const Limit *limit);
+
+/* line.c */
+/* Negative if a's claim to the limit's next room is the better, positive if b's is, or else 0. */
+int line_compare_groups(const Governor *g, const Limit *limit, const Group *a, const Group *b);
+/* Whether this job has to leave the room for limit->next. */
+bool line_keeps_room_from(const Governor *g, const Limit *limit, const Job *job, uint64_t bytes);
+void line_note_shortage(Governor *g, Limit *limit, Job *job, uint64_t bytes);
+void line_note_grant(const Job *job);
+void line_forget(Governor *g, const Job *job);
+void line_review(Governor *g, Limit *limit);
+
+/* admission.c */
+bool job_is_cordoned(const Governor *g, const Job *job);
+Verdict job_judge(const Governor *g, const Job *job, uint64_t bytes);
+/* The same for a nested job, which needs only this much more than it can borrow. */
+Verdict job_judge_excess(const Governor *g, const Job *job, uint64_t bytes);
+/* Whether the size can never be granted. *ret_limit is NULL if MaxReserved= is the cause. */
+bool size_is_too_large(const Governor *g, const Node *node, uint64_t bytes, Limit **ret_limit);
+/* A node whose sample is too old to grant this on, or NULL. */
+Node *job_stale_node(const Governor *g, const Job *job);
+/* The cgroup above it that has been admitted as a job, or NULL. */
+Job *job_enclosing(const Job *job);
+
+/* queue.c */
+int lane_ensure(Governor *g, Group *group, Pool *pool, const char *name, bool capped, Lane **ret);
+void queue_free(Queue *queue);
+void queue_set_ready(Queue *queue, bool ready);
+void queue_add(Job *job);
+void queue_remove(Job *job);
+void queue_count_holder(Job *job, int delta);
+
+/* pool.c */
+/* A pool that the rules do not name is retired. */
+int pool_ensure(Governor *g, const char *name, Pool **ret);
+Pool *pool_find_active(const Governor *g, const char *name);
+int pools_prepare(Governor *g, const Rules *rules);
+void pools_apply(Governor *g);
+/* One that has no holder or waiter also forgets whose turn it is. */
+void pool_free_if_unused(Pool *pool);
+void pool_wake(Governor *g, Pool *pool);
+
+/* nest.c */
+/* How much more room than its lender holds a nested job needs. */
+uint64_t job_excess_bytes(const Governor *g, const Job *job);
+bool job_can_borrow(const Job *job);
+void job_borrow(Governor *g, Job *job);
+void job_set_awaited(Governor *g, Job *job, bool awaited);
+void job_leave_outer(Governor *g, Job *job);
+/* Has it granted out of turn if it can borrow, or if nothing may hold it. */
+void job_consider_out_of_turn(Governor *g, Job *job);
+
+/* pick.c */
+/* The queue's next job that can be granted, or NULL. Files the queue as ready or as blocked. */
+Job *queue_review(Governor *g, Queue *queue);
+void queue_review_arrival(Governor *g, Job *job);
+void group_review(Governor *g, Group *group);
+/* Looks again at the queues that are blocked on it. */
+void limit_review_queues(Governor *g, Limit *limit);
+
+/* scheduler.c */
+/* Whose turn it is, or NULL. */
+Job *pool_select(Governor *g, Pool *pool);
+void queue_charge_grant(Governor *g, Job *job);
+void queue_charge_release(const Governor *g, const Job *job);
+
+/* barrier.c */
+void barrier_note_grant(Governor *g, const Job *job);
+void barrier_void(Group *group, const char *why);
+/* Asks for flushes if it is time to, and works out whether the group is drained. */
+void barrier_review(Governor *g, Group *group);
+void participant_move(Participant *participant, Group *from, Group *to);
+
+/* enforce/restraint.c */
+/* Takes in a new figure for the job's use. */
+void job_note_growth(Governor *g, Job *job, uint64_t used_bytes);
+/* Ends its restraint and its being a victim: for one limit, or with NULL for any. */
+void job_release(Governor *g, Job *job, const Limit *limit);
+/* Puts a restraint in force without a word. limit is NULL for RESTRAINT_NONE. */
+void job_set_restraint(Job *job, Limit *limit, Restraint restraint);
+/* The end of a job that held a fair amount is progress for those that are paused. */
+void limit_note_end(Governor *g, Limit *limit, const Job *job);
+
+/* enforce/ledger.c */
+void ledger_review(Governor *g, Limit *limit);
+
+/* job.c */
+/* With a NULL pool it is a cgroup that never asked. It starts as a waiter in no queue. */
+int job_new(Governor *g, const JobSpec *spec, Pool *pool, bool capped, Job **ret);
+void job_start(Governor *g, Job *job, usec_t granted_at);
+void job_grant(Governor *g, Job *job);
+/* Grants a job of g->out_of_turn, if what put it there still holds and there is room. */
+void job_grant_out_of_turn(Governor *g, Job *job);
+void job_refuse_if_hopeless(Governor *g, Job *job);
+/* Takes it out of, and puts it into, the totals of its node and its group. */
+void job_detach(Governor *g, Job *job);
+void job_attach(Governor *g, Job *job);
+void job_note_use(Governor *g, Job *job, uint64_t used_bytes);
+
+/* workload.c */
+void workloads_place(Governor *g);
+void workload_note_sample(Governor *g, Node *node);
+void workload_end(Governor *g, Node *node);
 
 /* limit.c */
 /* Gives the node a limit or takes it away, as its sample and its rules say, and judges it. */
 void limit_sync(Governor *g, Node *node);
 void limit_remove(Governor *g, Limit *limit);
-/* Has the next dispatch look again at whoever waits for room here. */
-void limit_changed(Governor *g, Limit *limit);
-void limit_want(Governor *g, Limit *limit);
+/* When the next heap goes stale, or USEC_INFINITY. */
+usec_t heaps_deadline(const Governor *g);
 void heaps_expire(Governor *g);
 
 /* regroup.c */
@@ -70,75 +255,3 @@ Group *group_for(const Rules *rules, Node *node, const Group *above, bool above_
 		 GroupRules *ret);
 void group_activate(Governor *g, Node *node, const GroupRules *rules);
 void group_deactivate(Governor *g, Group *group);
-/* A pool that the rules do not name is retired. */
-int pool_ensure(Governor *g, const char *name, Pool **ret);
-Pool *pool_find_active(const Governor *g, const char *name);
-int pools_prepare(Governor *g, const Rules *rules);
-void pools_apply(Governor *g);
-void pool_free_if_unused(Pool *pool);
-
-/* room.c */
-void room_take(Governor *g, Job *job);
-void room_give_back(Governor *g, Job *job);
-/* Changes what a holder reserves and uses. Afterwards it counts as one that reports. */
-void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes);
-void room_note_sample(Governor *g, Node *node);
-uint64_t limit_committed_bytes(const Limit *limit);
-
-/* admission.c */
-bool job_is_cordoned(const Governor *g, const Job *job);
-Verdict job_judge(const Governor *g, const Job *job, uint64_t bytes);
-/* Whether the size can never be granted. *ret_limit is NULL if MaxReserved= is the cause. */
-bool size_is_too_large(const Governor *g, const Node *node, uint64_t bytes, Limit **ret_limit);
-/* A node whose sample is too old to grant this on, or NULL. */
-Node *job_stale_node(const Governor *g, const Job *job);
-void starvation_note_shortage(Governor *g, Job *job, Limit *limit);
-void starvation_note_grant(Governor *g, const Job *job);
-void starvation_forget(Governor *g, const Job *job);
-
-/* queue.c */
-int lane_ensure(Governor *g, Group *group, Pool *pool, const char *name, bool capped, Lane **ret);
-void share_free(Queue *queue);
-/* Forgets the line if the pool has no holder or waiter. */
-void pool_reset_if_idle(Pool *pool);
-void queue_add(Job *job);
-void queue_remove(Job *job);
-void queue_count_holder(Job *job, int delta);
-
-/* scheduler.c */
-void share_set_ready(Queue *queue, bool ready);
-void share_review(Governor *g, Queue *queue);
-void share_review_arrival(Governor *g, Job *job);
-void group_review(Governor *g, Group *group);
-void pool_wake(Governor *g, Pool *pool);
-/* Whose turn it is, or NULL. */
-Job *pool_select(Governor *g, Pool *pool);
-void share_charge_grant(Governor *g, Job *job);
-void share_charge_release(const Governor *g, const Job *job);
-
-/* request.c */
-void job_grant(Governor *g, Job *job);
-/* Grants a request of g->express, if what put it there still holds. */
-void job_grant_express(Governor *g, Job *job);
-void job_consider_express(Governor *g, Job *job);
-void job_refuse_if_hopeless(Governor *g, Job *job);
-/* Takes it out of, and puts it into, the totals of its node's group. */
-void job_detach(Governor *g, Job *job);
-void job_attach(Governor *g, Job *job);
-
-/* sizes.c */
-int size_attach(Governor *g, Job *job);
-void size_detach(Governor *g, Job *job, const Outcome *outcome);
-void sizes_free(Governor *g);
-/* What the request would reserve if it were granted now. */
-uint64_t job_size(const Governor *g, const Job *job);
-bool job_size_is_guess(const Governor *g, const Job *job);
-/* What a holder should reserve after a report of its use. */
-uint64_t job_note_use(Governor *g, Job *job, uint64_t used_bytes);
-
-/* barrier.c */
-void barrier_note_grant(Governor *g, const Job *job);
-void barrier_void(Group *group, const char *why);
-/* Asks for flushes if it is time to, and works out whether the group is drained. */
-void barrier_review(Governor *g, Group *group);
-void participant_move(Participant *participant, Group *from, Group *to);

@@ -1,15 +1,5 @@
-/* A request's life: arrival, grant, borrowing, reports of use, and its end. */
+/* A job's life: its arrival, its grant, reports of its use, and its end. */
 #include "core/internal.h"
-
-static bool is_waiting(const Job *job)
-{
-	return !job->granted && !job->refused;
-}
-
-static bool is_counted(const Job *job)
-{
-	return job->granted && !job->borrowed && !job->observed;
-}
 
 void job_attach(Governor *g, Job *job)
 {
@@ -17,32 +7,32 @@ void job_attach(Governor *g, Job *job)
 
 	if (job->own_lane)
 		job->own_lane->n_jobs++;
-	if (is_waiting(job))
+	if (job_is_waiting(job) && job->pool)
 		queue_add(job);
-	if (job->granted) {
+	if (job->granted && job->kind != JOB_CGROUP) {
 		group->n_working++;
 		group->took_part = true;
 	}
-	if (is_counted(job)) {
+	if (job_is_counted(job))
 		queue_count_holder(job, 1);
+	if (job->granted)
 		room_take(g, job);
-	}
 }
 
 void job_detach(Governor *g, Job *job)
 {
 	if (job->own_lane)
 		job->own_lane->n_jobs--;
-	if (is_waiting(job)) {
+	if (job_is_waiting(job) && job->pool) {
 		queue_remove(job);
-		starvation_forget(g, job);
+		line_forget(g, job);
 	}
-	if (job->granted)
+	if (job->granted && job->kind != JOB_CGROUP)
 		job->node->group->n_working--;
-	if (is_counted(job)) {
+	if (job_is_counted(job))
 		queue_count_holder(job, -1);
+	if (job->granted)
 		room_give_back(g, job);
-	}
 }
 
 static const char *copy_label(char **storage, const char *label)
@@ -55,68 +45,100 @@ static const char *copy_label(char **storage, const char *label)
 	return copy;
 }
 
-static size_t label_size(const char *label)
+static Job *job_allocate(const JobSpec *spec)
 {
-	return label ? strlen(label) + 1 : 0;
+	const char *const labels[] = { spec->lane, spec->name, spec->digest, spec->former_name,
+				       spec->scope };
+	size_t size = sizeof(Job);
+	char *storage;
+	Job *job;
+
+	FOREACH_ARRAY(label, labels, ELEMENTSOF(labels))
+		size += *label ? strlen(*label) + 1 : 0;
+	job = malloc(size);
+	if (!job)
+		return NULL;
+	*job = (Job){
+		.id = spec->id,
+		.kind = spec->kind,
+		.node = spec->node,
+		.asked_bytes = min_u64(spec->bytes, BYTES_MAX),
+		.bytes = min_u64(spec->bytes, BYTES_MAX),
+		.first_bytes = min_u64(spec->first_bytes, BYTES_MAX),
+		.owner = spec->owner,
+		.sizing = spec->sizing,
+		.catch_up = spec->catch_up,
+		.pausable = spec->pausable,
+		.repeatable = spec->repeatable,
+		.userdata = spec->userdata,
+		.young = true,
+	};
+	storage = (char *)(job + 1);
+	job->lane = copy_label(&storage, spec->lane);
+	job->name = copy_label(&storage, spec->name);
+	job->digest = copy_label(&storage, spec->digest);
+	job->former_name = copy_label(&storage, spec->former_name);
+	job->scope = copy_label(&storage, spec->scope);
+	return job;
 }
 
-static int job_new(Governor *g, const JobSpec *spec, Pool *pool, bool capped, Job **ret)
+static void take_cgroup(Governor *g, Job *job)
 {
-	Job *job = calloc(1, sizeof(Job) + label_size(spec->lane) + label_size(spec->name));
-	char *storage;
-	int r = -ENOMEM;
+	/* It asked, so it stands for whatever Enforce= made a job of here. */
+	if (job->node->job)
+		governor_end_job(g, job->node->job, NULL, g->now);
+	job->node->job = job;
+	job->reports = true;
+	job->oom_kills = job->node->sample.oom_kills;
+	if (job->pool)
+		NODE_FOREACH(node, job->node)
+			node_place_later(g, node);
+}
 
-	if (job) {
-		storage = (char *)(job + 1);
-		job->node = spec->node;
-		job->sizing = spec->sizing;
-		job->lane = copy_label(&storage, spec->lane);
-		job->name = copy_label(&storage, spec->name);
+int job_new(Governor *g, const JobSpec *spec, Pool *pool, bool capped, Job **ret)
+{
+	Job *job = job_allocate(spec), *outer = spec->outer;
+	int r = job ? 0 : -ENOMEM;
+
+	if (spec->kind == JOB_CGROUP && spec->node->job && spec->node->job->pool)
+		r = -EEXIST;
+	if (r >= 0 && pool)
 		r = lane_ensure(g, spec->node->group, pool, job->lane, capped, &job->own_lane);
-	}
-	if (r >= 0)
-		r = size_attach(g, job);
 	if (r < 0) {
 		free(job);
-		pool_free_if_unused(pool);
+		if (pool)
+			pool_free_if_unused(pool);
 		return r;
 	}
-	job->id = spec->id;
-	job->kind = spec->kind;
 	job->order = ++g->counter;
 	job->pool = pool;
-	job->bytes = job->asked_bytes = min_u64(spec->bytes, BYTES_MAX);
-	job->catch_up = spec->catch_up;
-	job->arrived_at = g->now;
-	job->userdata = spec->userdata;
-	if (spec->outer && spec->outer->granted) {
-		job->outer = spec->outer;
-		list_append(&spec->outer->inners, &job->in_outer);
+	job->arrived_at = spec->place > 0 ? min_u64(spec->place, g->now) : g->now;
+	if (job->kind == JOB_CGROUP)
+		take_cgroup(g, job);
+	else
+		job->traits = (Traits){ .forbidden = ~0U, .nature = NATURE_FINITE };
+	if (!outer && job->kind != JOB_PERMIT && pool)
+		outer = job_enclosing(job);
+	if (outer && outer->granted) {
+		job->outer = outer;
+		list_append(&outer->inners, &job->in_outer);
 	}
-	pool->n_jobs++;
+	if (pool)
+		pool->n_jobs++;
 	list_append(&g->jobs, &job->in_governor);
 	list_append(&spec->node->jobs, &job->in_node);
 	*ret = job;
 	return 0;
 }
 
-static bool can_borrow(const Job *job)
-{
-	return job->outer && !job->outer->borrower;
-}
-
-void job_consider_express(Governor *g, Job *job)
-{
-	if (is_waiting(job) && !list_is_linked(&job->in_express) &&
-	    (can_borrow(job) || g->bypass ||
-	     (job->node->group->rules.gate.observe && !job_is_cordoned(g, job))))
-		list_append(&g->express, &job->in_express);
-}
-
-static bool can_never_fit(const Governor *g, const Node *node, Sizing sizing, uint64_t bytes)
+static bool can_never_fit(const Governor *g, const Node *node, JobKind kind, Sizing sizing,
+			  uint64_t bytes)
 {
 	Limit *limit;
 
+	/* A cgroup's own limit is often its very size. */
+	if (kind == JOB_CGROUP && node->parent)
+		node = node->parent;
 	return sizing == SIZING_STATED && size_is_too_large(g, node, bytes, &limit);
 }
 
@@ -129,7 +151,7 @@ int governor_add_job(Governor *g, const JobSpec *spec, usec_t now, Job **ret)
 
 	if (!pool)
 		return -ENOENT;
-	if (can_never_fit(g, spec->node, spec->sizing, spec->bytes))
+	if (can_never_fit(g, spec->node, spec->kind, spec->sizing, spec->bytes))
 		return -EFBIG;
 	if (group->n_waiting + group->n_working >= GROUP_JOBS_MAX)
 		return -EMFILE;
@@ -137,37 +159,32 @@ int governor_add_job(Governor *g, const JobSpec *spec, usec_t now, Job **ret)
 	r = job_new(g, spec, pool, true, &job);
 	if (r < 0)
 		return r;
-	job->bytes = job_size(g, job);
-	job->unopposed =
-		pool->n_ready == 0 && pool->n_granted < pool->max && list_is_empty(&g->changed);
+	job->bytes = job_estimate(g, job).bytes;
+	job->unopposed = pool->n_ready == 0 && pool->n_granted < pool->max &&
+			 list_is_empty(&g->changed) && g->n_expected == 0;
+	if (spec->place > 0 && g->n_expected > 0)
+		g->n_expected--;
 	job_attach(g, job);
 	EMIT(g, .kind = EVENT_REQUESTED, .job = job);
-	job_consider_express(g, job);
-	share_review_arrival(g, job);
+	job_consider_out_of_turn(g, job);
+	queue_review_arrival(g, job);
 	barrier_review(g, spec->node->group);
 	*ret = job;
 	return 0;
 }
 
-/* Out of turn, so the reservation can only be raised for the sake of later requests. */
-static void lend(Governor *g, Job *job)
-{
-	Job *outer = job->outer;
-
-	job->borrowed = true;
-	outer->borrower = job;
-	if (job->sizing == SIZING_STATED && is_counted(outer) && job->bytes > outer->bytes) {
-		outer->asked_bytes = job->bytes;
-		room_update(g, outer, job->bytes, outer->used_bytes);
-	}
-}
-
-static void become_holder(Governor *g, Job *job, usec_t granted_at)
+void job_start(Governor *g, Job *job, usec_t granted_at)
 {
 	job->granted = true;
 	job->granted_at = job->grew_at = granted_at;
+	if (job->young)
+		growth_start(&job->growth, granted_at);
 	job_attach(g, job);
-	barrier_note_grant(g, job);
+	job_review_later(g, job);
+	if (job->kind != JOB_CGROUP)
+		barrier_note_grant(g, job);
+	else if (job->pool)
+		barrier_review(g, job->node->group);
 }
 
 int governor_restore_job(Governor *g, const JobSpec *spec, bool borrowed, usec_t granted_at,
@@ -183,39 +200,79 @@ int governor_restore_job(Governor *g, const JobSpec *spec, bool borrowed, usec_t
 		r = job_new(g, spec, pool, false, &job);
 	if (r < 0)
 		return r;
-	job->arrived_at = min_u64(granted_at, now);
-	if (borrowed && can_borrow(job))
-		lend(g, job);
-	become_holder(g, job, job->arrived_at);
+	granted_at = min_u64(granted_at, now);
+	job->arrived_at = min_u64(job->arrived_at, granted_at);
+	if (job->sizing == SIZING_LEARNED && job->kind == JOB_CGROUP)
+		job->bytes = job_estimate(g, job).known_bytes;
+	job->promised_bytes = job->bytes;
+	if (borrowed && job_can_borrow(job))
+		job_borrow(g, job);
+	job_start(g, job, granted_at);
 	EMIT(g, .kind = EVENT_RESTORED, .job = job);
 	*ret = job;
 	return 0;
 }
 
-void job_grant(Governor *g, Job *job)
+/* No guess is promised, nor a learned size that fits only when the job runs alone. */
+static uint64_t promise(const Governor *g, const Job *job)
 {
-	job->guessed = job_size_is_guess(g, job);
-	job_detach(g, job);
-	if (!job->borrowed && !job->observed)
-		starvation_note_grant(g, job);
-	become_holder(g, job, g->now);
-	EMIT(g, .kind = EVENT_GRANTED, .job = job);
-	share_review(g, job->own_lane->queue);
+	uint64_t bytes;
+
+	if (job->sizing != SIZING_LEARNED)
+		return job->bytes;
+	bytes = min_u64(job->bytes, job_estimate(g, job).known_bytes);
+	LIMIT_FOREACH_ABOVE(limit, job->node)
+		if (limit_holds_job(limit, job) && bytes >= limit->throttle_bytes)
+			return 0;
+	return bytes;
 }
 
-void job_grant_express(Governor *g, Job *job)
+void job_grant(Governor *g, Job *job)
+{
+	job->promised_bytes = promise(g, job);
+	job->guessed = job->bytes > job->promised_bytes;
+	if (job->outer)
+		job_set_awaited(g, job, false);
+	job_detach(g, job);
+	if (!job->borrowed && !job->observed)
+		line_note_grant(job);
+	job_start(g, job, g->now);
+	if (job->kind == JOB_CGROUP && job->node->sampled_at)
+		job_note_use(g, job, node_held_bytes(job->node));
+	EMIT(g, .kind = EVENT_GRANTED, .job = job);
+	queue_review(g, job->own_lane->queue);
+}
+
+/* Whether a nested job has all the room it needs. If not, it is looked at again with each sample.
+ */
+static bool has_room_to_borrow(Governor *g, Job *job)
+{
+	uint64_t excess = job_excess_bytes(g, job);
+	Verdict verdict;
+
+	if (excess == 0 || g->bypass || job->node->group->rules.gate.observe)
+		return true;
+	job_set_awaited(g, job, true);
+	verdict = job_judge_excess(g, job, excess);
+	if (verdict.limit)
+		limit_want(g, verdict.limit);
+	return verdict.obstacle == OBSTACLE_NONE;
+}
+
+void job_grant_out_of_turn(Governor *g, Job *job)
 {
 	const Pool *pool = job->pool;
 
-	list_remove(&job->in_express);
-	job->bytes = job_size(g, job);
-	if (can_borrow(job)) {
-		lend(g, job);
+	job->bytes = job_estimate(g, job).bytes;
+	if (job_can_borrow(job) && !has_room_to_borrow(g, job))
+		return;
+	list_remove(&job->in_out_of_turn);
+	if (job_can_borrow(job)) {
+		job_borrow(g, job);
 	} else if (!g->bypass) {
 		if (!job->node->group->rules.gate.observe || job_is_cordoned(g, job))
 			return;
-		/* Uncounted, or a group that is only observed could fill the pool for the others.
-		 */
+		/* Uncounted, or a group that is only observed could fill the pool for others. */
 		job->observed = pool->n_granted >= pool->max ||
 				job_judge(g, job, job->bytes).obstacle != OBSTACLE_NONE;
 		if (job->observed)
@@ -226,8 +283,9 @@ void job_grant_express(Governor *g, Job *job)
 
 void job_refuse_if_hopeless(Governor *g, Job *job)
 {
-	if (!is_waiting(job) ||
-	    !(job->pool->retired || can_never_fit(g, job->node, job->sizing, job->asked_bytes)))
+	if (!job_is_waiting(job) ||
+	    !(job->pool->retired ||
+	      can_never_fit(g, job->node, job->kind, job->sizing, job->asked_bytes)))
 		return;
 	job_detach(g, job);
 	job->refused = true;
@@ -235,19 +293,22 @@ void job_refuse_if_hopeless(Governor *g, Job *job)
 	EMIT(g, .kind = EVENT_REFUSED, .job = job, .error = job->pool->retired ? -ENOENT : -EFBIG);
 }
 
-void governor_report_use(Governor *g, Job *job, uint64_t used_bytes, usec_t now)
+void job_note_use(Governor *g, Job *job, uint64_t used_bytes)
 {
-	uint64_t bytes, before = job->bytes;
+	uint64_t before = job->bytes;
 
-	g->now = now;
 	used_bytes = min_u64(used_bytes, BYTES_MAX);
-	bytes = job_note_use(g, job, used_bytes);
-	if (is_counted(job))
-		room_update(g, job, bytes, used_bytes);
-	job->used_bytes = used_bytes;
-	EMIT(g, .kind = EVENT_USE_REPORTED, .job = job);
+	job_note_growth(g, job, used_bytes);
+	room_update(g, job, estimate_note_use(g, job, used_bytes), used_bytes);
 	if (job->bytes < before)
 		group_review(g, job->node->group);
+}
+
+void governor_report_use(Governor *g, Job *job, uint64_t used_bytes, usec_t now)
+{
+	g->now = now;
+	job_note_use(g, job, used_bytes);
+	EMIT(g, .kind = EVENT_USE_REPORTED, .job = job);
 }
 
 /* A borrower that outlives the permit takes it over. */
@@ -263,49 +324,69 @@ static void release_inners(Governor *g, Job *job)
 		return;
 	job_detach(g, borrower);
 	borrower->borrowed = false;
+	borrower->observed = job->observed;
 	job_attach(g, borrower);
 }
 
-/* The others may be waiting for a permit that only the outer one's end would free. */
-static void leave_outer(Governor *g, Job *job)
+static void leave_pool(Governor *g, Pool *pool, Queue *queue, Group *group, bool granted)
 {
-	Job *outer = job->outer;
+	pool->n_jobs--;
+	/* A waiter's going frees nothing, and a ready queue is checked before its turn anyway. */
+	if (granted)
+		group_review(g, group);
+	else if (queue && queue->n_waiting == 0)
+		queue_review(g, queue);
+	pool_wake(g, pool);
+	pool_free_if_unused(pool);
+	barrier_review(g, group);
+}
 
-	list_remove(&job->in_outer);
-	if (outer->borrower == job)
-		outer->borrower = NULL;
-	LIST_FOREACH(Job, inner, &outer->inners, in_outer)
-		if (is_waiting(inner)) {
-			job_consider_express(g, inner);
-			break;
-		}
+/* A group's place among the paused goes back by the time that each of its jobs has run. */
+static void charge_turn(const Governor *g, const Job *job)
+{
+	Group *group = job->node->group;
+	usec_t ran = job->granted ? sub_sat(g->now - job->granted_at, job->paused_usec) : 0;
+
+	group->turn_at = max_u64(group->turn_at, g->now - ran) + ran / group->rules.weight;
 }
 
 void governor_end_job(Governor *g, Job *job, const Outcome *outcome, usec_t now)
 {
-	Group *group = job->node->group;
-	Queue *queue = job->own_lane ? job->own_lane->queue : NULL;
-	Pool *pool = job->pool;
-
 	g->now = now;
+	if (job_is_paused(job) && !job->rehearsed)
+		job->paused_usec += sub_sat(now, job->restrained_at);
 	EMIT(g, .kind = EVENT_JOB_ENDED, .job = job, .outcome = outcome);
-	share_charge_release(g, job);
+	if (job->granted)
+		estimate_note_end(g, job, outcome);
+	job_set_restraint(job, NULL, RESTRAINT_NONE);
+	if (job->granted && job->peak_bytes > 0)
+		LIMIT_FOREACH_ABOVE(limit, job->node)
+			limit_note_end(g, limit, job);
+	charge_turn(g, job);
+	queue_charge_release(g, job);
 	job_detach(g, job);
-	size_detach(g, job, job->granted ? outcome : NULL);
 	release_inners(g, job);
 	if (job->outer)
-		leave_outer(g, job);
+		job_leave_outer(g, job);
 	list_remove(&job->in_governor);
 	list_remove(&job->in_node);
-	pool->n_jobs--;
-
-	/* A waiter's going frees nothing, and a ready share is checked before its turn anyway. */
-	if (job->granted)
-		group_review(g, group);
-	else if (queue && queue->n_waiting == 0)
-		share_review(g, queue);
+	if (job->node->job == job)
+		job->node->job = NULL;
+	if (job->kind == JOB_CGROUP && job->pool)
+		NODE_FOREACH(node, job->node)
+			node_place_later(g, node);
+	if (job->pool)
+		leave_pool(g, job->pool, job->own_lane ? job->own_lane->queue : NULL,
+			   job->node->group, job->granted);
 	free(job);
-	pool_wake(g, pool);
-	pool_free_if_unused(pool);
-	barrier_review(g, group);
+}
+
+Job *node_find_job(const Node *node, uint64_t id)
+{
+	if (node->job && node->job->id == id)
+		return node->job;
+	LIST_FOREACH(Job, job, &node->running, in_running)
+		if (job->id == id)
+			return job;
+	return NULL;
 }

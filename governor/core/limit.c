@@ -1,51 +1,6 @@
 /* Limits as they come and go: the host's, those of cgroups, and reported heaps. */
 #include "core/internal.h"
 
-/* How long a limit is sampled often after someone was last seen waiting for room in it. */
-#define WANTED_USEC USEC_PER_SEC
-
-const char *limit_kind_name(LimitKind kind)
-{
-	return kind == LIMIT_HOST ? "host" : kind == LIMIT_CGROUP ? "cgroup" : "heap";
-}
-
-Limit *limit_next_above(const Node *node, const Limit *previous)
-{
-	if (!previous || previous->kind == LIMIT_HEAP) {
-		Limit *heap = previous ? LIST_NEXT_ITEM(&node->heaps, previous, Limit, in_node)
-				       : LIST_FIRST_ITEM(&node->heaps, Limit, in_node);
-
-		while (heap && heap->stale)
-			heap = LIST_NEXT_ITEM(&node->heaps, heap, Limit, in_node);
-		if (heap)
-			return heap;
-	} else {
-		node = previous->node->parent;
-	}
-	while (node && !node->limit)
-		node = node->parent;
-	return node ? node->limit : NULL;
-}
-
-void limit_changed(Governor *g, Limit *limit)
-{
-	if (!list_is_empty(&limit->parked) && !list_is_linked(&limit->in_changed))
-		list_append(&g->changed, &limit->in_changed);
-}
-
-void limit_want(Governor *g, Limit *limit)
-{
-	bool news = limit->wanted_until <= g->now;
-
-	limit->wanted_until = g->now + WANTED_USEC;
-	if (!news)
-		return;
-	EMIT(g, .kind = EVENT_SAMPLE_PACE, .node = limit->node);
-	LIST_FOREACH(Node, node, &g->silent, in_silent)
-		if (node != limit->node && node_is_within(node, limit->node))
-			EMIT(g, .kind = EVENT_SAMPLE_PACE, .node = node);
-}
-
 static void limit_add(Governor *g, Limit *limit, Node *node, LimitKind kind, uint64_t id)
 {
 	*limit = (Limit){
@@ -53,7 +8,8 @@ static void limit_add(Governor *g, Limit *limit, Node *node, LimitKind kind, uin
 		.kind = kind,
 		.node = node,
 		.gate.changed_at = g->now,
-		.turnover_at = g->now,
+		.budget_bytes = BYTES_UNLIMITED,
+		.interval = USEC_INFINITY,
 	};
 	list_append(&g->limits, &limit->in_governor);
 }
@@ -64,16 +20,19 @@ void limit_remove(Governor *g, Limit *limit)
 	Limit *host = g->root->limit;
 
 	gate_open(g, limit);
+	RUNNING_FOREACH(job, node)
+		job_release(g, job, limit);
 	EMIT(g, .kind = EVENT_LIMIT_REMOVED, .limit = limit);
 	if (limit == node->limit)
 		node->limit = NULL;
 	list_remove(&limit->in_node);
 	list_remove(&limit->in_governor);
 	list_remove(&limit->in_changed);
+	list_remove(&limit->in_reviews);
 	list_remove(&limit->in_fresh_heaps);
-	LIST_FOREACH(Queue, queue, &limit->parked, in_parked) {
-		queue->parked_on = host;
-		list_append(&host->parked, &queue->in_parked);
+	LIST_FOREACH(Queue, queue, &limit->blocked, in_blocked) {
+		queue->blocked_on = host;
+		list_append(&host->blocked, &queue->in_blocked);
 	}
 	limit_changed(g, host);
 }
@@ -90,7 +49,8 @@ static void limit_update(Governor *g, Limit *limit, uint64_t limit_bytes, uint64
 		EMIT(g, .kind = EVENT_LIMIT_ADDED, .limit = limit);
 	gate_judge(g, limit);
 	limit_changed(g, limit);
-	if (lowered)
+	limit_review_later(g, limit);
+	if (lowered && limit->kind != LIMIT_HEAP)
 		NODE_FOREACH(node, limit->node)
 			LIST_FOREACH(Job, job, &node->jobs, in_node)
 				job_refuse_if_hopeless(g, job);
@@ -119,7 +79,7 @@ void limit_sync(Governor *g, Node *node)
 		added);
 }
 
-int governor_report_heap(Governor *g, Node *node, uint64_t id, uint64_t used_bytes,
+int governor_report_heap(Governor *g, Node *node, uint64_t id, uint64_t owner, uint64_t used_bytes,
 			 uint64_t limit_bytes, usec_t now, Limit **heap)
 {
 	Limit *limit = *heap;
@@ -132,6 +92,7 @@ int governor_report_heap(Governor *g, Node *node, uint64_t id, uint64_t used_byt
 			return -ENOMEM;
 		g->now = now;
 		limit_add(g, limit, node, LIMIT_HEAP, id);
+		limit->owner = owner;
 		list_append(&node->heaps, &limit->in_node);
 		node->group->n_heaps++;
 	}
@@ -155,9 +116,16 @@ void governor_remove_heap(Governor *g, Limit *heap, usec_t now)
 	free(heap);
 }
 
+usec_t heaps_deadline(const Governor *g)
+{
+	const Limit *heap = LIST_FIRST_ITEM(&g->fresh_heaps, Limit, in_fresh_heaps);
+
+	return heap ? heap->reported_at + HEAP_STALE_USEC : USEC_INFINITY;
+}
+
 void heaps_expire(Governor *g)
 {
-	while (governor_deadline(g) <= g->now) {
+	while (heaps_deadline(g) <= g->now) {
 		Limit *heap = LIST_FIRST_ITEM(&g->fresh_heaps, Limit, in_fresh_heaps);
 
 		list_remove(&heap->in_fresh_heaps);

@@ -1,5 +1,9 @@
-/* The names of things in the model. */
+/* Walking the model, and the names of things in it. */
 #include "core/model.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
 
 static const char *const result_names[] = {
 	[RESULT_UNKNOWN] = "unknown", [RESULT_SUCCESS] = "success",
@@ -30,4 +34,92 @@ const char *job_kind_name(JobKind kind)
 	};
 
 	return names[kind];
+}
+
+const char *restraint_name(Restraint restraint)
+{
+	static const char *const names[] = {
+		[RESTRAINT_NONE] = "running",
+		[RESTRAINT_CLAMP] = "clamped",
+		[RESTRAINT_PAUSE] = "paused",
+		[RESTRAINT_PARK] = "parked",
+	};
+
+	return names[restraint];
+}
+
+LimitName limit_name(const Limit *limit)
+{
+	LimitName name;
+	size_t length = (size_t)snprintf(name.text, sizeof(name.text), "%s",
+					 limit->kind == LIMIT_HOST   ? "the host"
+					 : limit->kind == LIMIT_HEAP ? "the heap reported in "
+								     : "");
+
+	if (limit->kind != LIMIT_HOST)
+		text_escape_into(name.text + length, sizeof(name.text) - length,
+				 limit->node->label ?: limit->node->path);
+	return name;
+}
+
+const char *limit_kind_name(LimitKind kind)
+{
+	return kind == LIMIT_HOST ? "host" : kind == LIMIT_CGROUP ? "cgroup" : "heap";
+}
+
+Limit *limit_next_above(const Node *node, const Limit *previous)
+{
+	if (!previous || previous->kind == LIMIT_HEAP) {
+		Limit *heap = previous ? LIST_NEXT_ITEM(&node->heaps, previous, Limit, in_node)
+				       : LIST_FIRST_ITEM(&node->heaps, Limit, in_node);
+
+		while (heap && heap->stale)
+			heap = LIST_NEXT_ITEM(&node->heaps, heap, Limit, in_node);
+		if (heap)
+			return heap;
+	} else {
+		node = previous->node->parent;
+	}
+	while (node && !node->limit)
+		node = node->parent;
+	return node ? node->limit : NULL;
+}
+
+Node *node_walk_next(const Node *top, const Node *node)
+{
+	Node *next = LIST_FIRST_ITEM(&node->children, Node, in_parent);
+
+	for (; !next && node != top; node = node->parent)
+		next = LIST_NEXT_ITEM(&node->parent->children, node, Node, in_parent);
+	return next;
+}
+
+bool node_is_within(const Node *node, const Node *top)
+{
+	while (node && node != top)
+		node = node->parent;
+	return node != NULL;
+}
+
+/* As node_walk_next(), but it does not enter a subtree in which nothing runs. */
+static const Node *next_with_jobs(const Node *top, const Node *node)
+{
+	const Node *next = NULL;
+
+	if (node->n_running_below > 0)
+		next = LIST_FIRST_ITEM(&node->children, Node, in_parent);
+	for (; !next && node != top; node = node->parent)
+		next = LIST_NEXT_ITEM(&node->parent->children, node, Node, in_parent);
+	return next;
+}
+
+Job *job_walk_next(const Node *top, const Job *job)
+{
+	const Node *node = job ? job->node : top;
+	Job *next = job ? LIST_NEXT_ITEM(&node->running, job, Job, in_running)
+			: LIST_FIRST_ITEM(&node->running, Job, in_running);
+
+	while (!next && (node = next_with_jobs(top, node)))
+		next = LIST_FIRST_ITEM(&node->running, Job, in_running);
+	return next;
 }

@@ -6,6 +6,8 @@
 
 #include "base/list.h"
 #include "base/map.h"
+#include "core/enforce/backoff.h"
+#include "core/enforce/growth.h"
 #include "core/rules.h"
 
 typedef struct Governor Governor;
@@ -24,6 +26,8 @@ typedef struct Sample {
 	uint64_t current_bytes;   /* everything charged, cache included */
 	uint64_t swappable_bytes; /* the part of usage that swap has room for */
 	uint64_t reread_bytes;    /* the part of usage that is cache, read again and again */
+	uint64_t parkable_bytes;  /* the same, with swap that is itself in memory, as zram is */
+	uint64_t swapped_bytes;   /* the part of usage that has been written to swap already */
 	uint64_t protected_bytes; /* the larger of its own memory.min and memory.low */
 	usec_t stall_usec;        /* running total of the stall that this limit causes */
 	uint64_t oom_kills;       /* running total */
@@ -52,18 +56,33 @@ typedef struct Gate {
 	usec_t trimmed_at; /* 0: never */
 } Gate;
 
+/* What the jobs that have lately ended under a limit were like. See estimate.c. */
+typedef struct Lately {
+	uint64_t largest_bytes, typical_bytes;
+	usec_t longest_usec;
+	uint32_t count;
+	usec_t ended_at;
+} Lately;
+
 struct Limit {
 	uint64_t id; /* the cgroup's id; for a heap, a number of the caller's choosing */
 	LimitKind kind;
 	Node *node;
+	uint64_t owner; /* of a heap: the process that reports it */
 	uint64_t limit_bytes;
 	uint64_t usage_bytes; /* after CountSwap= */
 	uint64_t throttle_bytes, resume_bytes;
 	uint32_t stall_ppm;
 	Gate gate;
-	bool stale; /* a heap whose reports have stopped */
+	bool stale;            /* a heap whose reports have stopped */
+	uint32_t n_restrained; /* jobs that are clamped, paused or parked for its sake */
+	uint64_t brake_bytes;  /* where its memory.high is to be; 0: where the operator put it */
+	/* For the sake of its jobs, sample it once this much is charged or this much time is up. */
+	uint64_t budget_bytes;
+	usec_t interval;
 	List in_governor;
-	List in_node; /* heaps only */
+	List in_node;    /* heaps only */
+	List in_reviews; /* see Governor.reviews */
 	void *userdata;
 
 	/* Private */
@@ -71,10 +90,18 @@ struct Limit {
 	usec_t reported_at;
 	uint64_t unseen_bytes; /* reservations that have turned into use since the sample */
 	usec_t wanted_until;   /* someone waits for room here */
-	usec_t turnover_at;    /* of the latest grant or release below it */
 	bool needs_sample;
-	Job *starved; /* the oldest request that is short of room here */
-	List parked;  /* of Share */
+	Lately lately;
+	Job *next;                          /* the waiter that the next free room is for */
+	uint64_t level;                     /* what that waiter's group has been served */
+	uint64_t lasting_bytes, sure_bytes; /* see line.c */
+	List blocked;                       /* of Queue */
+	usec_t swept_at;
+	uint32_t n_paused; /* and not just under Observe= */
+	uint64_t reviewed_step;
+	uint64_t low_bytes;
+	usec_t progress_at, busy_at, stirred_at, full_since, reclaimed_at;
+	bool has_victim;
 	List in_changed, in_fresh_heaps;
 };
 
@@ -93,6 +120,10 @@ struct Group {
 
 	/* Private */
 	List queues;
+	uint64_t claimed_bytes; /* as in Holdings */
+	uint64_t served;        /* KiB times ms, over its weight, until served_at. It may wrap. */
+	usec_t served_at;
+	usec_t turn_at; /* among paused jobs, those of the group with the earliest go first */
 	uint32_t n_lanes, n_heaps;
 	uint32_t n_working;     /* permits of every kind, the borrowed and observed ones too */
 	uint64_t barrier_order; /* requests up to this one came before the barrier */
@@ -108,6 +139,8 @@ typedef struct Holdings {
 	uint64_t claimed_bytes; /* for each, the larger of its reservation and its use */
 	uint64_t used_bytes;    /* as holders report */
 	uint64_t unused_bytes;  /* reserved and not yet used */
+	/* Of those whose nested job waits for more room than they can lend. */
+	uint64_t n_awaited, awaited_unused_bytes;
 } Holdings;
 
 /* A cgroup. Every cgroup on the host has one. */
@@ -123,6 +156,7 @@ struct Node {
 	Limit *limit; /* NULL unless it has a limit that is judged */
 	List heaps;   /* of Limit: reported from this very cgroup, and holding only it */
 	List jobs;
+	Job *job; /* the one of JOB_CGROUP that is this very cgroup, or NULL */
 	uint32_t n_waiting_below;
 	Holdings below; /* here and in every descendant */
 
@@ -130,7 +164,9 @@ struct Node {
 	usec_t sampled_at; /* 0: never */
 	bool sample_failed;
 	bool populated;
-	bool held; /* workloads here see a closed gate */
+	bool cordon_kept; /* it was cordoned with a group that a change of rules has taken it out of
+			   */
+	bool held;        /* workloads here see a closed gate */
 	void *userdata;
 
 	/* Private. The limit and the group are built in, so that gaining one cannot fail. */
@@ -141,6 +177,10 @@ struct Node {
 	uint64_t silent_bytes, ceiling_bytes; /* reserved by holders here that do not; see room.c */
 	uint64_t silent_usage_bytes, silent_unused_bytes, unused_passed_up;
 	List in_silent;
+	List running; /* of Job: those that have been granted */
+	uint32_t n_running_below, n_restrainable_below;
+	bool is_workload, just_started;
+	List in_unplaced;
 };
 
 struct Pool {
@@ -171,41 +211,33 @@ typedef enum JobKind {
 	JOB_CGROUP,  /* a service, a container or a pod: everything in its cgroup */
 } JobKind;
 
-/* Anything that holds or wants memory. */
-struct Job {
-	uint64_t id;
-	JobKind kind;
-	Node *node;
-	Pool *pool;
-	const char *lane; /* NULL: none */
-	const char *name; /* NULL: none */
-	Sizing sizing;
-	uint64_t asked_bytes;            /* as in its RequestSpec */
-	uint64_t bytes;                  /* what it reserves */
-	uint64_t used_bytes, peak_bytes; /* as its holder reports */
-	bool catch_up;
-	bool granted;
-	Job *outer;    /* the permit it runs inside, or NULL */
-	bool borrowed; /* granted on the strength of outer, and counted nowhere */
-	bool observed; /* granted only because of Observe=, and counted nowhere */
-	usec_t arrived_at, granted_at;
-	usec_t paused_usec; /* in all, over the pauses that have ended */
-	List in_governor, in_node;
-	void *userdata;
+typedef enum Restraint {
+	RESTRAINT_NONE,
+	RESTRAINT_CLAMP,
+	RESTRAINT_PAUSE,
+	RESTRAINT_PARK, /* paused, and in swap or on its way there */
+} Restraint;
 
-	/* Private */
-	uint64_t order; /* of arrival */
-	struct Lane *own_lane;
-	struct Size *known;
-	bool refused, reports, guessed;
-	bool unopposed; /* nothing else could have been granted when it arrived */
-	bool charged;   /* its group pays for the time that it is held */
-	uint32_t n_passed;
-	usec_t blocking_since, grew_at;
-	Job *borrower;
-	List inners;
-	List in_queue, in_outer, in_express;
-};
+/* Why a job may not grow. */
+typedef enum Denial {
+	DENIAL_NONE,
+	DENIAL_ROOM, /* the room that is left is kept for others */
+	DENIAL_FULL, /* there is none left */
+} Denial;
+
+typedef enum Nature {
+	NATURE_UNKNOWN,
+	NATURE_FINITE,  /* it ends when its work is done */
+	NATURE_SERVICE, /* it is meant to run for ever */
+} Nature;
+
+/* What only the job's manager can tell. */
+typedef struct Traits {
+	unsigned forbidden; /* a mask of Enforce: what cannot safely be done to it */
+	Nature nature;
+	usec_t started_at; /* 0: when it was granted */
+	usec_t deadline;   /* when it fails for taking too long; 0: never */
+} Traits;
 
 typedef enum Result {
 	RESULT_UNKNOWN,
@@ -216,11 +248,81 @@ typedef enum Result {
 	RESULT_REQUEUED,
 } Result;
 
+/*
+ * Anything that holds or wants memory. It waits until it is granted, and then runs, but for the
+ * times that it is restrained, until it ends.
+ */
+struct Job {
+	uint64_t id;
+	JobKind kind;
+	Node *node;
+	Pool *pool; /* NULL for a cgroup that never asked, and is a job only because of Enforce= */
+	/* As in its JobSpec. NULL: none. */
+	const char *lane, *name, *digest, *former_name, *scope;
+	uint64_t asked_bytes, first_bytes, owner;
+	Sizing sizing;
+	bool catch_up, pausable, repeatable;
+	Traits traits;
+
+	uint64_t bytes; /* what it reserves */
+	uint64_t used_bytes, peak_bytes;
+	bool granted;
+	Job *outer;    /* the permit it runs inside, or NULL */
+	bool borrowed; /* granted on the strength of outer, and counted there */
+	bool observed; /* granted only because of Observe=, and counted nowhere */
+	usec_t arrived_at, granted_at;
+
+	Restraint restraint;
+	Limit *held_for;      /* while it is restrained */
+	usec_t restrained_at; /* likewise */
+	bool rehearsed;       /* under Observe=, it only would be restrained or stopped */
+	bool stuck;           /* it wants more at a full limit, and nothing frees any */
+	Limit *victim_of;     /* if the kernel has to kill for this limit, it should be this job */
+	Result stopped;       /* RESULT_KILLED or RESULT_REQUEUED, once that is decided */
+	usec_t paused_usec;   /* in all, over the pauses that have ended */
+
+	List in_governor, in_node;
+	void *userdata;
+
+	/* Private */
+	uint64_t order; /* of arrival at this core */
+	struct Lane *own_lane;
+	bool refused, reports, guessed;
+	bool unopposed; /* nothing else could have been granted when it arrived */
+	bool charged;   /* its group pays for the time that it is held */
+	uint32_t n_passed;
+	usec_t grew_at; /* when it last passed its peak by a margin */
+	Job *borrower;
+	uint64_t promised_bytes; /* the size that it was granted, less any guess */
+	uint64_t lent_bytes;     /* what its borrower is known to need */
+	bool awaited;            /* a nested job waits for more room than it can lend */
+	List inners;
+	Growth growth;
+	uint64_t step_number, oom_kills;
+	bool young, moving; /* it was seen to start; its memory is on its way to or from swap */
+	Denial denial, spared;
+	usec_t busy_at, wanting_since, left_alone_until, visited_until, stopped_at;
+	Backoff backoff;
+	usec_t spared_at;
+	bool restrainable; /* this and the next two are of the latest review */
+	uint64_t need_bytes;
+	int64_t slack_bytes; /* how much it may grow before those ahead of it run short */
+	List in_queue, in_outer, in_out_of_turn, in_running, in_order;
+};
+
 /* How a job that has run came out. */
 typedef struct Outcome {
 	uint64_t peak_bytes;
 	Result result;
 } Outcome;
+
+/* What has been learned of jobs' sizes. See sizes.c. */
+typedef struct Sizes {
+	Map scopes;
+	List by_use;
+	size_t count;
+	uint64_t generation;
+} Sizes;
 
 typedef enum FlushState {
 	FLUSH_UNASKED,
@@ -251,21 +353,26 @@ struct Governor {
 	List limits; /* of Limit */
 	List groups; /* of Group */
 	List pools;  /* of Pool */
-	List jobs;   /* of Request, oldest first */
+	List jobs;   /* of Job, oldest first */
+	/* Of Limit: the next dispatch judges their jobs, so tell it first what those use. */
+	List reviews;
 
 	/* Private */
 	void (*handler)(const Event *event, void *userdata);
 	void *userdata;
 	uint64_t counter;          /* numbers arrivals, places in line, barriers and flushes */
 	uint64_t dispatched_order; /* the counter when the last dispatch ended */
+	uint64_t n_steps;          /* of growth, by all jobs */
+	bool started;              /* the cgroups that were there before it are all known */
 	List turns;                /* of Pool: those that may have something to grant */
-	List express;              /* of Request: to be granted out of turn */
-	List changed;              /* of Limit: those whose parked shares need another look */
+	List out_of_turn;          /* of Job: those that can borrow, or that nothing may hold */
+	List changed;              /* of Limit: those whose blocked queues need another look */
 	List fresh_heaps;          /* of Limit, by the time of their last report */
 	List silent;               /* of Node: those with silent_bytes */
-	Map sizes;
-	List sizes_by_use;
-	uint64_t sizes_generation;
+	List unplaced;             /* of Node: whether it is a job may have changed */
+	uint32_t n_expected;       /* waiters of an earlier daemon that have not asked again */
+	usec_t expected_until;
+	Sizes sizes;
 };
 
 /* The node after this one in a walk of top's subtree, parents first; NULL at the end. */
@@ -283,11 +390,36 @@ Limit *limit_next_above(const Node *node, const Limit *previous);
 	for (Limit * (item) = limit_next_above(node, NULL); item;                                  \
 	     (item) = limit_next_above(node, item))
 
+/* The job after this one, or with NULL the first, among those granted at or below top. */
+Job *job_walk_next(const Node *top, const Job *job);
+
+/* Declares item. The body must not end jobs. */
+#define RUNNING_FOREACH(item, top)                                                                 \
+	for (Job * (item) = job_walk_next(top, NULL); item; (item) = job_walk_next(top, item))
+
+static inline bool job_is_waiting(const Job *job)
+{
+	return !job->granted && !job->refused;
+}
+
+static inline bool job_is_paused(const Job *job)
+{
+	return job->restraint >= RESTRAINT_PAUSE;
+}
+
 static inline bool node_is_group(const Node *node)
 {
 	return node->group->node == node;
 }
 
+typedef struct LimitName {
+	char text[320];
+} LimitName;
+
+/* "the host", a cgroup's path, or "the heap reported in" one. */
+LimitName limit_name(const Limit *limit);
+/* "running", "clamped", "paused" or "parked" */
+const char *restraint_name(Restraint restraint);
 const char *job_kind_name(JobKind kind);
 const char *result_name(Result result);
 /* -EINVAL if there is no such result. */

@@ -1,22 +1,6 @@
 /* The tree of cgroups: adding, sampling and removing nodes. */
 #include "core/internal.h"
 
-Node *node_walk_next(const Node *top, const Node *node)
-{
-	Node *next = LIST_FIRST_ITEM(&node->children, Node, in_parent);
-
-	for (; !next && node != top; node = node->parent)
-		next = LIST_NEXT_ITEM(&node->parent->children, node, Node, in_parent);
-	return next;
-}
-
-bool node_is_within(const Node *node, const Node *top)
-{
-	while (node && node != top)
-		node = node->parent;
-	return node != NULL;
-}
-
 int governor_add_node(Governor *g, Node *parent, uint64_t id, const char *path, usec_t now,
 		      Node **ret)
 {
@@ -37,6 +21,8 @@ int governor_add_node(Governor *g, Node *parent, uint64_t id, const char *path, 
 	node->group = group_for(g->rules, node, above, above && above->rules.builtin, &rules);
 	if (node_is_group(node))
 		node->group->rules = rules;
+	else
+		node->cordon_kept = parent && parent->cordon_kept;
 	if (parent)
 		list_append(&parent->children, &node->in_parent);
 	else
@@ -47,6 +33,8 @@ int governor_add_node(Governor *g, Node *parent, uint64_t id, const char *path, 
 		group_activate(g, node, &rules);
 	limit_sync(g, node);
 	hold_review(g, node);
+	if (parent)
+		node_place_later(g, parent);
 	*ret = TAKE_PTR(node);
 	return 0;
 }
@@ -56,6 +44,7 @@ static void move_holder_up(Governor *g, Job *job)
 	Node *parent = job->node->parent;
 	bool changes_group = parent->group != job->node->group;
 
+	job_release(g, job, NULL);
 	job_detach(g, job);
 	job->node = parent;
 	list_append(&parent->jobs, &job->in_node);
@@ -70,6 +59,7 @@ static void remove_leaf(Governor *g, Node *node)
 {
 	Group *group = node->group;
 
+	workload_end(g, node);
 	LIST_FOREACH(Job, job, &node->jobs, in_node)
 		if (!job->granted)
 			governor_end_job(g, job, NULL, g->now);
@@ -86,6 +76,7 @@ static void remove_leaf(Governor *g, Node *node)
 		group_deactivate(g, group);
 
 	EMIT(g, .kind = EVENT_NODE_REMOVED, .node = node);
+	list_remove(&node->in_unplaced);
 	list_remove(&node->in_parent);
 	map_remove(&g->nodes, node->id);
 	free(node);
@@ -113,6 +104,8 @@ void governor_set_populated(Governor *g, Node *node, bool populated, usec_t now)
 {
 	g->now = now;
 	node->populated = populated;
+	node->just_started = populated && g->started;
+	node_place_later(g, node);
 	EMIT(g, .kind = EVENT_NODE_POPULATED, .node = node);
 	barrier_review(g, node->group);
 }
@@ -130,8 +123,10 @@ void governor_sample(Governor *g, Node *node, const Sample *sample, usec_t now)
 	EMIT(g, .kind = EVENT_SAMPLED, .node = node);
 
 	limit_sync(g, node);
-	if (sample)
+	if (sample) {
+		workload_note_sample(g, node);
 		room_note_sample(g, node);
+	}
 	if (protects)
 		hold_review_subtree(g, node);
 	if (failure_changed) {

@@ -1,34 +1,60 @@
-/* Where requests wait: each group has a share in a pool, and each share has its lanes. */
+/* Where jobs wait: each group has a queue in a pool, and each queue has its lanes. */
 #include "core/internal.h"
+
+/* From both ends at once, since a queue comes back either from long ago or from just now. */
+static void insert_ready(Pool *pool, Queue *queue)
+{
+	List *head = &pool->ready, *front = head->next, *back = head->prev;
+
+	for (; front && front != head; front = front->next, back = back->prev) {
+		if (CONTAINER_OF(front, Queue, in_ready)->place > queue->place)
+			break;
+		if (CONTAINER_OF(back, Queue, in_ready)->place < queue->place) {
+			front = back->next;
+			break;
+		}
+	}
+	list_append(front ? front : head, &queue->in_ready);
+}
+
+void queue_set_ready(Queue *queue, bool ready)
+{
+	uint64_t sign = ready ? 1 : UINT64_MAX;
+	Pool *pool = queue->pool;
+
+	if (ready != list_is_linked(&queue->in_ready)) {
+		if (ready)
+			insert_ready(pool, queue);
+		else
+			list_remove(&queue->in_ready);
+		queue->round = pool->round;
+		pool->n_ready += sign;
+		pool->ready_weight += sign * queue->weight;
+		pool->ready_granted += sign * queue->n_granted;
+	}
+}
 
 static void lane_free(Lane *lane)
 {
 	lane->queue->group->n_lanes--;
 	map_remove_string(&lane->queue->lanes_by_name, lane->name);
-	list_remove(&lane->in_share);
+	list_remove(&lane->in_queue);
 	free(lane);
 }
 
-void share_free(Queue *queue)
+void queue_free(Queue *queue)
 {
-	share_set_ready(queue, false);
-	LIST_FOREACH(Lane, lane, &queue->lanes, in_share)
+	queue_set_ready(queue, false);
+	LIST_FOREACH(Lane, lane, &queue->lanes, in_queue)
 		lane_free(lane);
 	map_clear(&queue->lanes_by_name);
 	list_remove(&queue->in_group);
 	list_remove(&queue->in_line);
-	list_remove(&queue->in_parked);
+	list_remove(&queue->in_blocked);
 	free(queue);
 }
 
-void pool_reset_if_idle(Pool *pool)
-{
-	if (pool->n_jobs == 0)
-		LIST_FOREACH(Queue, queue, &pool->line, in_line)
-			share_free(queue);
-}
-
-static Queue *share_ensure(Governor *g, Group *group, Pool *pool)
+static Queue *queue_ensure(Governor *g, Group *group, Pool *pool)
 {
 	Queue *queue;
 
@@ -53,7 +79,7 @@ static Queue *share_ensure(Governor *g, Group *group, Pool *pool)
 static bool forget_an_idle_lane(Group *group)
 {
 	LIST_FOREACH(Queue, queue, &group->queues, in_group)
-		LIST_FOREACH(Lane, lane, &queue->lanes, in_share)
+		LIST_FOREACH(Lane, lane, &queue->lanes, in_queue)
 			if (lane->n_jobs == 0) {
 				lane_free(lane);
 				return true;
@@ -63,7 +89,7 @@ static bool forget_an_idle_lane(Group *group)
 
 int lane_ensure(Governor *g, Group *group, Pool *pool, const char *name, bool capped, Lane **ret)
 {
-	Queue *queue = share_ensure(g, group, pool);
+	Queue *queue = queue_ensure(g, group, pool);
 	const char *key = name ? name : "";
 	size_t size = strlen(key) + 1;
 	Lane *lane;
@@ -81,7 +107,7 @@ int lane_ensure(Governor *g, Group *group, Pool *pool, const char *name, bool ca
 			return -ENOMEM;
 		}
 		lane->queue = queue;
-		list_append(&queue->lanes, &lane->in_share);
+		list_append(&queue->lanes, &lane->in_queue);
 		group->n_lanes++;
 	}
 	*ret = lane;
@@ -104,10 +130,13 @@ static void count_waiter(const Job *job, int delta)
 void queue_add(Job *job)
 {
 	List *head = &job->own_lane->waiters, *next = head;
+	const Job *first = LIST_FIRST_ITEM(head, Job, in_queue);
 
-	/* Only a change of rules brings a request that is older than the last one here. */
+	/* Only a restart, a requeue or a change of rules brings a job older than the last here. */
+	if (first && job_is_older(job, first))
+		next = head->next;
 	while (next->prev && next->prev != head &&
-	       CONTAINER_OF(next->prev, Job, in_queue)->order > job->order)
+	       job_is_older(job, CONTAINER_OF(next->prev, Job, in_queue)))
 		next = next->prev;
 	list_append(next, &job->in_queue);
 	count_waiter(job, 1);
@@ -115,8 +144,12 @@ void queue_add(Job *job)
 
 void queue_remove(Job *job)
 {
+	Lane *lane = job->own_lane;
+
+	if (lane->queue->resume_at == job)
+		lane->queue->resume_at = LIST_NEXT_ITEM(&lane->waiters, job, Job, in_queue);
 	list_remove(&job->in_queue);
-	list_remove(&job->in_express);
+	list_remove(&job->in_out_of_turn);
 	count_waiter(job, -1);
 }
 

@@ -1,9 +1,7 @@
 /*
- * Groups and pools, which the rules define. A change of rules first allocates all that it will
+ * Groups, which the rules define. A change of rules first allocates all that it will
  * need, and only then changes anything.
  */
-#include <stdio.h>
-
 #include "core/internal.h"
 
 #define REGROUPED "the policy has changed who is in the group"
@@ -30,7 +28,7 @@ void group_activate(Governor *g, Node *node, const GroupRules *rules)
 static void group_reset(Group *group)
 {
 	LIST_FOREACH(Queue, queue, &group->queues, in_group)
-		share_free(queue);
+		queue_free(queue);
 	list_remove(&group->in_governor);
 	*group = (Group){ .node = group->node, .rules = group->rules };
 }
@@ -39,71 +37,6 @@ void group_deactivate(Governor *g, Group *group)
 {
 	EMIT(g, .kind = EVENT_GROUP_REMOVED, .group = group);
 	group_reset(group);
-}
-
-static Pool *pool_find(const Governor *g, const char *name)
-{
-	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
-		if (streq(pool->name, name))
-			return pool;
-	return NULL;
-}
-
-int pool_ensure(Governor *g, const char *name, Pool **ret)
-{
-	Pool *pool = pool_find(g, name);
-
-	if (!pool) {
-		pool = calloc(1, sizeof(Pool));
-		if (!pool)
-			return -ENOMEM;
-		snprintf(pool->name, sizeof(pool->name), "%s", name);
-		pool->retired = true;
-		list_append(&g->pools, &pool->in_governor);
-	}
-	*ret = pool;
-	return 0;
-}
-
-Pool *pool_find_active(const Governor *g, const char *name)
-{
-	Pool *pool = pool_find(g, name);
-
-	return pool && !pool->retired ? pool : NULL;
-}
-
-void pool_free_if_unused(Pool *pool)
-{
-	pool_reset_if_idle(pool);
-	if (!pool->retired || pool->n_jobs > 0)
-		return;
-	list_remove(&pool->in_governor);
-	list_remove(&pool->in_turn);
-	free(pool);
-}
-
-int pools_prepare(Governor *g, const Rules *rules)
-{
-	Pool *pool;
-	int r = 0;
-
-	for (size_t i = 0; r >= 0 && i < rules->n_pools; i++)
-		r = pool_ensure(g, rules->pools[i].name, &pool);
-	return r;
-}
-
-void pools_apply(Governor *g)
-{
-	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
-		pool->retired = true;
-	FOREACH_ARRAY(rules, g->rules->pools, g->rules->n_pools) {
-		Pool *pool = pool_find(g, rules->name);
-
-		pool->retired = false;
-		pool->max = rules->max;
-		pool->per_lane = rules->per_lane;
-		pool->reserve_bytes = rules->reserve_bytes;
-	}
 }
 
 static int prepare(Governor *g, const Rules *rules)
@@ -122,7 +55,7 @@ static int prepare(Governor *g, const Rules *rules)
 	}
 	LIST_FOREACH(Job, job, &g->jobs, in_governor) {
 		Node *node = job->node;
-		int r = node->next_group == node->group
+		int r = node->next_group == node->group || !job->pool
 				? 0
 				: lane_ensure(g, node->next_group, job->pool, job->lane, false,
 					      &lane);
@@ -151,7 +84,8 @@ static void move_node(Governor *g, Node *node)
 	node->group = to;
 	LIST_FOREACH(Job, job, &node->jobs, in_node) {
 		/* It is there already, so this cannot fail. */
-		lane_ensure(g, to, job->pool, job->lane, false, &job->own_lane);
+		if (job->pool)
+			lane_ensure(g, to, job->pool, job->lane, false, &job->own_lane);
 		job_attach(g, job);
 	}
 	LIST_FOREACH(Limit, heap, &node->heaps, in_node) {
@@ -163,6 +97,11 @@ static void move_node(Governor *g, Node *node)
 			participant_move(participant, from, to);
 	/* Nobody knows any more in which cgroup a lost participant was. */
 	to->n_lost = (uint32_t)max_u64(to->n_lost, from->n_lost + from->n_expected);
+	/* A cordon stays with the cgroups that it was for, and spreads to no others. */
+	node->cordon_kept |= from->cordoned;
+	if (node == to->node)
+		to->cordoned = node->cordon_kept;
+	node->cordon_kept &= !to->cordoned;
 	barrier_void(from, REGROUPED);
 	barrier_void(to, REGROUPED);
 }
@@ -192,15 +131,16 @@ static void review_all(Governor *g)
 		LIST_FOREACH(Limit, heap, &node->heaps, in_node)
 			gate_judge(g, heap);
 		hold_review(g, node);
+		node_place_later(g, node);
 	}
 	LIST_FOREACH(Job, job, &g->jobs, in_governor) {
 		job_refuse_if_hopeless(g, job);
-		job_consider_express(g, job);
+		job_consider_out_of_turn(g, job);
 	}
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor) {
 		LIST_FOREACH(Queue, queue, &pool->line, in_line) {
 			queue->weight = queue->group->rules.weight;
-			share_review(g, queue);
+			queue_review(g, queue);
 		}
 		pool_free_if_unused(pool);
 	}
@@ -221,7 +161,7 @@ int governor_set_rules(Governor *g, const Rules *rules, usec_t now)
 	EMIT(g, .kind = EVENT_RULES_SET);
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
 		LIST_FOREACH(Queue, queue, &pool->ready, in_ready)
-			share_set_ready(queue, false);
+			queue_set_ready(queue, false);
 	pools_apply(g);
 	regroup(g);
 	review_all(g);

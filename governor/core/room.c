@@ -1,6 +1,6 @@
 /*
- * What permits have reserved and not yet used. Adding whole reservations to usage would count
- * bytes twice.
+ * The account of each limit: what is in use, and what jobs have reserved and not yet used. Adding
+ * whole reservations to usage would count bytes twice.
  *
  * A holder that reports its use has the rest of its reservation unused. The silent holders of a
  * cgroup share a ceiling: a grant sets it to max(ceiling, usage) + size, a release takes the size
@@ -10,7 +10,29 @@
 
 uint64_t limit_committed_bytes(const Limit *limit)
 {
-	return add_sat(limit->usage_bytes, limit->unseen_bytes + limit->node->below.unused_bytes);
+	const Node *node = limit->node;
+	uint64_t bytes = limit->usage_bytes;
+
+	/* Swap makes room by taking idle memory. It would only make running jobs thrash. */
+	if (limit->kind != LIMIT_HEAP)
+		bytes = min_u64(node->sample.usage_bytes,
+				add_sat(bytes, sub_sat(node->below.claimed_bytes,
+						       node->below.unused_bytes)));
+	return add_sat(bytes, limit->unseen_bytes + node->below.unused_bytes);
+}
+
+bool limit_holds_job(const Limit *limit, const Job *job)
+{
+	if (limit->kind == LIMIT_HEAP)
+		return limit->owner == job->owner;
+	return job->kind != JOB_CGROUP || limit->node != job->node;
+}
+
+uint64_t group_served(const Governor *g, const Group *group)
+{
+	return group->served + mul_div(group->claimed_bytes / KIB,
+				       sub_sat(g->now, group->served_at),
+				       max_u64(group->rules.weight, 1) * USEC_PER_MSEC);
 }
 
 /* Differences are added modulo 2^64, so a decrease is a very large number. */
@@ -23,6 +45,8 @@ static void add_up(Node *node, Holdings delta)
 		node->below.claimed_bytes += delta.claimed_bytes;
 		node->below.used_bytes += delta.used_bytes;
 		node->below.unused_bytes += delta.unused_bytes;
+		node->below.n_awaited += delta.n_awaited;
+		node->below.awaited_unused_bytes += delta.awaited_unused_bytes;
 		/* Whatever a cgroup's holders claim, they cannot take more than its limit. */
 		passed = min_u64(node->below.unused_bytes, node->sample.limit_bytes);
 		delta.unused_bytes = passed - node->unused_passed_up;
@@ -45,40 +69,70 @@ static void update_silent(Governor *g, Node *node)
 	}
 }
 
-static void account(Governor *g, const Job *job, bool add)
+void room_account(Governor *g, const Job *job, bool add)
 {
-	uint64_t sign = add ? 1 : UINT64_MAX, bytes = job->bytes, used = job->used_bytes;
+	uint64_t sign = add ? 1 : UINT64_MAX, bytes = job_reserved_bytes(job);
+	uint64_t claimed = max_u64(bytes, job->used_bytes), unused = claimed - job->used_bytes;
 	Node *node = job->node;
+	Group *group = node->group;
 
-	node->group->reserved_bytes += sign * bytes;
+	/* A cgroup that never asked holds no permit, but room is kept for it to reach its size. */
+	if (!job->pool)
+		add_up(node, (Holdings){ .unused_bytes = sign * unused });
+	if (!job_is_counted(job))
+		return;
+	group->served = group_served(g, group);
+	group->served_at = g->now;
+	group->claimed_bytes += sign * claimed;
+	group->reserved_bytes += sign * bytes;
 	add_up(node, (Holdings){
 			     .count = sign,
-			     .claimed_bytes = sign * max_u64(bytes, used),
-			     .used_bytes = sign * used,
-			     .unused_bytes = job->reports ? sign * sub_sat(bytes, used) : 0,
+			     .claimed_bytes = sign * claimed,
+			     .used_bytes = sign * job->used_bytes,
+			     .unused_bytes = sign * job->reports * unused,
+			     .n_awaited = sign * job->awaited,
+			     .awaited_unused_bytes = sign * job->awaited * unused,
 		     });
 	if (job->reports)
 		return;
 	node->silent_bytes += sign * bytes;
-	node->ceiling_bytes = add ? max_u64(node->ceiling_bytes, node->silent_usage_bytes) + bytes
-				  : sub_sat(node->ceiling_bytes, bytes);
+	if (add)
+		node->ceiling_bytes =
+			max_u64(node->ceiling_bytes, node->silent_usage_bytes) + bytes;
+	else
+		node->ceiling_bytes = sub_sat(node->ceiling_bytes, bytes);
 	update_silent(g, node);
+}
+
+static void count_running(const Job *job, int delta)
+{
+	bool restrainable = job->kind == JOB_CGROUP || job->pausable;
+
+	for (Node *node = job->node; node; node = node->parent) {
+		node->n_running_below += delta;
+		node->n_restrainable_below += restrainable * delta;
+	}
 }
 
 void room_take(Governor *g, Job *job)
 {
-	account(g, job, true);
-	LIMIT_FOREACH_ABOVE(limit, job->node)
-		limit->turnover_at = g->now;
+	list_append(&job->node->running, &job->in_running);
+	count_running(job, 1);
+	room_account(g, job, true);
 }
 
 void room_give_back(Governor *g, Job *job)
 {
-	account(g, job, false);
+	list_remove(&job->in_running);
+	count_running(job, -1);
+	room_account(g, job, false);
 	LIMIT_FOREACH_ABOVE(limit, job->node) {
-		limit->turnover_at = g->now;
-		limit->needs_sample = limit->kind != LIMIT_HEAP && !list_is_empty(&limit->parked);
+		limit->lasting_bytes = limit->sure_bytes = 0;
+		limit->needs_sample = limit->kind != LIMIT_HEAP &&
+				      (!list_is_empty(&limit->blocked) || limit->n_restrained > 0);
 		limit_changed(g, limit);
+		if (limit->n_restrained > 0)
+			limit_review_later(g, limit);
 	}
 }
 
@@ -92,17 +146,19 @@ static void note_growth(const Node *node, uint64_t bytes)
 
 void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes)
 {
-	uint64_t grown = sub_sat(min_u64(used_bytes, job->bytes), job->used_bytes);
+	uint64_t grown = sub_sat(min_u64(used_bytes, job_reserved_bytes(job)), job->used_bytes);
+	bool counted = job_is_counted(job);
 
 	/* What it has used so far may already have been taken for the silent ones' growth. */
-	if (!job->reports)
+	if (counted && !job->reports)
 		job->node->ceiling_bytes += grown;
-	account(g, job, false);
+	room_account(g, job, false);
 	job->reports = true;
 	job->bytes = bytes;
 	job->used_bytes = used_bytes;
-	account(g, job, true);
-	note_growth(job->node, grown);
+	room_account(g, job, true);
+	if (counted || !job->pool)
+		note_growth(job->node, grown);
 }
 
 void room_note_sample(Governor *g, Node *node)

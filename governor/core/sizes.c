@@ -1,209 +1,194 @@
 /*
- * What a job reserves when nobody says: the largest peak of its recent runs, or else a guess that
- * lets two unknown jobs start. A guess shrinks to fit once its job has stopped growing, and that
- * lets the next one in.
+ * The store of learned sizes. A size is kept under a scope, which is usually a group's path, a
+ * name, and a digest or none. Each scope forgets only its own, so no tenant can push out another's.
+ *
+ * It is only advice: what there is no memory to keep is not learned.
  */
 #include <stdio.h>
 
 #include "core/internal.h"
 
-#define JOBS_MAX 4096
+#define SCOPE_SIZES_MAX 4096
+/* Past this the scope with the most pays. */
+#define SIZES_MAX 32768
 /* A peak is remembered for between one and two spans of this many runs. */
 #define SPAN_RUNS 16
-/* The guess halves with each finished run, so one small run does not vouch for the rest. */
-#define TRUSTED_RUNS 8
-#define GUESS_MAX_BYTES (4 * GIB)
-#define SETTLE_MIN_USEC (2 * USEC_PER_SEC)
 
-typedef struct Size {
+typedef struct Scope {
+	Map sizes;
+	List by_use;
+	char path[];
+} Scope;
+
+typedef struct KeptSize {
+	Scope *scope;
 	uint64_t peak_bytes, earlier_peak_bytes; /* in this span of runs, and in the one before */
-	uint32_t n_runs, n_jobs;
-	List in_use;
-	const char *group, *name;
-	char key[]; /* "group\nname", which is unique since both are printable; then the group */
-} Size;
+	uint64_t typical_bytes;
+	uint32_t n_runs;
+	List in_scope, in_sizes;
+	const char *name, *digest;
+	char key[]; /* and after it, the name */
+} KeptSize;
 
-static uint64_t size_peak(const Size *known)
+/* "name\ndigest", which is unique since both are printable. */
+typedef struct Key {
+	char text[2 * LABEL_MAX + 2];
+} Key;
+
+static void key_make(Key *key, const char *name, const char *digest)
 {
-	return max_u64(known->peak_bytes, known->earlier_peak_bytes);
+	char *end = mempcpy(key->text, name, strnlen(name, LABEL_MAX));
+
+	*end++ = '\n';
+	if (digest)
+		end = mempcpy(end, digest, strnlen(digest, LABEL_MAX));
+	*end = '\0';
 }
 
-static void size_free(Governor *g, Size *known)
+static uint64_t peak_of(const KeptSize *kept)
 {
-	map_remove_string(&g->sizes, known->key);
-	list_remove(&known->in_use);
-	free(known);
+	return max_u64(kept->peak_bytes, kept->earlier_peak_bytes);
 }
 
-void sizes_free(Governor *g)
+static void scope_free_if_empty(Sizes *sizes, Scope *scope)
 {
-	LIST_FOREACH(Size, known, &g->sizes_by_use, in_use)
-		free(known);
-	map_clear(&g->sizes);
-}
-
-static void forget_oldest(Governor *g)
-{
-	LIST_FOREACH(Size, known, &g->sizes_by_use, in_use)
-		if (known->n_jobs == 0) {
-			size_free(g, known);
-			return;
-		}
-}
-
-static int size_ensure(Governor *g, const char *group, const char *name, Size **ret)
-{
-	size_t group_size = strlen(group) + 1, key_size = group_size + strlen(name) + 1;
-	_cleanup_free_ Size *fresh = calloc(1, sizeof(Size) + key_size + group_size);
-	Size *known;
-
-	if (!fresh)
-		return -ENOMEM;
-	snprintf(fresh->key, key_size, "%s\n%s", group, name);
-	fresh->name = fresh->key + group_size;
-	fresh->group = memcpy(fresh->key + key_size, group, group_size);
-	known = map_get_string(&g->sizes, fresh->key);
-	if (!known) {
-		if (map_put_string(&g->sizes, fresh->key, fresh) < 0)
-			return -ENOMEM;
-		known = TAKE_PTR(fresh);
-		if (g->sizes.count > JOBS_MAX)
-			forget_oldest(g);
-	}
-	list_append(&g->sizes_by_use, &known->in_use);
-	*ret = known;
-	return 0;
-}
-
-int size_attach(Governor *g, Job *job)
-{
-	int r;
-
-	if (job->sizing != SIZING_LEARNED)
-		return 0;
-	r = size_ensure(g, job->node->group->node->path, job->name ? job->name : "", &job->known);
-	if (r >= 0)
-		job->known->n_jobs++;
-	return r;
-}
-
-/* A little under half of the room that the tightest limit would have if no permit were held. */
-static uint64_t guess(const Governor *g, const Job *job)
-{
-	uint64_t bytes = GUESS_MAX_BYTES;
-
-	LIMIT_FOREACH_ABOVE(limit, job->node) {
-		uint64_t others = sub_sat(limit->usage_bytes, limit->node->below.used_bytes);
-		/* Holders that never end must not keep unknown jobs out for good. */
-		uint64_t halvings = sub_sat(g->now, max_u64(limit->turnover_at, job->arrived_at)) /
-				    limit->node->group->rules.gate.stuck_after;
-
-		bytes = min_u64(bytes, mul_div(sub_sat(limit->resume_bytes, others), 4, 9) >>
-					       min_u64(halvings, 63));
-	}
-	return bytes;
-}
-
-static uint64_t with_margin(uint64_t bytes)
-{
-	return bytes + bytes / 16;
-}
-
-static uint64_t doubt(const Governor *g, const Job *job)
-{
-	return job->known->n_runs < TRUSTED_RUNS ? guess(g, job) >> job->known->n_runs : 0;
-}
-
-static uint64_t least_size(const Job *job)
-{
-	return max_u64(job->asked_bytes, job->pool->reserve_bytes);
-}
-
-uint64_t job_size(const Governor *g, const Job *job)
-{
-	uint64_t bytes;
-
-	if (job->sizing == SIZING_STATED)
-		return job->asked_bytes;
-	if (job->sizing == SIZING_POOL)
-		bytes = job->pool->reserve_bytes;
-	else
-		bytes = max_u64(max_u64(with_margin(size_peak(job->known)), doubt(g, job)),
-				least_size(job));
-	return min_u64(bytes, min_u64(job->node->group->rules.max_reserved_bytes, BYTES_MAX));
-}
-
-bool job_size_is_guess(const Governor *g, const Job *job)
-{
-	return job->known && doubt(g, job) > with_margin(size_peak(job->known));
-}
-
-uint64_t job_note_use(Governor *g, Job *job, uint64_t used_bytes)
-{
-	usec_t rise, quiet;
-	uint64_t fitted;
-	Size *known = job->known;
-
-	if (used_bytes > with_margin(job->peak_bytes))
-		job->grew_at = g->now;
-	job->peak_bytes = max_u64(job->peak_bytes, used_bytes);
-	if (!known)
-		return job->bytes;
-	/* At once, so that its twins that still wait are sized by it. */
-	known->peak_bytes = max_u64(known->peak_bytes, used_bytes);
-
-	rise = job->grew_at - job->granted_at;
-	quiet = g->now - job->grew_at;
-	fitted = max_u64(job->peak_bytes + job->peak_bytes / 4, least_size(job));
-	if (job->guessed && quiet >= max_u64(rise, SETTLE_MIN_USEC)) {
-		job->guessed = false;
-		return min_u64(job->bytes, known->n_runs > 0
-						   ? max_u64(fitted, with_margin(size_peak(known)))
-						   : fitted);
-	}
-	return used_bytes > job->bytes ? min_u64(fitted, BYTES_MAX) : job->bytes;
-}
-
-static void learn(Governor *g, Job *job, const Outcome *outcome)
-{
-	uint64_t peak = max_u64(min_u64(outcome->peak_bytes, BYTES_MAX), job->peak_bytes);
-	Size *known = job->known;
-
-	/* A job that was killed showed only part of its size. */
-	if (outcome->result == RESULT_OOM_KILLED)
-		peak = max_u64(min_u64(2 * peak, BYTES_MAX), guess(g, job));
-	if (++known->n_runs % SPAN_RUNS == 0) {
-		known->earlier_peak_bytes = known->peak_bytes;
-		known->peak_bytes = 0;
-	}
-	known->peak_bytes = max_u64(known->peak_bytes, peak);
-	g->sizes_generation++;
-}
-
-void size_detach(Governor *g, Job *job, const Outcome *outcome)
-{
-	Size *known = job->known;
-
-	if (!known)
+	if (scope->sizes.count > 0)
 		return;
-	if (outcome && (outcome->result == RESULT_SUCCESS || outcome->result == RESULT_OOM_KILLED))
-		learn(g, job, outcome);
-	if (--known->n_jobs == 0 && known->n_runs == 0)
-		size_free(g, known);
+	map_remove_string(&sizes->scopes, scope->path);
+	map_clear(&scope->sizes);
+	free(scope);
+}
+
+static void forget(Sizes *sizes, KeptSize *kept)
+{
+	map_remove_string(&kept->scope->sizes, kept->key);
+	list_remove(&kept->in_scope);
+	list_remove(&kept->in_sizes);
+	scope_free_if_empty(sizes, kept->scope);
+	sizes->count--;
+	free(kept);
+}
+
+/* Among scopes with as many, the one that has gone unused for longest. */
+static Scope *fullest_scope(const Sizes *sizes)
+{
+	Scope *fullest = LIST_FIRST_ITEM(&sizes->by_use, KeptSize, in_sizes)->scope;
+
+	MAP_FOREACH(Scope, scope, &sizes->scopes)
+		if (scope->sizes.count > fullest->sizes.count)
+			fullest = scope;
+	return fullest;
+}
+
+static Scope *scope_ensure(Sizes *sizes, const char *path)
+{
+	Scope *scope = map_get_string(&sizes->scopes, path);
+	size_t size = strlen(path) + 1;
+
+	if (scope)
+		return scope;
+	scope = calloc(1, sizeof(Scope) + size);
+	if (scope && map_put_string(&sizes->scopes, memcpy(scope->path, path, size), scope) >= 0)
+		return scope;
+	free(scope);
+	return NULL;
+}
+
+static KeptSize *kept_new(Sizes *sizes, Scope *scope, const Key *key)
+{
+	size_t key_size = strlen(key->text) + 1, name_length = strcspn(key->text, "\n");
+	KeptSize *kept = calloc(1, sizeof(KeptSize) + key_size + name_length + 1);
+
+	if (!kept ||
+	    map_put_string(&scope->sizes, memcpy(kept->key, key->text, key_size), kept) < 0) {
+		free(kept);
+		scope_free_if_empty(sizes, scope);
+		return NULL;
+	}
+	kept->scope = scope;
+	kept->name = memcpy(kept->key + key_size, key->text, name_length);
+	if (key->text[name_length + 1])
+		kept->digest = kept->key + name_length + 1;
+	sizes->count++;
+	return kept;
+}
+
+static KeptSize *kept_ensure(Sizes *sizes, const char *path, const char *name, const char *digest)
+{
+	Scope *scope = scope_ensure(sizes, path);
+	KeptSize *kept;
+	Key key;
+
+	if (!scope)
+		return NULL;
+	key_make(&key, name, digest);
+	kept = map_get_string(&scope->sizes, key.text) ?: kept_new(sizes, scope, &key);
+	if (!kept)
+		return NULL;
+	list_append(&scope->by_use, &kept->in_scope);
+	list_append(&sizes->by_use, &kept->in_sizes);
+	if (scope->sizes.count > SCOPE_SIZES_MAX)
+		forget(sizes, LIST_FIRST_ITEM(&scope->by_use, KeptSize, in_scope));
+	else if (sizes->count > SIZES_MAX)
+		forget(sizes, LIST_FIRST_ITEM(&fullest_scope(sizes)->by_use, KeptSize, in_scope));
+	return kept;
+}
+
+Size sizes_find(const Sizes *sizes, const char *path, const char *name, const char *digest)
+{
+	const Scope *scope = map_get_string(&sizes->scopes, path);
+	const KeptSize *kept;
+	Key key;
+
+	if (!scope)
+		return (Size){ 0 };
+	key_make(&key, name, digest);
+	kept = map_get_string(&scope->sizes, key.text);
+	if (!kept)
+		return (Size){ 0 };
+	return (Size){ peak_of(kept), kept->typical_bytes, kept->n_runs };
+}
+
+void sizes_note(Sizes *sizes, const char *path, const char *name, const char *digest,
+		uint64_t bytes, bool finished)
+{
+	KeptSize *kept = kept_ensure(sizes, path, name, digest);
+
+	if (!kept)
+		return;
+	if (finished) {
+		uint64_t weight = min_u64(kept->n_runs, SPAN_RUNS / 2);
+
+		kept->typical_bytes = (kept->typical_bytes * weight + bytes) / (weight + 1);
+		if (++kept->n_runs % SPAN_RUNS == 0) {
+			kept->earlier_peak_bytes = kept->peak_bytes;
+			kept->peak_bytes = 0;
+		}
+	}
+	if (kept->n_runs > 0 && (finished || bytes > peak_of(kept)))
+		sizes->generation++;
+	kept->peak_bytes = max_u64(kept->peak_bytes, bytes);
+}
+
+void sizes_done(Sizes *sizes)
+{
+	LIST_FOREACH(KeptSize, kept, &sizes->by_use, in_sizes)
+		forget(sizes, kept);
+	map_clear(&sizes->scopes);
 }
 
 uint64_t governor_sizes_generation(const Governor *g)
 {
-	return g->sizes_generation;
+	return g->sizes.generation;
 }
 
 int governor_sizes_each(const Governor *g, int (*visit)(const LearnedSize *size, void *userdata),
 			void *userdata)
 {
-	LIST_FOREACH(Size, known, &g->sizes_by_use, in_use) {
-		LearnedSize size = { known->group, known->name, size_peak(known), known->n_runs,
-				     NULL };
-		int r = known->n_runs > 0 ? visit(&size, userdata) : 0;
+	LIST_FOREACH(KeptSize, kept, &g->sizes.by_use, in_sizes) {
+		LearnedSize size = { kept->scope->path, kept->name,   peak_of(kept),
+				     kept->n_runs,      kept->digest, kept->typical_bytes };
+		int r = kept->n_runs > 0 ? visit(&size, userdata) : 0;
 
 		if (r < 0)
 			return r;
@@ -215,24 +200,23 @@ size_t governor_sizes_forget(Governor *g, const char *group, const char *name)
 {
 	size_t count = 0;
 
-	LIST_FOREACH(Size, known, &g->sizes_by_use, in_use)
-		if (known->n_runs > 0 && streq(known->name, name) &&
-		    (!group || streq(known->group, group))) {
-			known->peak_bytes = known->earlier_peak_bytes = known->n_runs = 0;
-			count++;
+	LIST_FOREACH(KeptSize, kept, &g->sizes.by_use, in_sizes)
+		if (streq(kept->name, name) && (!group || streq(kept->scope->path, group))) {
+			count += kept->n_runs > 0;
+			forget(&g->sizes, kept);
 		}
-	g->sizes_generation++;
+	g->sizes.generation++;
 	return count;
 }
 
 int governor_sizes_load(Governor *g, const LearnedSize *size)
 {
-	Size *known;
-	int r = size_ensure(g, size->group, size->name, &known);
+	KeptSize *kept = kept_ensure(&g->sizes, size->group, size->name, size->digest);
 
-	if (r < 0)
-		return r;
-	known->peak_bytes = min_u64(size->peak_bytes, BYTES_MAX);
-	known->n_runs = (uint32_t)max_u64(size->n_runs, 1);
+	if (!kept)
+		return -ENOMEM;
+	kept->peak_bytes = min_u64(size->peak_bytes, BYTES_MAX);
+	kept->typical_bytes = min_u64(size->typical_bytes ?: BYTES_MAX, kept->peak_bytes);
+	kept->n_runs = (uint32_t)max_u64(size->n_runs, 1);
 	return 0;
 }

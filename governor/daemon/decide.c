@@ -1,5 +1,6 @@
 /* A round of decisions: the core draws its conclusions, and then the features act on them. */
 #include "base/clock.h"
+#include "daemon/enforce/enforcer.h"
 #include "daemon/sampler.h"
 #include "daemon/server.h"
 
@@ -21,8 +22,16 @@ static void decide_once(Manager *m)
 
 	/* First, so that a permit does not go to a waiter that is known to be gone. */
 	connections_reap(m->server);
-	for (Node *node; (node = governor_dispatch(m->governor, now));)
-		cgroup_sample(cgroup_of(node), now);
+	for (;;) {
+		Node *stale;
+
+		if (m->enforcer)
+			enforcer_measure(m->enforcer, now);
+		stale = governor_dispatch(m->governor, now);
+		if (!stale)
+			break;
+		cgroup_sample(cgroup_of(stale), now);
+	}
 	m->undecided = false;
 	connections_reap(m->server);
 	MANAGER_CALL(m, act);

@@ -29,6 +29,8 @@ typedef struct Feature {
 	/* Once every cgroup is known, and before the first client: take back an earlier run's
 	 * records. */
 	int (*restore)(Manager *m, void *state);
+	/* While the connections are still there. */
+	void (*stopping)(Manager *m, void *state);
 	/* After the last connection is gone, while the model is still whole. */
 	void (*stop)(Manager *m, void *state);
 

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "daemon/enforce/undo.h"
+#include "daemon/enforce/hand-over.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/manager.h"
@@ -22,22 +22,25 @@
 #define HISTORY_BYTES_DEFAULT (256 * MIB)
 #define HISTORY_BYTES_MIN (256 * KIB)
 #define CONFIG_DIRS_MAX 16
+#define LOCK_ATTEMPTS 20
+#define LOCK_RETRY_USEC 25000
 #define THREAD_STACK_BYTES (256 * KIB)
 
 /* Slots come first, so that a gate closes before anything is said about it. */
 static const Feature *const features[] = {
-	&feature_slots,   &feature_names,        &feature_permits, &feature_watch,
-	&feature_heaps,   &feature_participants, &feature_drain,   &feature_enforce,
-	&feature_reclaim, &feature_plans,        &feature_trim,    &feature_sizes,
-	&feature_config,  &feature_status,       &feature_journal, &feature_introspection,
-	&feature_why,     &feature_events,       &feature_metrics, &feature_recorder,
-	&feature_history, &feature_past,         &feature_kills,   &feature_reserve,
+	&feature_slots,         &feature_names,        &feature_permits, &feature_watch,
+	&feature_heaps,         &feature_participants, &feature_drain,   &feature_turns,
+	&feature_enforce,       &feature_reclaim,      &feature_plans,   &feature_trim,
+	&feature_sizes,         &feature_config,       &feature_status,  &feature_journal,
+	&feature_introspection, &feature_why,          &feature_events,  &feature_metrics,
+	&feature_recorder,      &feature_history,      &feature_past,    &feature_kills,
+	&feature_reserve,
 };
 
 typedef struct Arguments {
 	Options options;
 	const char *config_dirs[CONFIG_DIRS_MAX + 1];
-	bool undo;
+	bool undo, undo_later;
 } Arguments;
 
 static const char help[] =
@@ -52,6 +55,8 @@ static const char help[] =
 	"  --no-bpf            poll instead of loading the tripwire\n"
 	"  --reload-on-change  reload whenever the policy files change\n"
 	"  --undo              lift what a dead daemon left paused or clamped, and exit\n"
+	"  --undo-later        the same once standard input ends and 9 s have passed,\n"
+	"                      unless another daemon has taken over by then\n"
 	"  --help, --version\n\n"
 	"Example, without root or systemd:\n"
 	"  export MEMGOV_RUNTIME_DIR=$XDG_RUNTIME_DIR/memgov\n"
@@ -82,6 +87,7 @@ static int parse_arguments(int argc, char *argv[], Arguments *a)
 		{ "no-bpf", no_argument, NULL, 'n' },
 		{ "reload-on-change", no_argument, NULL, 'w' },
 		{ "undo", no_argument, NULL, 'u' },
+		{ "undo-later", no_argument, NULL, 'l' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
@@ -115,6 +121,9 @@ static int parse_arguments(int argc, char *argv[], Arguments *a)
 			break;
 		case 'u':
 			a->undo = true;
+			break;
+		case 'l':
+			a->undo = a->undo_later = true;
 			break;
 		case 'h':
 			fputs(help, stdout);
@@ -159,6 +168,18 @@ static void prepare_process(void)
 	}
 }
 
+/* An undo holds it only for a moment. */
+static int take_lock(int fd)
+{
+	int r = flock(fd, LOCK_EX | LOCK_NB);
+
+	for (int i = 0; r < 0 && errno == EWOULDBLOCK && i < LOCK_ATTEMPTS; i++) {
+		usleep(LOCK_RETRY_USEC);
+		r = flock(fd, LOCK_EX | LOCK_NB);
+	}
+	return r;
+}
+
 /* The lock is a file of its own, since anyone could lock a directory that they can read. */
 static int open_runtime_dir(const char *path, int *ret_lock_fd)
 {
@@ -166,11 +187,11 @@ static int open_runtime_dir(const char *path, int *ret_lock_fd)
 
 	if (mkdir(path, 0755) == 0 || errno == EEXIST)
 		fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	lock_fd = fd < 0 ? negative_errno() : file_ensure_at(fd, "lock", 0600);
+	lock_fd = fd < 0 ? negative_errno() : file_ensure_at(fd, LOCK_FILE, 0600);
 	if (lock_fd < 0)
 		return log_error_errno(lock_fd, "Cannot use the runtime directory %s%s", path,
 				       lock_fd == -EACCES ? " (see --runtime-dir)" : "");
-	if (flock(lock_fd, LOCK_EX | LOCK_NB) < 0)
+	if (take_lock(lock_fd) < 0)
 		return log_error_errno(errno == EWOULDBLOCK ? -EBUSY : negative_errno(),
 				       "Another memgovd is using %s", path);
 	*ret_lock_fd = TAKE_FD(lock_fd);
@@ -187,7 +208,7 @@ static int run(const Arguments *a)
 	if (runtime_fd < 0)
 		return runtime_fd;
 	if (a->undo)
-		return undo_leftovers(runtime_fd);
+		return hand_over_or_undo(runtime_fd, a->options.runtime_dir);
 
 	own_memory_lock();
 	r = manager_new(&a->options, runtime_fd, features, ELEMENTSOF(features), &m);
@@ -206,6 +227,8 @@ int main(int argc, char *argv[])
 
 	if (r <= 0)
 		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+	if (arguments.undo_later && hand_over_await(arguments.options.runtime_dir))
+		return EXIT_SUCCESS;
 	prepare_process();
 	log_open();
 	r = run(&arguments);

@@ -18,6 +18,7 @@ typedef struct Options {
 } Options;
 
 typedef struct Config Config;
+typedef struct Enforcer Enforcer;
 typedef struct History History;
 typedef struct Reclaimer Reclaimer;
 typedef struct Sampler Sampler;
@@ -46,6 +47,7 @@ struct Manager {
 	unsigned n_cpus;
 
 	Config *config;
+	Enforcer *enforcer;
 	History *history; /* or NULL */
 	Reclaimer *reclaimer;
 	Sampler *sampler;

@@ -41,6 +41,22 @@ static void fit_into_host(Sample *sample, const Sample *host)
 	sample->current_bytes = max_u64(sample->current_bytes, sample->usage_bytes);
 }
 
+/* zram makes no room by itself, since it only moves memory about. A job can still be parked in it.
+ */
+static int read_swap(Cgroup *cgroup, const Host *host, usec_t now, Sample *sample)
+{
+	Sample with_zram = *sample;
+	int r = swap_limit_sample(cgroup, host->swap_free_bytes, now, sample);
+
+	sample->parkable_bytes = sample->swappable_bytes;
+	if (r >= 0 && cgroup->node->limit &&
+	    host->probe.any_swap_free_bytes > host->swap_free_bytes) {
+		r = swap_limit_sample(cgroup, host->probe.any_swap_free_bytes, now, &with_zram);
+		sample->parkable_bytes = with_zram.swappable_bytes;
+	}
+	return r;
+}
+
 int cgroup_read(Cgroup *cgroup, Host *host, usec_t now, Sample *sample)
 {
 	Sample whole = { 0 };
@@ -66,5 +82,5 @@ int cgroup_read(Cgroup *cgroup, Host *host, usec_t now, Sample *sample)
 	if (cgroup_is_namespace_root(cgroup))
 		fit_into_host(sample, &whole);
 	sample->oom_kills = cgroup->oom_kills;
-	return swap_limit_sample(cgroup, host->swap_free_bytes, now, sample);
+	return read_swap(cgroup, host, now, sample);
 }

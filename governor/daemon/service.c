@@ -191,6 +191,7 @@ void manager_free(Manager *m)
 	if (!m)
 		return;
 	m->stopping = true;
+	MANAGER_CALL(m, stopping);
 	server_close_all(m->server);
 	/* Taken off the list first, so that a stopped feature hears nothing more. */
 	while (m->n_features > 0) {

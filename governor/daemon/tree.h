@@ -56,12 +56,10 @@ struct Cgroup {
 	sd_event_source *timer;
 
 	/* enforce/ */
-	struct Workload *workload;
-	struct Arena *arena;
-	bool just_started, stall_is_ours;
-	uint32_t n_clamps; /* here and below */
-	usec_t own_stall_usec, own_stall_until;
-	List in_unplaced;
+	struct High *high;
+
+	/* drain-record.c */
+	json_t *expected; /* if it is a group: who an earlier daemon's participants were */
 
 	/* trim.c */
 	usec_t trimmed_at, trim_unit_at;

@@ -27,7 +27,7 @@ static int write_value(int dir_fd, const char *file, uint64_t value)
 	return fd < 0 || write(fd, number.text, strlen(number.text)) < 0 ? negative_errno() : 0;
 }
 
-const char *knob_file(Knob knob)
+static const char *knob_file(Knob knob)
 {
 	return knob == KNOB_FREEZE ? "cgroup.freeze" : "memory.high";
 }

@@ -10,7 +10,6 @@ typedef enum Knob {
 	KNOB_HIGH,   /* memory.high: bytes, or BYTES_UNLIMITED */
 } Knob;
 
-const char *knob_file(Knob knob);
 int knob_read(int dir_fd, Knob knob, uint64_t *ret);
 int knob_write(int dir_fd, Knob knob, uint64_t value);
 

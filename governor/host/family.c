@@ -19,7 +19,10 @@ enum {
 	STAT_STATE = 3,
 	STAT_PARENT = 4,
 	STAT_FLAGS = 9,
+	STAT_USER_TIME = 14,
+	STAT_CHILDRENS_SYSTEM_TIME = 17,
 	STAT_THREADS = 20,
+	STAT_STARTED = 22,
 	STAT_ARGUMENTS_START = 48,
 	STAT_ARGUMENTS_END = 49,
 	STAT_EXIT_CODE = 52,
@@ -85,7 +88,10 @@ bool process_read(pid_t pid, Process *ret)
 		.state = *stat_field(text, STAT_STATE),
 		.forked = stat_number(text, STAT_FLAGS) & PF_FORKNOEXEC,
 		.n_threads = (unsigned)stat_number(text, STAT_THREADS),
+		.started_ticks = (uint64_t)stat_number(text, STAT_STARTED),
 	};
+	for (int field = STAT_USER_TIME; field <= STAT_CHILDRENS_SYSTEM_TIME; field++)
+		ret->cpu_ticks += (uint64_t)stat_number(text, field);
 	snprintf(ret->name, sizeof(ret->name), "%.*s", (int)(close - open - 1), open + 1);
 	return true;
 }

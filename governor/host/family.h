@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 typedef struct Process {
@@ -12,6 +13,8 @@ typedef struct Process {
 	char state;  /* as in ps(1) */
 	bool forked; /* it still runs its parent's program, and so shares pages with it */
 	unsigned n_threads;
+	uint64_t cpu_ticks; /* its own, and those of the children that it has collected */
+	uint64_t started_ticks;
 } Process;
 
 /* All zeros is empty. It holds at most 8,192 processes. */

@@ -20,6 +20,7 @@ struct Walk {
 	int (*visit)(Walk *walk); /* of the cgroup at dir_fd */
 	char name[sizeof(PREFIX) + 20];
 	int dir_fd, child_fd;
+	bool enters_freezers;
 	unsigned depth;
 	int count;
 	Family *chosen; /* NULL: every process */
@@ -41,7 +42,7 @@ static int walk_child(const char *name, uint64_t id, void *userdata)
 	_cleanup_close_ int fd = -1;
 	Walk *walk = userdata;
 
-	if (freezer_has_name(name))
+	if (freezer_has_name(name) && !walk->enters_freezers)
 		return 0;
 	fd = cgroup_open_at(walk->dir_fd, name, &id);
 	if (fd < 0)
@@ -247,4 +248,12 @@ int freezer_each_outside(int dir_fd, ProcessVisitor visit, void *userdata)
 	return walk_freezer(
 		(Freezer){ dir_fd, 0 },
 		(Walk){ .visit = visit_outside, .visit_process = visit, .userdata = userdata });
+}
+
+int cgroup_each_process_below(int dir_fd, ProcessVisitor visit, void *userdata)
+{
+	return walk_freezer((Freezer){ dir_fd, 0 }, (Walk){ .visit = visit_outside,
+							    .enters_freezers = true,
+							    .visit_process = visit,
+							    .userdata = userdata });
 }

@@ -34,5 +34,7 @@ typedef int (*ProcessVisitor)(pid_t pid, void *userdata);
 
 /* These stop at, and return, the first negative result. */
 int freezer_each_inside(Freezer freezer, ProcessVisitor visit, void *userdata);
+/* Every process at or below the cgroup. */
+int cgroup_each_process_below(int dir_fd, ProcessVisitor visit, void *userdata);
 /* The processes at or below the cgroup that no freezer holds. */
 int freezer_each_outside(int dir_fd, ProcessVisitor visit, void *userdata);

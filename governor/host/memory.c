@@ -177,6 +177,7 @@ int memory_parse_stat(const char *text, uint64_t current_bytes, Sample *sample)
 	sample->current_bytes = current_bytes;
 	sample->usage_bytes = sub_sat(current_bytes, reclaimable);
 	sample->swappable_bytes = min_u64(anonymous, sample->usage_bytes);
+	sample->swapped_bytes = field_or_zero(text, "swapcached");
 	return 0;
 }
 
@@ -315,6 +316,8 @@ static uint64_t read_swap_free(Probe *probe, char text[static TEXT_MAX])
 	uint64_t swappiness = 0;
 
 	read_number(AT_FDCWD, "/proc/sys/vm/swappiness", &swappiness);
+	if (swappiness == 0)
+		probe->any_swap_free_bytes = 0;
 	if (swappiness == 0 || read_kept(&probe->current_fd, AT_FDCWD, "/proc/swaps", text) < 0)
 		return 0;
 	return memory_parse_swaps(text);
@@ -335,7 +338,9 @@ int probe_read_host(Probe *probe, Sample *ret, uint64_t *ret_swap_free_bytes)
 	if (r < 0)
 		return r;
 
-	if (field_or_zero(text, "SwapFree") > 0)
+	probe->any_swap_free_bytes = field_or_zero(text, "SwapFree") * KIB;
+	sample.swapped_bytes = field_or_zero(text, "SwapCached") * KIB;
+	if (probe->any_swap_free_bytes > 0)
 		swap_free = read_swap_free(probe, text);
 	if (file_read_text_at(AT_FDCWD, "/proc/spl/kstat/zfs/arcstats", text, sizeof(text)) > 0) {
 		sample.usage_bytes = sub_sat(sample.usage_bytes, memory_parse_arcstats(text));

@@ -33,6 +33,7 @@ int memory_read_swap_room(int dir_fd, const MemorySettings *settings, uint64_t *
 /* The files behind a sample. They are opened on first use, and kept until closed. */
 typedef struct Probe {
 	int current_fd, stat_fd, pressure_fd;
+	uint64_t any_swap_free_bytes; /* of the host, by the latest reading: zram too */
 	uint64_t refaulted_bytes; /* by the latest reading: all cache ever evicted and read again */
 } Probe;
 

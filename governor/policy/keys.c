@@ -51,7 +51,7 @@ const Key policy_keys[N_KEYS] = {
 			       "a size above 0 such as 8G, or unlimited" },
 	[KEY_USAGE] = { "Usage", GROUP, "cgroup", value_parse_usage, "cgroup or reported" },
 	[KEY_ENFORCE] = { "Enforce", GROUP, "none", value_parse_enforce,
-			  "none, or any of reclaim, clamp, pause and kill" },
+			  "none, or any of reclaim, clamp, pause, park, requeue and kill" },
 	[KEY_MAX_PAUSE] = { "MaxPause", GROUP, "30s", INTERVAL },
 	[KEY_TRIM_SIGNAL] = { "TrimSignal", GROUP, "none", value_parse_signal,
 			      "a signal that can be caught, such as SIGUSR1, or none" },

@@ -89,7 +89,7 @@ bool value_parse_usage(const char *text, Parsed *ret)
 bool value_parse_enforce(const char *text, Parsed *ret)
 {
 	static const Enforce actions[] = { ENFORCE_RECLAIM, ENFORCE_CLAMP, ENFORCE_PAUSE,
-					   ENFORCE_KILL };
+					   ENFORCE_KILL,    ENFORCE_PARK,  ENFORCE_REQUEUE };
 	char copy[POLICY_LINE_MAX + 1], *rest;
 
 	if (is_off(text))
@@ -97,7 +97,8 @@ bool value_parse_enforce(const char *text, Parsed *ret)
 	snprintf(copy, sizeof(copy), "%s", text);
 	for (char *word = strtok_r(copy, LIST_SEPARATORS, &rest); word;
 	     word = strtok_r(NULL, LIST_SEPARATORS, &rest)) {
-		int index = WORD_INDEX(word, "reclaim", "clamp", "pause", "kill");
+		int index =
+			WORD_INDEX(word, "reclaim", "clamp", "pause", "kill", "park", "requeue");
 
 		if (index < 0)
 			return false;

@@ -1,11 +1,9 @@
 /* What each kind of entry does to the core. A recording is input like any other, and may be wrong.
  */
-#include "base/text.h"
 #include "policy/json.h"
 #include "recording/playback.h"
 
 #define DEPTH_MAX 64
-#define CREDIT_MAX_USEC (INT64_C(1) << 56)
 
 static Node *node_named(const Playback *p, const json_t *entry, const char *key)
 {
@@ -17,14 +15,6 @@ static Limit *limit_named(const Playback *p, const json_t *entry)
 	const Node *node = node_named(p, entry, "id");
 
 	return node ? node->limit : map_get(&p->heaps, entry_number(entry, "id"));
-}
-
-/* NULL if it is absent, or not text. */
-static const char *entry_text(const json_t *entry, const char *key)
-{
-	const char *text = json_string_value(json_object_get(entry, key));
-
-	return text && text_is_printable(text) ? text : NULL;
 }
 
 static int on_policy(Playback *p, const json_t *entry)
@@ -89,7 +79,7 @@ static int on_sample(Playback *p, const json_t *entry)
 
 	if (!node)
 		return -EBADMSG;
-	fields_read(entry, sample_fields, &sample);
+	sample = sample_read(entry);
 	if (!p->started || !entry_flag(entry, "failed"))
 		governor_sample(p->g, node, &sample, p->now);
 	if (entry_flag(entry, "failed"))
@@ -106,7 +96,8 @@ static int on_heap(Playback *p, const json_t *entry)
 
 	if (!node)
 		return -EBADMSG;
-	r = governor_report_heap(p->g, node, id, entry_number(entry, "used_bytes"),
+	r = governor_report_heap(p->g, node, id, entry_number(entry, "owner"),
+				 entry_number(entry, "used_bytes"),
 				 entry_number(entry, "limit_bytes"), p->now, &heap);
 	return r == -EMFILE ? 0 : r < 0 ? r : show_usage(p, heap);
 }
@@ -120,7 +111,7 @@ static int on_heap_end(Playback *p, const json_t *entry)
 	return 0;
 }
 
-static int read_request(Playback *p, const json_t *entry, JobSpec *spec, Part **ret)
+static int read_job(Playback *p, const json_t *entry, JobSpec *spec, Part **ret)
 {
 	const Part *outer = map_get(&p->parts, entry_number(entry, "outer"));
 	Part *part;
@@ -135,13 +126,24 @@ static int read_request(Playback *p, const json_t *entry, JobSpec *spec, Part **
 		.sizing = (Sizing)min_u64(entry_number(entry, "sizing"), SIZING_LEARNED),
 		.bytes = entry_number(entry, "bytes"),
 		.catch_up = entry_flag(entry, "catch_up"),
+		.kind = (JobKind)min_u64(entry_number(entry, "kind"), JOB_CGROUP),
+		.digest = entry_text(entry, "digest"),
+		.former_name = entry_text(entry, "former_name"),
+		.scope = entry_text(entry, "scope"),
+		.first_bytes = entry_number(entry, "first_bytes"),
+		.owner = entry_number(entry, "owner"),
+		.pausable = entry_flag(entry, "pausable"),
+		.repeatable = entry_flag(entry, "repeatable"),
+		.place = entry_number(entry, "place"),
 		.outer = outer ? outer->job : NULL,
 	};
 	r = part_ensure(p, spec->id, &part);
 	if (r < 0)
 		return r;
-	if (!spec->node || !spec->pool || part->names)
+	if (!spec->node || !spec->pool || part->job)
 		return -EBADMSG;
+	/* A service asks under the same number at each of its starts. */
+	free(TAKE_PTR(part->names));
 	if (asprintf(&part->names, "%s%c%s", spec->node->path, '\0', spec->pool) < 0) {
 		part->names = NULL;
 		return -ENOMEM;
@@ -156,7 +158,7 @@ static int read_request(Playback *p, const json_t *entry, JobSpec *spec, Part **
 static int ask(Playback *p, const json_t *entry, Part **ret)
 {
 	JobSpec spec;
-	int r = read_request(p, entry, &spec, ret);
+	int r = read_job(p, entry, &spec, ret);
 
 	if (r < 0)
 		return r;
@@ -172,43 +174,80 @@ static int on_request(Playback *p, const json_t *entry)
 	return ask(p, entry, &part);
 }
 
-static void read_workings(const json_t *entry, Job *job)
-{
-	fields_read(entry, job_fields, job);
-	job->asked_bytes = min_u64(job->asked_bytes, BYTES_MAX);
-}
-
 static int on_waiter(Playback *p, const json_t *entry)
 {
 	Part *part;
 	int r = ask(p, entry, &part);
 
-	if (r < 0 || !part->job)
-		return r;
-	read_workings(entry, part->job);
-	if (entry_flag(entry, "earlier"))
-		part->job->node->group->barrier_order = part->job->order;
-	return 0;
+	if (r >= 0 && part->job)
+		governor_load_job(p->g, part->job, figures_in(entry), p->now);
+	return r;
 }
 
 static int on_holder(Playback *p, const json_t *entry)
 {
 	JobSpec spec;
 	Part *part;
-	int r = read_request(p, entry, &spec, &part);
+	int r = read_job(p, entry, &spec, &part);
 
-	if (r < 0 || entry_flag(entry, "observed"))
-		return r;
-	r = governor_restore_job(p->g, &spec, entry_flag(entry, "borrowed"), p->now, p->now,
-				 &part->job);
+	if (r >= 0)
+		r = governor_restore_job(p->g, &spec, entry_flag(entry, "borrowed"), p->now, p->now,
+					 &part->job);
 	if (r < 0)
-		return r;
-	if (entry_flag(entry, "reports")) {
-		governor_report_use(p->g, part->job, entry_number(entry, "peak_bytes"), p->now);
-		governor_report_use(p->g, part->job, entry_number(entry, "used_bytes"), p->now);
-	}
-	read_workings(entry, part->job);
+		return r == -EEXIST ? -EBADMSG : r;
+	governor_load_job(p->g, part->job, figures_in(entry), p->now);
+	/* It never waited, so there is nothing to compare. */
+	part->fate.arrived_at = 0;
 	return 0;
+}
+
+static int on_populated(Playback *p, const json_t *entry)
+{
+	Node *node = node_named(p, entry, "id");
+
+	if (node)
+		governor_set_populated(p->g, node, entry_flag(entry, "on"), p->now);
+	return 0;
+}
+
+/* NULL if it does not run in the replay just now. */
+static Job *job_named(const Playback *p, const json_t *entry)
+{
+	const Node *node = node_named(p, entry, "cgroup");
+	Job *job = node ? node_find_job(node, entry_number(entry, "id")) : NULL;
+
+	return job && job->granted ? job : NULL;
+}
+
+static int on_traits(Playback *p, const json_t *entry)
+{
+	Job *job = job_named(p, entry);
+	Traits traits = {
+		.forbidden = (unsigned)entry_number(entry, "forbidden"),
+		.nature = (Nature)min_u64(entry_number(entry, "nature"), NATURE_SERVICE),
+		.started_at = entry_number(entry, "started_at"),
+		.deadline = entry_number(entry, "deadline"),
+	};
+
+	if (job)
+		governor_set_traits(p->g, job, &traits, p->now);
+	return 0;
+}
+
+static int on_report(Playback *p, const json_t *entry)
+{
+	Job *job = job_named(p, entry);
+
+	if (job && entry_number(entry, "report") <= REPORT_CLAIMED)
+		governor_report_job(p->g, job, (Report)entry_number(entry, "report"),
+				    entry_number(entry, "number"), p->now);
+	return 0;
+}
+
+static int on_paused(Playback *p, const json_t *entry)
+{
+	return p->audience->paused(p->audience->userdata, SIDE_RECORDED, entry_number(entry, "id"),
+				   node_named(p, entry, "cgroup"), entry_flag(entry, "on"), p->now);
 }
 
 static int on_use(Playback *p, const json_t *entry)
@@ -279,56 +318,24 @@ static int on_held(Playback *p, const json_t *entry)
 
 static int on_size(Playback *p, const json_t *entry)
 {
-	LearnedSize size = { entry_text(entry, "group"), entry_text(entry, "name"),
-			     entry_number(entry, "peak_bytes"),
-			     (uint32_t)entry_number(entry, "runs"), entry_text(entry, "digest") };
+	LearnedSize size = {
+		entry_text(entry, "group"),        entry_text(entry, "name"),
+		entry_number(entry, "peak_bytes"), (uint32_t)entry_number(entry, "runs"),
+		entry_text(entry, "digest"),       entry_number(entry, "typical_bytes")
+	};
 
 	return size.group && size.name ? governor_sizes_load(p->g, &size) : -EBADMSG;
 }
 
-static int on_share(Playback *p, const json_t *entry)
+static int on_workings(Playback *p, const json_t *entry)
 {
-	const json_t *lanes = json_object_get(entry, "lanes");
-	const Node *node = node_named(p, entry, "cgroup");
-	const char *name = entry_text(entry, "pool");
-	Pool *pool = name ? pool_find_active(p->g, name) : NULL;
-	int64_t credit = (int64_t)entry_number(entry, "credit_usec");
+	Limit *heap = map_get(&p->heaps, entry_number(entry, "id"));
+	const char *kind = entry_text(entry, "e");
+	int r = workings_load(p->g, kind, entry, p->now);
 
-	if (!node || credit > CREDIT_MAX_USEC || credit < -CREDIT_MAX_USEC)
-		return -EBADMSG;
-	for (size_t i = 0; pool && i < json_array_size(lanes); i++) {
-		Lane *lane;
-		int r = lane_ensure(p->g, node->group, pool,
-				    json_string_value(json_array_get(lanes, i)), false, &lane);
-
-		if (r < 0)
-			return r;
-		lane->queue->credit_usec = credit;
-	}
-	return 0;
-}
-
-static int on_ceiling(Playback *p, const json_t *entry)
-{
-	Node *node = node_named(p, entry, "id");
-
-	if (!node)
-		return -EBADMSG;
-	node->ceiling_bytes = entry_number(entry, "bytes");
-	room_note_sample(p->g, node);
-	return 0;
-}
-
-static int on_limit(Playback *p, const json_t *entry)
-{
-	Limit *limit = limit_named(p, entry);
-
-	if (!limit)
-		return 0;
-	fields_read(entry, limit_fields, limit);
-	if (p->other)
-		gate_judge(p->g, limit);
-	return 0;
+	if (heap && streq(kind, "limit"))
+		governor_load_limit(p->g, heap, figures_in(entry), p->now);
+	return r < 0 ? r : 0;
 }
 
 static int on_start(Playback *p, const json_t *entry)
@@ -337,18 +344,17 @@ static int on_start(Playback *p, const json_t *entry)
 	Governor *g = p->g;
 	int r = 0;
 
-	g->now = p->now;
-	g->dispatched_order = g->counter;
-	heaps_expire(g);
-	hold_review_subtree(g, g->root);
+	governor_find_jobs(g, p->now);
+	governor_loaded(g, 0, p->now);
 	LIST_FOREACH(Limit, limit, &g->limits, in_governor)
 		if (r >= 0 && limit->gate.closed)
 			r = a->gate(a->userdata, SIDE_REPLAYED, limit, true, p->now);
-	LIST_FOREACH(Group, group, &g->groups, in_governor) {
-		group_review(g, group);
+	LIST_FOREACH(Group, group, &g->groups, in_governor)
 		if (r >= 0 && group->node->held)
 			r = a->held(a->userdata, SIDE_REPLAYED, group->node, true, p->now);
-	}
+	RUNNING_FOREACH(job, g->root)
+		if (r >= 0 && job_is_paused(job))
+			r = a->paused(a->userdata, SIDE_REPLAYED, job->id, job->node, true, p->now);
 	p->started = true;
 	return r;
 }
@@ -360,17 +366,32 @@ int playback_apply(Playback *p, const char *kind, const json_t *entry)
 		int (*apply)(Playback *p, const json_t *entry);
 		bool state_only;
 	} kinds[] = {
-		{ "sample", on_sample, false },     { "dispatch", on_dispatch, false },
-		{ "use", on_use, false },           { "request", on_request, false },
-		{ "end", on_end, false },           { "heap", on_heap, false },
-		{ "heap-end", on_heap_end, false }, { "gate", on_gate, false },
-		{ "held", on_held, false },         { "cgroup", on_cgroup, false },
-		{ "remove", on_remove, false },     { "policy", on_policy, false },
-		{ "bypass", on_bypass, false },     { "cordon", on_cordon, false },
-		{ "size", on_size, true },          { "share", on_share, true },
-		{ "holder", on_holder, true },      { "waiter", on_waiter, true },
-		{ "ceiling", on_ceiling, true },    { "limit", on_limit, true },
+		{ "sample", on_sample, false },
+		{ "dispatch", on_dispatch, false },
+		{ "use", on_use, false },
+		{ "request", on_request, false },
+		{ "end", on_end, false },
+		{ "heap", on_heap, false },
+		{ "heap-end", on_heap_end, false },
+		{ "gate", on_gate, false },
+		{ "held", on_held, false },
+		{ "cgroup", on_cgroup, false },
+		{ "remove", on_remove, false },
+		{ "policy", on_policy, false },
+		{ "bypass", on_bypass, false },
+		{ "cordon", on_cordon, false },
+		{ "size", on_size, true },
+		{ "share", on_workings, true },
+		{ "holder", on_holder, false },
+		{ "waiter", on_waiter, true },
+		{ "ceiling", on_workings, true },
+		{ "limit", on_workings, true },
 		{ "start", on_start, true },
+		{ "job", on_workings, true },
+		{ "populated", on_populated, false },
+		{ "traits", on_traits, false },
+		{ "report", on_report, false },
+		{ "paused", on_paused, false },
 	};
 
 	FOREACH_ARRAY(known, kinds, ELEMENTSOF(kinds)) {

@@ -1,58 +1,82 @@
-/* The members that a replay needs and that no input of the core can set. */
+/* What reading and writing entries have in common. */
 #include "recording/format.h"
 
-#define FIELD(type, member)                                                                        \
+#include "base/text.h"
+
+#define SAMPLE_FIELD(member)                                                                       \
 	{                                                                                          \
-#member, offsetof(type, member), sizeof(((type *)NULL)->member)                    \
+#member, offsetof(Sample, member)                                                  \
 	}
 
-const Field sample_fields[] = {
-	FIELD(Sample, limit_bytes),     FIELD(Sample, usage_bytes),
-	FIELD(Sample, current_bytes),   FIELD(Sample, swappable_bytes),
-	FIELD(Sample, protected_bytes), FIELD(Sample, stall_usec),
-	FIELD(Sample, oom_kills),       { 0 },
+static const struct {
+	const char *name;
+	size_t offset;
+} sample_fields[] = {
+	SAMPLE_FIELD(limit_bytes),     SAMPLE_FIELD(usage_bytes),     SAMPLE_FIELD(current_bytes),
+	SAMPLE_FIELD(swappable_bytes), SAMPLE_FIELD(reread_bytes),    SAMPLE_FIELD(parkable_bytes),
+	SAMPLE_FIELD(swapped_bytes),   SAMPLE_FIELD(protected_bytes), SAMPLE_FIELD(stall_usec),
+	SAMPLE_FIELD(oom_kills),
 };
 
-const Field limit_fields[] = {
-	FIELD(Limit, gate.closed),       FIELD(Limit, gate.stuck),
-	FIELD(Limit, gate.lowest_bytes), FIELD(Limit, gate.progress_at),
-	FIELD(Limit, stall_ppm),         FIELD(Limit, stall_total),
-	FIELD(Limit, stall_at),          FIELD(Limit, unseen_bytes),
-	FIELD(Limit, turnover_at),       { 0 },
-};
-
-const Field job_fields[] = {
-	FIELD(Job, asked_bytes), FIELD(Job, peak_bytes),     FIELD(Job, arrived_at),
-	FIELD(Job, grew_at),     FIELD(Job, guessed),        FIELD(Job, charged),
-	FIELD(Job, n_passed),    FIELD(Job, blocking_since), { 0 },
-};
-
-json_t *fields_write(json_t *entry, const Field *fields, const void *structure)
+static int put_figure(void *entry, const char *name, int64_t value)
 {
-	for (; entry && fields->name; fields++) {
-		const void *member = (const char *)structure + fields->offset;
-		json_int_t value = fields->size == sizeof(bool)       ? *(const bool *)member
-				   : fields->size == sizeof(uint32_t) ? *(const uint32_t *)member
-								      : *(const int64_t *)member;
+	return json_object_set_new(entry, name, json_integer(value)) < 0 ? -ENOMEM : 0;
+}
 
-		/* Zero is what a missing field reads as. */
-		if (value != 0 && json_object_set_new(entry, fields->name, json_integer(value)) < 0)
-			json_decref(TAKE_PTR(entry));
-	}
+static int64_t get_figure(void *entry, const char *name)
+{
+	const json_t *value = json_object_get(entry, name);
+
+	return json_is_true(value) ? 1 : json_integer_value(value);
+}
+
+Figures figures_in(const json_t *entry)
+{
+	return (Figures){ put_figure, get_figure, (json_t *)entry };
+}
+
+json_t *entry_unless_failed(json_t *entry, int result)
+{
+	if (result < 0)
+		json_decref(TAKE_PTR(entry));
 	return entry;
 }
 
-void fields_read(const json_t *entry, const Field *fields, void *structure)
+json_t *sample_write(json_t *entry, const Sample *sample)
 {
-	for (; fields->name; fields++) {
-		uint64_t value = (uint64_t)json_integer_value(json_object_get(entry, fields->name));
-		void *member = (char *)structure + fields->offset;
+	int r = 0;
 
-		if (fields->size == sizeof(bool))
-			*(bool *)member = value != 0;
-		else if (fields->size == sizeof(uint32_t))
-			*(uint32_t *)member = (uint32_t)value;
-		else
-			*(uint64_t *)member = value;
+	FOREACH_ARRAY(field, sample_fields, ELEMENTSOF(sample_fields)) {
+		int64_t value = *(const int64_t *)((const char *)sample + field->offset);
+
+		/* Zero is what a missing field reads as. */
+		if (r >= 0 && value != 0)
+			r = put_figure(entry, field->name, value);
 	}
+	return entry_unless_failed(entry, r);
+}
+
+Sample sample_read(const json_t *entry)
+{
+	Sample sample = { 0 };
+
+	FOREACH_ARRAY(field, sample_fields, ELEMENTSOF(sample_fields))
+		*(uint64_t *)((char *)&sample + field->offset) = entry_number(entry, field->name);
+	return sample;
+}
+
+int entry_add(json_t *entries, const char *kind, usec_t time, json_t *more)
+{
+	json_auto_t *entry = json_pack("{s:s s:I}", "e", kind, "t", NUMBER(time));
+
+	if (json_object_update_new(entry, more) < 0 || json_array_append(entries, entry) < 0)
+		return -ENOMEM;
+	return 0;
+}
+
+const char *entry_text(const json_t *entry, const char *key)
+{
+	const char *text = json_string_value(json_object_get(entry, key));
+
+	return text && text_is_printable(text) ? text : NULL;
 }

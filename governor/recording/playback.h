@@ -1,9 +1,8 @@
 /* The state of a replay, for the files of this folder. */
 #pragma once
 
-#include "core/internal.h"
-#include "recording/format.h"
 #include "recording/player.h"
+#include "recording/workings.h"
 
 /* A request of the recording. Its permit is held as long in the replay as it was then. */
 typedef struct Part {
@@ -30,17 +29,10 @@ typedef struct Playback {
 	int error;
 } Playback;
 
-static inline uint64_t entry_number(const json_t *entry, const char *key)
-{
-	return (uint64_t)json_integer_value(json_object_get(entry, key));
-}
-
-static inline bool entry_flag(const json_t *entry, const char *key)
-{
-	return json_is_true(json_object_get(entry, key));
-}
-
+/* parts.c */
 int part_ensure(Playback *p, uint64_t id, Part **ret);
 void playback_on_event(const Event *event, void *userdata);
+
+/* entries.c */
 /* An entry of a kind that it does not know changes nothing. */
 int playback_apply(Playback *p, const char *kind, const json_t *entry);

@@ -6,72 +6,6 @@
 
 typedef int (*Visit)(Playback *p, const char *kind, usec_t time, const json_t *entry);
 
-int part_ensure(Playback *p, uint64_t id, Part **ret)
-{
-	Part *part = map_get(&p->parts, id);
-
-	if (!part) {
-		part = calloc(1, sizeof(Part));
-		if (!part || map_put(&p->parts, id, part) < 0) {
-			free(part);
-			return -ENOMEM;
-		}
-		list_append(&p->all_parts, &part->in_playback);
-	}
-	*ret = part;
-	return 0;
-}
-
-static void schedule_release(Playback *p, Part *part, usec_t when)
-{
-	List *next = &p->releases;
-
-	part->release_at = when;
-	while (next->prev && next->prev != &p->releases &&
-	       CONTAINER_OF(next->prev, Part, in_releases)->release_at > when)
-		next = next->prev;
-	list_append(next, &part->in_releases);
-}
-
-static void on_request_event(Playback *p, const Event *event)
-{
-	Part *part = event->job->userdata;
-	usec_t recorded = part->fate.granted_at[SIDE_RECORDED];
-
-	if (event->kind == EVENT_GRANTED) {
-		part->fate.granted_at[SIDE_REPLAYED] = event->time;
-		if (recorded && part->ended_at && recorded != event->time)
-			schedule_release(p, part, event->time + sub_sat(part->ended_at, recorded));
-	} else if (event->kind == EVENT_REFUSED) {
-		part->fate.refused = recorded != 0;
-	} else if (event->kind == EVENT_JOB_ENDED) {
-		part->job = NULL;
-		list_remove(&part->in_releases);
-	}
-}
-
-void playback_on_event(const Event *event, void *userdata)
-{
-	Playback *p = userdata;
-	const Audience *a = p->audience;
-	Limit *limit = event->limit;
-	int r = 0;
-
-	if (event->job)
-		on_request_event(p, event);
-	else if (event->kind == EVENT_LIMIT_ADDED && limit->kind == LIMIT_HEAP)
-		r = map_put(&p->heaps, limit->id, limit);
-	else if (event->kind == EVENT_LIMIT_REMOVED && limit->kind == LIMIT_HEAP)
-		map_remove(&p->heaps, limit->id);
-	else if (event->kind == EVENT_GATE_CHANGED && p->started)
-		r = a->gate(a->userdata, SIDE_REPLAYED, limit, limit->gate.closed, event->time);
-	else if (event->kind == EVENT_HELD_CHANGED && p->started && node_is_group(event->node))
-		r = a->held(a->userdata, SIDE_REPLAYED, event->node, event->node->held,
-			    event->time);
-	if (r < 0)
-		p->error = r;
-}
-
 /* Where the core wants a sample that was never taken, the last one has to do. */
 static void dispatch(Playback *p)
 {
@@ -95,7 +29,8 @@ static void release_until(Playback *p, usec_t time)
 
 static int play(Playback *p, const char *kind, usec_t time, const json_t *entry)
 {
-	bool is_decision = streq(kind, "grant") || streq(kind, "gate") || streq(kind, "held");
+	bool is_decision = streq(kind, "grant") || streq(kind, "gate") || streq(kind, "held") ||
+			   streq(kind, "paused");
 	int r;
 
 	if (!is_decision) {
@@ -109,6 +44,15 @@ static int play(Playback *p, const char *kind, usec_t time, const json_t *entry)
 	if (r >= 0 && p->other && p->started)
 		dispatch(p);
 	return r < 0 ? r : p->error;
+}
+
+static Result result_in(const json_t *entry)
+{
+	int result = result_from_name(entry_text(entry, "result") ?: "");
+
+	if (result >= 0)
+		return result;
+	return entry_flag(entry, "oom_killed") ? RESULT_OOM_KILLED : RESULT_SUCCESS;
 }
 
 static int survey(Playback *p, const char *kind, usec_t time, const json_t *entry)
@@ -127,9 +71,7 @@ static int survey(Playback *p, const char *kind, usec_t time, const json_t *entr
 	} else if (r >= 0) {
 		part->ended_at = time;
 		part->has_outcome = json_object_get(entry, "peak_bytes");
-		part->outcome = (Outcome){ entry_number(entry, "peak_bytes"),
-					   entry_flag(entry, "oom_killed") ? RESULT_OOM_KILLED
-									   : RESULT_SUCCESS };
+		part->outcome = (Outcome){ entry_number(entry, "peak_bytes"), result_in(entry) };
 	}
 	return r;
 }

@@ -27,6 +27,9 @@ typedef struct Audience {
 	int (*usage)(void *userdata, const Limit *limit, usec_t time);
 	int (*gate)(void *userdata, Side side, const Limit *limit, bool closed, usec_t time);
 	int (*held)(void *userdata, Side side, const Node *node, bool held, usec_t time);
+	/* node is NULL if the job's cgroup is gone. */
+	int (*paused)(void *userdata, Side side, uint64_t job_id, const Node *node, bool paused,
+		      usec_t time);
 	int (*fate)(void *userdata, const Fate *fate); /* at the end */
 	void *userdata;
 } Audience;

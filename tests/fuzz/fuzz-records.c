@@ -16,7 +16,8 @@ static void parse_as_undo(const char *text)
 	UndoRecord undo;
 
 	if (undo_record_parse(record, &undo) == 0 &&
-	    !streq(knob_file(undo.change.knob), json_string_value(json_object_get(record, "file"))))
+	    !streq(change_file(undo.change.kind),
+		   json_string_value(json_object_get(record, "file"))))
 		abort();
 	json_decref(record);
 }

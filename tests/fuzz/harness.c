@@ -60,7 +60,7 @@ Manager *harmless_daemon_new(bool with_plans)
 		&feature_slots,         &feature_permits, &feature_watch,  &feature_heaps,
 		&feature_participants,  &feature_drain,   &feature_sizes,  &feature_config,
 		&feature_status,        &feature_why,     &feature_events, &feature_recorder,
-		&feature_introspection, &feature_reclaim,
+		&feature_introspection, &feature_reclaim, &feature_turns,
 	};
 	static const char *const dirs[] = { path, NULL };
 	Options options = {

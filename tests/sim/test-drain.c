@@ -18,7 +18,7 @@ static Participant *join(World *w)
 {
 	Participant *participant;
 
-	require(governor_join(w->g, world_cgroup(w, "/A"), ++w->last_id, NULL, w->now,
+	require(governor_join(w->g, world_cgroup(w, "/A"), ++w->last_id, NULL, false, w->now,
 			      &participant) >= 0);
 	return participant;
 }

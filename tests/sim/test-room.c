@@ -128,8 +128,10 @@ TEST(a_large_request_blocks_after_eight_have_passed_and_not_for_ever)
 	Job *large = REQUEST(w, .node = limited(w), STATED(800 * MIB));
 
 	assert_int_equal(count_passes(w, 100), 8);
-	world_advance(w, SECONDS(60));
-	assert_int_equal(count_passes(w, 100), 8);
+	world_advance(w, SECONDS(59));
+	assert_int_equal(count_passes(w, 100), 0);
+	world_advance(w, SECONDS(1.2));
+	assert_int_equal(count_passes(w, 100), 100);
 	world_end(w, holder);
 	assert_true(large->granted);
 }

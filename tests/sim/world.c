@@ -4,7 +4,7 @@
 #define BASE_POLICY "[Group each]\nMatch=*\n[Pool parser]\nMax=1\n"
 #define STEP_USEC (50 * USEC_PER_MSEC)
 
-static void on_event(const Event *event, void *userdata)
+void world_on_event(const Event *event, void *userdata)
 {
 	World *w = userdata;
 	size_t length = strlen(w->grants);
@@ -46,7 +46,7 @@ World *world_new(const char *policy)
 	World *w = calloc(1, sizeof(World));
 
 	require(w && build(policy, &w->policy) >= 0);
-	require(governor_new(policy_rules(w->policy), on_event, w, &w->g) >= 0);
+	require(governor_new(policy_rules(w->policy), world_on_event, w, &w->g) >= 0);
 	w->now = SECONDS(1000);
 	world_sample(w, add(w, NULL, "/"));
 	return w;
@@ -117,10 +117,14 @@ void world_sample(World *w, Node *node)
 		.usage_bytes = world_usage(node),
 		.current_bytes = world_usage(node),
 		.swappable_bytes = cgroup->swappable_bytes,
+		.parkable_bytes = cgroup->swappable_bytes + cgroup->zram_bytes,
 		.protected_bytes = cgroup->protected_bytes,
 		.stall_usec = cgroup->stall_usec,
+		.oom_kills = cgroup->oom_kills,
 	};
 
+	sample.usage_bytes = sub_sat(sample.usage_bytes, cgroup->swapped_out_bytes);
+	sample.current_bytes = sample.usage_bytes + cgroup->cache_bytes;
 	governor_sample(w->g, node, cgroup->unreadable ? NULL : &sample, w->now);
 }
 
@@ -184,6 +188,14 @@ Job *world_find(const World *w, const char *name)
 			return job;
 	fail_msg("there is no request %s", name);
 	abort();
+}
+
+Job *world_find_id(const World *w, uint64_t id)
+{
+	LIST_FOREACH(Job, job, &w->g->jobs, in_governor)
+		if (job->id == id)
+			return job;
+	return NULL;
 }
 
 void world_end(World *w, Job *job)

@@ -12,6 +12,7 @@
 /* A node's userdata. */
 typedef struct SimCgroup {
 	uint64_t own_bytes, limit_bytes, swappable_bytes, protected_bytes;
+	uint64_t cache_bytes, zram_bytes, swapped_out_bytes, oom_kills;
 	usec_t stall_usec;
 	uint32_t stall_ppm;
 	bool unreadable;
@@ -31,11 +32,19 @@ typedef struct World {
 /* Every child of the root is a group, besides what the policy says. */
 World *world_new(const char *policy);
 void world_free(World *w);
+void world_on_event(const Event *event, void *userdata);
 DEFINE_CLEANUP(World *, world_free)
 #define WORLD(w, policy) _cleanup_(world_freep) World *(w) = world_new(policy)
 
 /* -EINVAL if the policy is not valid. */
 int world_set_policy(World *w, const char *text);
+
+/*
+ * Puts a new core in place of the old, by way of what a daemon leaves to the next. Waiters ask
+ * again in the order that the seed gives. Every Node and Job is a new one, with the same id and
+ * userdata.
+ */
+void world_restart(World *w, uint64_t seed);
 
 /* Finds the cgroup, or makes it and its ancestors. */
 Node *world_cgroup(World *w, const char *path);
@@ -58,6 +67,7 @@ Job *world_job(World *w, JobSpec spec);
 #define STATED(size) .sizing = SIZING_STATED, .bytes = (size)
 /* "Ax1 Bx1": group, lane and number. */
 void world_ask(World *w, const char *names);
+Job *world_find_id(const World *w, uint64_t id);
 Job *world_find(const World *w, const char *name);
 void world_end(World *w, Job *job);
 /* Releases holders in the order granted, until none is left. */

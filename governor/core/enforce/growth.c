@@ -1,32 +1,45 @@
-/* Tells growth from jitter and from rest. */
+/* Tells growth from jitter, from breathing and from rest. */
 #include "core/enforce/growth.h"
 
 #include "base/macro.h"
 
 /* A busy host can keep a process off the CPU for about this long. */
 #define LULL_MIN_USEC (300 * USEC_PER_MSEC)
+#define LULL_MAX_USEC (10 * USEC_PER_SEC)
 #define LULL_PACES 4
+#define BREATHS_MIN 2
+#define TOP_KEPT_USEC (600 * USEC_PER_SEC)
 
-void growth_rebase(Growth *growth, uint64_t bytes, usec_t now)
+void growth_start(Growth *growth, usec_t now)
 {
-	growth->mark_bytes = bytes;
-	growth->peak_bytes = max_u64(growth->peak_bytes, bytes);
-	growth->rate = 0;
-	growth->pace = 0;
-	growth->marked_at = now;
+	*growth = (Growth){ .marked_at = now };
 }
 
-bool growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, uint64_t fall_bytes,
-		    usec_t now)
+static void note_breath(Growth *growth, uint64_t bytes, usec_t now)
 {
-	growth->peak_bytes = max_u64(growth->peak_bytes, bytes);
+	if (growth->mark_bytes >= growth->top_bytes || now - growth->top_at > TOP_KEPT_USEC) {
+		growth->top_bytes = growth->mark_bytes;
+		growth->top_at = now;
+	}
+	/* A long fall is one breath, however often it is seen. */
+	if (growth->grew_at > growth->breathed_at && growth->n_breaths < BREATHS_MIN)
+		growth->n_breaths++;
+	growth->mark_bytes = bytes;
+	growth->marked_at = growth->breathed_at = now;
+	growth->pace = 0;
+}
+
+bool growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, usec_t now)
+{
+	if (growth->marked_at == 0)
+		*growth = (Growth){ .mark_bytes = bytes, .base_bytes = bytes, .marked_at = now };
 	growth->base_bytes = min_u64(growth->base_bytes, bytes);
-	if (sub_sat(growth->mark_bytes, bytes) >= fall_bytes)
-		growth_rebase(growth, bytes, now);
+	if (sub_sat(growth->mark_bytes, bytes) >= max_u64(2 * step_bytes, growth->mark_bytes / 16))
+		note_breath(growth, bytes, now);
 	if (sub_sat(bytes, growth->mark_bytes) < step_bytes)
 		return false;
 
-	growth->pace = max_u64(now - growth->marked_at, 1);
+	growth->pace = max_u64(sub_sat(now, growth->marked_at), 1);
 	growth->rate = mul_div(bytes - growth->mark_bytes, USEC_PER_SEC, growth->pace);
 	growth->mark_bytes = bytes;
 	growth->grew_at = growth->marked_at = now;
@@ -36,14 +49,17 @@ bool growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, uint64_
 void growth_resume(Growth *growth, usec_t now)
 {
 	growth->grew_at = growth->marked_at = now;
-}
-
-bool growth_is_within(const Growth *growth, usec_t span, usec_t now)
-{
-	return growth->grew_at != 0 && now - growth->grew_at <= span;
+	growth->pace = min_u64(growth->pace, LULL_MIN_USEC / 2);
 }
 
 bool growth_is_under_way(const Growth *growth, usec_t now)
 {
-	return growth_is_within(growth, max_u64(LULL_PACES * growth->pace, LULL_MIN_USEC), now);
+	usec_t lull = clamp_u64(LULL_PACES * growth->pace, LULL_MIN_USEC, LULL_MAX_USEC);
+
+	return growth->grew_at != 0 && sub_sat(now, growth->grew_at) <= lull;
+}
+
+uint64_t growth_usual_bytes(const Growth *growth)
+{
+	return growth->n_breaths >= BREATHS_MIN ? growth->top_bytes : 0;
 }

@@ -3,9 +3,9 @@
 
 #include "core/explain.h"
 
-static Track *track_ensure(Comparison *c, bool is_gate, uint64_t id, const char *name)
+static Track *track_ensure(Comparison *c, TrackKind kind, uint64_t id, const char *name)
 {
-	Map *map = is_gate ? &c->gates : &c->groups;
+	Map *map = &c->tracks_by_id[kind];
 	Track *track = map_get(map, id);
 
 	if (track)
@@ -14,14 +14,14 @@ static Track *track_ensure(Comparison *c, bool is_gate, uint64_t id, const char 
 	if (!track)
 		return NULL;
 	list_append(&c->tracks, &track->in_comparison);
-	track->is_gate = is_gate;
+	track->kind = kind;
 	track->name = strdup(name ? name : "(gone)");
 	return track->name && map_put(map, id, track) >= 0 ? track : NULL;
 }
 
 static Track *gate_track(Comparison *c, const Limit *limit)
 {
-	return track_ensure(c, true, limit->id, limit->node ? limit_name(limit).text : NULL);
+	return track_ensure(c, TRACK_GATE, limit->id, limit->node ? limit_name(limit).text : NULL);
 }
 
 static int toggle(Track *track, Side side, bool on, usec_t time)
@@ -77,7 +77,14 @@ static int on_gate(void *userdata, Side side, const Limit *limit, bool closed, u
 
 static int on_held(void *userdata, Side side, const Node *node, bool held, usec_t time)
 {
-	return toggle(track_ensure(userdata, false, node->id, node->path), side, held, time);
+	return toggle(track_ensure(userdata, TRACK_GROUP, node->id, node->path), side, held, time);
+}
+
+static int on_paused(void *userdata, Side side, uint64_t job_id, const Node *node, bool paused,
+		     usec_t time)
+{
+	return toggle(track_ensure(userdata, TRACK_JOB, job_id, node ? node->path : NULL), side,
+		      paused, time);
 }
 
 static bool times_differ(const Comparison *c, usec_t a, usec_t b)
@@ -118,7 +125,7 @@ static int on_fate(void *userdata, const Fate *fate)
 
 Audience comparison_audience(Comparison *comparison)
 {
-	return (Audience){ on_span, on_usage, on_gate, on_held, on_fate, comparison };
+	return (Audience){ on_span, on_usage, on_gate, on_held, on_paused, on_fate, comparison };
 }
 
 void comparison_done(Comparison *comparison)
@@ -132,8 +139,8 @@ void comparison_done(Comparison *comparison)
 	}
 	LIST_FOREACH(Waits, waits, &comparison->waits, in_comparison)
 		free(waits);
-	map_clear(&comparison->gates);
-	map_clear(&comparison->groups);
+	FOREACH_ARRAY(map, comparison->tracks_by_id, TRACK_KIND_COUNT)
+		map_clear(map);
 	map_clear(&comparison->waits_by_key);
 }
 

@@ -11,9 +11,15 @@ typedef struct Toggles {
 	size_t count, capacity;
 } Toggles;
 
-/* One gate, or whether one group is held. */
+typedef enum TrackKind {
+	TRACK_GATE,  /* whether a gate is closed */
+	TRACK_GROUP, /* whether a group is held */
+	TRACK_JOB,   /* whether a job is paused */
+	TRACK_KIND_COUNT,
+} TrackKind;
+
 typedef struct Track {
-	bool is_gate;
+	TrackKind kind;
 	char *name;
 	Toggles sides[2];
 	uint8_t *percent; /* for each column, one more than the most usage; or NULL */
@@ -33,7 +39,7 @@ typedef struct Waits {
 typedef struct Comparison {
 	usec_t start, end;
 	usec_t tolerance; /* times closer than this are the same */
-	Map gates, groups, waits_by_key;
+	Map tracks_by_id[TRACK_KIND_COUNT], waits_by_key;
 	List tracks, waits;
 } Comparison;
 

@@ -15,7 +15,8 @@
 #define CAVEAT                                                                                     \
 	"A replay cannot know how workloads would have answered. Memory use is as recorded,\n"     \
 	"even where a job would have been held or started sooner, and each permit is held for\n"   \
-	"as long as it was. Nothing here shows OOM kills, or what Enforce= would have done.\n"
+	"as long as it was. Nothing here shows OOM kills. A service's pauses can be replayed\n"    \
+	"only if it was under Enforce= when it was recorded, if only with Observe=yes.\n"
 
 static const char help[] =
 	"Usage: memgovctl replay FILE [POLICY...] [--svg PICTURE] [--json]\n\n"
@@ -47,16 +48,18 @@ static json_t *describe_side(const Waits *w, Side side)
 
 static json_t *summarize(const Comparison *c)
 {
-	_cleanup_json_ json_t *gates = json_array(), *groups = json_array(),
+	_cleanup_json_ json_t *gates = json_array(), *groups = json_array(), *jobs = json_array(),
 			      *requests = json_array();
+	json_t *const sections[] = {
+		[TRACK_GATE] = gates, [TRACK_GROUP] = groups, [TRACK_JOB] = jobs
+	};
 	json_int_t n_differences = 0;
 	int r = 0;
 
 	LIST_FOREACH(Track, track, &c->tracks, in_comparison) {
 		n_differences += track_differs(c, track);
 		if (!track_is_empty(track))
-			r |= json_array_append_new(track->is_gate ? gates : groups,
-						   describe_track(c, track));
+			r |= json_array_append_new(sections[track->kind], describe_track(c, track));
 	}
 	LIST_FOREACH(Waits, w, &c->waits, in_comparison) {
 		n_differences += (json_int_t)w->n_different;
@@ -70,9 +73,10 @@ static json_t *summarize(const Comparison *c)
 				  describe_side(w, SIDE_REPLAYED)));
 	}
 	return r < 0 ? NULL
-		     : json_pack("{s:I s:I s:O s:O s:O}", "duration_usec",
+		     : json_pack("{s:I s:I s:O s:O s:O s:O}", "duration_usec",
 				 (json_int_t)(c->end - c->start), "differences", n_differences,
-				 "gates", gates, "held", groups, "requests", requests);
+				 "gates", gates, "held", groups, "paused", jobs, "requests",
+				 requests);
 }
 
 static const char *const sides[] = { "recorded", "replayed" };
@@ -127,11 +131,12 @@ static int print_summary(const json_t *summary, bool own_policy)
 	if (count == 0)
 		cli_printf("In %s, every decision is as recorded.\n", duration.text);
 	else
-		cli_printf("In %s, %ju of the gates, groups and queues would have fared "
+		cli_printf("In %s, %ju of the gates, groups, jobs and queues would have fared "
 			   "differently.\n",
 			   duration.text, count);
 	if (print_tracks(json_object_get(summary, "gates"), "GATE CLOSED") ||
 	    print_tracks(json_object_get(summary, "held"), "GROUP HELD") ||
+	    print_tracks(json_object_get(summary, "paused"), "JOB PAUSED IN") ||
 	    print_requests(json_object_get(summary, "requests")))
 		return EXIT_FAILURE;
 	if (!own_policy)

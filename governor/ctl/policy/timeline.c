@@ -77,7 +77,8 @@ static int interest(const Comparison *c, const Track *track)
 void comparison_draw(const Comparison *comparison, FILE *svg)
 {
 	const Comparison *c = comparison;
-	int n_rows = (int)min_u64(c->gates.count, ROWS_MAX), row = 0, bottom = TOP + n_rows * ROW;
+	int n_rows = (int)min_u64(c->tracks_by_id[TRACK_GATE].count, ROWS_MAX), row = 0,
+	    bottom = TOP + n_rows * ROW;
 
 	fprintf(svg,
 		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' "
@@ -86,7 +87,8 @@ void comparison_draw(const Comparison *comparison, FILE *svg)
 		LEFT + WIDTH + 40, bottom + 20);
 	for (int wanted = 2; wanted >= 0; wanted--)
 		LIST_FOREACH(Track, track, &c->tracks, in_comparison)
-			if (track->is_gate && interest(c, track) == wanted && row < n_rows)
+			if (track->kind == TRACK_GATE && interest(c, track) == wanted &&
+			    row < n_rows)
 				draw_track(c, track, TOP + ROW * row++, svg);
 	for (int tick = 0; tick <= TICKS; tick++)
 		fprintf(svg, "<text x='%d' y='%d' text-anchor='middle'>%s</text>\n",

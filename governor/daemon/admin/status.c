@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "core/explain.h"
 #include "daemon/connection.h"
-#include "daemon/enforce/restraint.h"
 #include "daemon/features.h"
 #include "daemon/names.h"
 #include "daemon/observe/describe.h"
@@ -37,18 +36,21 @@ static json_t *describe_pool(const Pool *pool)
 			 json_count(pool->n_waiting));
 }
 
-static int add_restraint(json_t *restraints, const Node *node, usec_t now)
+static int add_restraint(json_t *restraints, const Job *job, usec_t now)
 {
-	RestraintInfo info;
+	Explanation why;
 
-	if (!cgroup_of(node)->workload || !enforce_describe(cgroup_of(node), &info))
+	if (job->restraint == RESTRAINT_NONE)
 		return 0;
+	restraint_explain(job, &why);
 	return json_array_append_new(
-		restraints, json_pack("{s:s s:s s:I s:s s:b s:b s:I s:s}", "cgroup_name",
-				      cgroup_name(cgroup_of(node)), "cgroup", node->path, "id",
-				      json_count(node->id), "kind", info.kind, "observed",
-				      info.observed, "stuck", info.stuck, "age_usec",
-				      json_count(sub_sat(now, info.since)), "reason", info.reason));
+		restraints,
+		json_pack("{s:s s:s s:I s:s s:s* s:b s:b s:I s:s}", "cgroup_name",
+			  cgroup_name(cgroup_of(job->node)), "cgroup", job->node->path, "id",
+			  json_count(job->node->id), "kind", restraint_name(job->restraint), "name",
+			  job->kind == JOB_CGROUP ? NULL : job->name, "observed", job->rehearsed,
+			  "stuck", job->stuck, "age_usec",
+			  json_count(sub_sat(now, job->restrained_at)), "reason", why.text));
 }
 
 /* A user is shown the group that they are in, and those that are wholly theirs. */
@@ -61,7 +63,6 @@ static int add_cgroups(const Governor *g, const Viewer *viewer, const Node *focu
 {
 	json_t *limits = json_object_get(status, "limits"),
 	       *groups = json_object_get(status, "groups");
-	usec_t now = clock_now();
 	int r = 0;
 
 	NODE_FOREACH(node, g->root) {
@@ -74,8 +75,6 @@ static int add_cgroups(const Governor *g, const Viewer *viewer, const Node *focu
 		if (node_is_group(node) && (inside || node == focus->group->node) &&
 		    may_see_group(viewer, node))
 			r |= json_array_append_new(groups, describe_group(g, node->group));
-		if (own)
-			r |= add_restraint(json_object_get(status, "restraints"), node, now);
 		LIST_FOREACH(Limit, heap, &node->heaps, in_node)
 			if (own && !heap->stale)
 				r |= json_array_append_new(limits, limit_describe(heap));
@@ -91,7 +90,11 @@ static int add_jobs(const Governor *g, const Viewer *viewer, const Node *focus, 
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
 		r |= json_array_append_new(json_object_get(status, "pools"), describe_pool(pool));
 	LIST_FOREACH(Job, job, &g->jobs, in_governor) {
-		if (!job->pool || !node_is_within(job->node, focus))
+		if (!node_is_within(job->node, focus))
+			continue;
+		if (viewer_owns_job(viewer, job))
+			r |= add_restraint(json_object_get(status, "restraints"), job, clock_now());
+		if (!job->pool)
 			continue;
 		if (viewer_owns_job(viewer, job))
 			r |= json_array_append_new(json_object_get(status, "permits"),

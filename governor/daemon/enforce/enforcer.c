@@ -1,98 +1,82 @@
-/* Keeps workloads and arenas in step with the cgroup tree, and has arenas decide after a sample. */
+/* Hears what the core decides for jobs and limits, and takes pauses over from an earlier daemon. */
 #include "daemon/enforce/enforcer.h"
 
 #include <limits.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "core/explain.h"
+#include "daemon/enforce/hand-over.h"
 #include "daemon/features.h"
-#include "daemon/log.h"
 #include "daemon/sampler.h"
-#include "host/cgroup.h"
+#include "recording/format.h"
 
-/* By then inotify has reported a write, or has merged it with another. */
-#define OWN_WRITE_USEC (2 * USEC_PER_SEC)
+/* A failure to act is reported for this long. */
+#define FAILURE_USEC (60 * USEC_PER_SEC)
+#define HELD_REPORTS_MAX 8
 
-static void place_later(Enforcer *e, const Node *node)
+static void on_job_event(Enforcer *e, const Event *event)
 {
-	Cgroup *cgroup = cgroup_of(node);
+	Job *job = event->job;
+	Control *c = control_of(e, job);
 
-	if (cgroup->workload || node->group->rules.enforce)
-		list_append(&e->unplaced, &cgroup->in_unplaced);
+	if (event->kind == EVENT_JOB_ENDED) {
+		if (c)
+			control_end(c);
+		return;
+	}
+	if (!c && job->granted && (job->kind == JOB_CGROUP || event->limit))
+		control_ensure(e, job, &c);
+	if (!c || event->kind == EVENT_USE_REPORTED || event->kind == EVENT_JOB_REPORTED ||
+	    event->kind == EVENT_TRAITS_SET)
+		return;
+	if (event->kind == EVENT_PAUSE && !event->observed)
+		control_pause(c);
+	control_mark_changed(c);
 }
 
-static void forget_cgroup(Cgroup *cgroup)
+static void forget_cgroup(Enforcer *e, Cgroup *cgroup)
 {
-	list_remove(&cgroup->in_unplaced);
-	if (cgroup->arena)
-		arena_free(cgroup->arena);
-	if (!cgroup->workload)
-		return;
-	workload_leave_arenas(cgroup->workload, true);
-	workload_forget_change(cgroup->workload);
-	workload_free(cgroup->workload);
+	high_end(cgroup, true);
+	LIST_FOREACH(Control, c, &e->in_force, in_force)
+		if (c->cgroup == cgroup)
+			control_forget_cgroup(c);
 }
 
 static void on_event(Manager *m, void *state, const Event *event)
 {
 	Cgroup *cgroup = event->node ? cgroup_of(event->node) : NULL;
+	const Limit *limit = event->limit;
 	Enforcer *e = state;
 
-	if (event->kind == EVENT_RULES_SET || event->kind == EVENT_BYPASS_SET)
-		e->all_unplaced = true;
-	if (!cgroup || (event->limit && event->limit->kind == LIMIT_HEAP))
+	if (!cgroup || (limit && limit->kind == LIMIT_HEAP))
 		return;
-	if (event->kind == EVENT_SAMPLED && cgroup->arena) {
-		arena_invalidate(e, cgroup->arena);
-	} else if (event->kind == EVENT_NODE_POPULATED) {
-		cgroup->just_started = e->started && event->node->populated;
-		place_later(e, event->node);
-	} else if (event->kind == EVENT_NODE_ADDED && event->node->parent) {
-		place_later(e, event->node->parent);
-	} else if (event->kind == EVENT_LIMIT_ADDED || event->kind == EVENT_LIMIT_REMOVED) {
-		arena_invalidate(e, cgroup->arena);
-		NODE_FOREACH(node, event->node)
-			place_later(e, node);
+	if (event->job) {
+		on_job_event(e, event);
 	} else if (event->kind == EVENT_NODE_REMOVED) {
-		forget_cgroup(cgroup);
+		forget_cgroup(e, cgroup);
+	} else if (limit && event->kind == EVENT_REVIEWED) {
+		cgroup_set_extra_watch(cgroup, limit->budget_bytes, limit->interval);
+	} else if (limit && event->kind == EVENT_BRAKE) {
+		/* The daemon must not wait behind a brake that only it can move. */
+		if (!cgroup_is_vital(e, cgroup))
+			high_set(e, cgroup, limit->brake_bytes, false);
+	} else if (limit && event->kind == EVENT_LIMIT_REMOVED) {
+		cgroup_set_extra_watch(cgroup, BYTES_UNLIMITED, USEC_INFINITY);
+		if (limit->brake_bytes > 0)
+			high_set(e, cgroup, 0, false);
 	}
-}
-
-/* One that is only empty stays, with the peaks that it has seen. */
-static void close_arena(Enforcer *e, Arena *arena)
-{
-	cgroup_set_extra_watch(arena->cgroup, BYTES_UNLIMITED, USEC_INFINITY);
-	list_remove(&arena->in_undecided);
-	if (arena->cgroup->node->limit)
-		return;
-	LIST_FOREACH(Contender, c, &arena->ladder.contenders, in_ladder)
-		place_later(e, ENTRY_OF(c)->workload->cgroup->node);
-	arena_free(arena);
 }
 
 static void act(Manager *m, void *state)
 {
 	Enforcer *e = state;
-	Arena *arena;
 
-	if (e->all_unplaced)
-		NODE_FOREACH(node, m->governor->root)
-			place_later(e, node);
-	e->all_unplaced = false;
-	for (Cgroup *cgroup; (cgroup = LIST_FIRST_ITEM(&e->unplaced, Cgroup, in_unplaced));) {
-		list_remove(&cgroup->in_unplaced);
-		if (cgroup_place(e, cgroup) < 0)
-			e->short_of_memory = true;
+	for (Control *c; (c = LIST_FIRST_ITEM(&e->changed, Control, in_changed));) {
+		if (c->job->kind == JOB_CGROUP && !c->has_traits)
+			control_find_traits(c);
+		control_apply(c);
 	}
-	/* One a round, so that permits and slots are served in between. */
-	arena = LIST_FIRST_ITEM(&e->undecided, Arena, in_undecided);
-	if (!arena)
-		return;
-	if (arena->cgroup->node->limit && arena->ladder.n_contenders > 0)
-		arena_decide(e, arena);
-	else
-		close_arena(e, arena);
-	manager_decide_later(m);
 }
 
 static void tick(Manager *m, void *state)
@@ -100,60 +84,85 @@ static void tick(Manager *m, void *state)
 	Enforcer *e = state;
 	unsigned n_retries = 0;
 
-	e->all_unplaced |= e->short_of_memory;
-	e->short_of_memory = false;
-	if (e->leftovers && list_is_empty(&e->restrained))
-		e->leftovers = undo_leftovers(m->runtime_fd) < 0;
-	if (list_is_empty(&e->workloads))
+	if (e->leftovers)
+		e->leftovers = undo_leftovers(m->runtime_fd, NULL, NULL) < 0;
+	highs_tick(e);
+	/* This tries again each undo that failed. */
+	LIST_FOREACH(Control, c, &e->in_force, in_force)
+		if (c->job)
+			control_mark_changed(c);
+		else
+			control_end(c);
+	if (e->controls.count == 0)
 		return;
 	tree_refresh(m->tree);
-	LIST_FOREACH(Workload, w, &e->workloads, in_enforcer) {
-		if (clock_now() - w->wrote_at > OWN_WRITE_USEC)
-			w->n_own_writes = 0;
-		if (w->pausable == PAUSABLE_UNKNOWN && n_retries++ < RETRY_BATCH_MAX)
-			workload_ask_if_pausable(w);
-		/* This tries again an undo that failed. */
-		if (w->change.recorded)
-			place_later(e, w->cgroup->node);
+	RUNNING_FOREACH(job, m->governor->root) {
+		Control *c = control_of(e, job);
+
+		if (!c)
+			continue;
+		/* What is known of a pod comes some time after its cgroup. */
+		if (job->kind == JOB_CGROUP && job->traits.forbidden != ~0U &&
+		    strstr(job->node->path, "kubepods") && c->asked_at == 0 &&
+		    clock_now() - job->granted_at < FAILURE_USEC)
+			c->has_traits = false;
+		if (!c->has_traits && job->kind == JOB_CGROUP && n_retries++ < RETRY_BATCH_MAX)
+			control_mark_changed(c);
+		control_tick(c, clock_now());
 	}
-	if (!list_is_empty(&e->restrained))
-		enforcer_ask_who_is_stopping(e);
 }
 
 static void adjust_sample(Manager *m, void *state, Cgroup *cgroup, Sample *sample)
 {
-	cgroup_hide_own_effects(cgroup, sample);
+	high_hide(cgroup, sample);
 }
 
 static void file_changed(Manager *m, void *state, Cgroup *cgroup, const char *file)
 {
-	if (cgroup->workload)
-		workload_file_changed(cgroup->workload, file);
-	/* Its children may just have gained the memory controller. */
-	if (file && streq(file, "cgroup.subtree_control"))
-		LIST_FOREACH(Node, child, &cgroup->node->children, in_parent)
-			place_later(state, child);
+	if (!file || streq(file, change_file(CHANGE_HIGH)))
+		high_file_changed(cgroup);
+}
+
+static bool keep_for_now(const UndoRecord *record, void *userdata)
+{
+	return true;
 }
 
 static int start(Manager *m, void *state)
 {
-	Enforcer *e = state;
+	Enforcer *e = m->enforcer = state;
 
 	e->manager = m;
-	e->random_state = clock_now();
+	e->undo_later_fd = -1;
 	e->records_fd = undo_records_open(m->runtime_fd);
 	/* Before the tree is read, where a clamp would pass for a limit. */
-	e->leftovers = undo_leftovers(m->runtime_fd) < 0;
+	undo_leftovers(m->runtime_fd, keep_for_now, NULL);
 	return e->records_fd;
+}
+
+static bool take_over(const UndoRecord *record, void *userdata)
+{
+	Enforcer *e = userdata;
+	Manager *m = e->manager;
+	Cgroup *cgroup =
+		tree_find_id(m, (uint64_t)json_integer_value(json_array_get(record->ids, 0)));
+	Job *job = cgroup ? node_find_job(cgroup->node, record->change.after) : NULL;
+	Control *c;
+
+	if (!job || !job->granted || control_ensure(e, job, &c) < 0)
+		return false;
+	if (!job_is_paused(job))
+		governor_load_job(m->governor, job, figures_in(record->job), clock_now());
+	return job_is_paused(job) && control_take_over(c) >= 0;
 }
 
 static uint64_t cgroup_id_of_pid(Manager *m, pid_t pid)
 {
 	char path[PATH_MAX];
 
-	return cgroup_path_of_pid(pid, path, sizeof(path)) < 0
-		       ? 0
-		       : tree_find_nearest(m->tree, path)->id;
+	if (cgroup_path_of_pid(pid, path, sizeof(path)) < 0)
+		return 0;
+	return tree_find_nearest(m->tree, path)->id;
 }
 
 static int restore(Manager *m, void *state)
@@ -162,7 +171,15 @@ static int restore(Manager *m, void *state)
 
 	e->own_cgroup_id = cgroup_id_of_pid(m, getpid());
 	e->init_cgroup_id = cgroup_id_of_pid(m, 1);
-	e->started = true;
+	hand_over_accept(m->runtime_fd);
+	e->leftovers = undo_leftovers(m->runtime_fd, take_over, e) < 0;
+	/* Any other restraint ended with the earlier daemon. */
+	RUNNING_FOREACH(job, m->governor->root) {
+		const Control *c = control_of(e, job);
+
+		if (job->restraint != RESTRAINT_NONE && !(c && c->pause.recorded))
+			governor_report_job(m->governor, job, REPORT_CLAIMED, 0, clock_now());
+	}
 	return 0;
 }
 
@@ -170,17 +187,41 @@ static void stop(Manager *m, void *state)
 {
 	Enforcer *e = state;
 
-	LIST_FOREACH(Workload, w, &e->workloads, in_enforcer) {
-		workload_leave_arenas(w, false);
-		workload_apply(w);
-		workload_free(w);
+	LIST_FOREACH(Control, c, &e->in_force, in_force) {
+		if (!c->job || !job_is_paused(c->job) || !hand_over_is_arranged())
+			change_undo(&c->pause, e->records_fd, c->cgroup);
+		change_undo(&c->score, e->records_fd, c->cgroup);
+		control_free(c);
 	}
-	MAP_FOREACH(Node, node, &m->governor->nodes)
-		if (cgroup_of(node)->arena)
-			arena_free(cgroup_of(node)->arena);
-	sd_bus_slot_unref(e->stopping_call);
-	free(e->history);
+	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor)
+		if (control_of(e, job))
+			control_free(control_of(e, job));
+	map_clear(&e->controls);
+	highs_end(e);
+	/* Its work has been done. */
+	if (e->undo_later_fd >= 0)
+		hand_over_accept(m->runtime_fd);
+	closep(&e->undo_later_fd);
 	closep(&e->records_fd);
+}
+
+static void report_jobs(const Manager *m, json_t *degraded)
+{
+	size_t count = 0;
+
+	RUNNING_FOREACH(job, m->governor->root) {
+		bool stuck = job->stuck && !job->rehearsed;
+		Explanation why;
+
+		if (job->restraint == RESTRAINT_NONE ||
+		    !(stuck || job_is_held_long(m->governor, job)) || count++ >= HELD_REPORTS_MAX)
+			continue;
+		restraint_explain(job, &why);
+		report_add(degraded, "A job in %s has been %s for %s%s: %s.", job->node->path,
+			   restraint_name(job->restraint),
+			   format_duration(clock_now() - job->restrained_at).text,
+			   stuck ? ", and is stuck" : "", why.text);
+	}
 }
 
 static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
@@ -196,6 +237,10 @@ static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
 			   "Services cannot be paused, since systemd cannot be asked about their "
 			   "watchdogs: %s.",
 			   strerror(-e->bus_error));
+	if (e->failure < 0 && clock_now() - e->failed_at < FAILURE_USEC)
+		report_add(degraded, "A job that outgrows its room may not be held back: %s.",
+			   strerror(-e->failure));
+	report_jobs(m, degraded);
 }
 
 const Feature feature_enforce = {

@@ -1,92 +1,108 @@
 /*
- * Enforce=. A workload is a cgroup that may be acted on, an arena is a limit with workloads under
- * it, and an entry is one workload's standing in one arena's ladder.
+ * Carries out what the core decides for jobs, and tells it what it cannot see. It decides nothing.
+ *
+ *   high.c      memory.high, for clamps and brakes
+ *   units.c     what systemd knows of a job, and requeueing a unit
+ *   control.c   making one job's processes agree with its state in the core
+ *   measure.c   what jobs use, whether they are busy, and whether a paused one is being waited for
+ *   enforcer.c  the feature, which hears the core's events
  */
 #pragma once
 
-#include "core/enforce/backoff.h"
-#include "core/enforce/history.h"
-#include "core/enforce/ladder.h"
 #include "daemon/enforce/undo.h"
+#include "daemon/enforce/worker.h"
+#include "host/freezer.h"
 
-typedef struct Enforcer {
+struct Enforcer {
 	Manager *manager;
 	int records_fd;
+	int undo_later_fd; /* see hand_over_arrange(); -1 until it is needed */
 	uint64_t own_cgroup_id, init_cgroup_id;
-	uint64_t random_state;
-	History *history; /* made with the first workload */
-	List workloads;
-	List restrained; /* of Workload: those with a change in force, or wanted */
-	List undecided;  /* of Arena */
-	List unplaced;   /* of Cgroup: whether it is a workload, and where, may have changed */
-	bool started, leftovers, all_unplaced, short_of_memory;
-	int bus_error;
-	sd_bus_slot *stopping_call;
-} Enforcer;
+	Map controls;  /* by the job's id */
+	List changed;  /* of Control: its job's state has changed, or there is news for the core */
+	List in_force; /* of Control: it has made a change to a cgroup */
+	List highs;
+	bool leftovers;
+	int bus_error, failure;
+	usec_t failed_at;
+};
 
-typedef struct Arena {
-	Cgroup *cgroup;
-	Ladder ladder;
-	List in_undecided;
-} Arena;
-
-typedef enum Pausable {
-	PAUSABLE_UNKNOWN,
-	PAUSABLE_YES,
-	PAUSABLE_NO,
-} Pausable;
-
-typedef struct Workload {
+/* The daemon's side of a job that can be restrained. */
+typedef struct Control {
 	Enforcer *enforcer;
-	Cgroup *cgroup;
-	List entries; /* none once it has ended, while its change is still to be undone */
-	bool vital;   /* it holds the daemon, PID 1 or the bus */
-	Pausable pausable;
+	Job *job;       /* NULL once it has ended, while a change is still to be undone */
+	Cgroup *cgroup; /* of its changes, while there are any */
+	pid_t top;      /* of a command: its first process, or 0 */
+	pid_t reported_pid;
+
+	Change pause, score;
+	Worker *worker; /* that moves its memory to swap or back */
+	bool parked, clamped, stopped, has_traits;
+	int error; /* of an action, until the core has been told */
+
 	sd_bus_slot *call;
-	usec_t left_alone_until;
-	Backoff backoff;
+	usec_t asked_at; /* for all of its unit's properties */
+	bool warned_of_oomd;
 
-	Restraint restraint; /* in force, or under Observe= announced */
-	usec_t restrained_at;
-	bool observed, stuck, asked_about_oomd;
-	Change change;
-	unsigned n_own_writes; /* to cgroup.freeze, which inotify has yet to report */
-	usec_t wrote_at;
-	List in_enforcer, in_restrained;
-} Workload;
+	uint64_t reported_bytes, measured_bytes;
+	usec_t measured_at, cpu_usec, cpu_at, polled_at, visited_since;
+	List in_changed, in_force;
+} Control;
 
-typedef struct Entry {
-	Contender contender;
-	Arena *arena;
-	Workload *workload;
-	List in_workload;
-} Entry;
+static inline Control *control_of(const Enforcer *e, const Job *job)
+{
+	return map_get(&e->controls, job->id);
+}
 
-#define ENTRY_OF(c) CONTAINER_OF(c, Entry, contender)
+static inline Freezer control_freezer(const Control *c)
+{
+	return (Freezer){ c->cgroup->fd, c->pause.after };
+}
 
-/* placement.c */
-/* Makes the cgroup a workload in the arena of each limit above it, or ends it being one. */
-int cgroup_place(Enforcer *e, Cgroup *cgroup);
-void workload_leave_arenas(Workload *w, bool finished);
-void workload_free(Workload *w);
-void arena_free(Arena *arena);
-void arena_invalidate(Enforcer *e, Arena *arena);
+/* Whether commands of this process could be paused, so that they can be admitted more boldly. */
+static inline bool enforcer_can_pause(const Manager *m, pid_t pid)
+{
+	return m->enforcer && m->has_memory_controller && pid > 0 && geteuid() == 0;
+}
 
-/* arena.c */
-void arena_decide(Enforcer *e, Arena *arena);
-
-/* restraint.c */
-/* Makes the cgroup agree with the strongest verdict of its entries. */
-void workload_apply(Workload *w);
-/* Lifts its restraint, and keeps the ladders off it for a while. */
-void workload_leave_alone(Workload *w, usec_t duration, const char *why);
-void workload_file_changed(Workload *w, const char *file);
-void workload_kill(Workload *w, const Entry *entry);
-/* For a cgroup that is gone, so there is nothing to undo. */
-void workload_forget_change(Workload *w);
-void cgroup_hide_own_effects(Cgroup *cgroup, Sample *sample);
+/* high.c */
+/* 0 gives it back to the operator. The write comes later. -EALREADY if theirs is lower already. */
+int high_set(Enforcer *e, Cgroup *cgroup, uint64_t bytes, bool is_clamp);
+void high_hide(Cgroup *cgroup, Sample *sample);
+void high_file_changed(Cgroup *cgroup);
+void highs_tick(Enforcer *e);
+/* At once. gone: the cgroup has been removed. */
+void high_end(Cgroup *cgroup, bool gone);
+void highs_end(Enforcer *e);
 
 /* units.c */
-void workload_ask_if_pausable(Workload *w);
-void workload_ask_about_oomd(Workload *w);
-void enforcer_ask_who_is_stopping(Enforcer *e);
+/* Whether it holds the daemon, PID 1 or the bus. */
+bool cgroup_is_vital(const Enforcer *e, const Cgroup *cgroup);
+/* Tells the core what is known at once, and later whether the unit has a watchdog. */
+void control_find_traits(Control *c);
+/* Asks for the unit's deadline and nature too, which costs systemd more. */
+void control_ask_everything(Control *c);
+int control_restart_unit(Control *c);
+void control_warn_of_oomd(Control *c);
+
+/* control.c */
+int control_ensure(Enforcer *e, Job *job, Control **ret);
+void control_mark_changed(Control *c);
+/* Safe in an event hook, since a pause cannot wait. */
+void control_pause(Control *c);
+/* For a job that an earlier daemon left paused. */
+int control_take_over(Control *c);
+void control_apply(Control *c);
+/* Undoes its changes. It lingers for as long as that fails. */
+void control_end(Control *c);
+void control_forget_cgroup(Control *c);
+void control_free(Control *c);
+
+/* measure.c */
+/* The report of a job that can be paused. pid is 0, or the job's first process as the caller
+ * numbers it. */
+void enforcer_report_use(Enforcer *e, Job *job, uint64_t bytes, pid_t caller, pid_t pid);
+/* Tells the core about the jobs under each limit that it is about to review. */
+void enforcer_measure(Enforcer *e, usec_t now);
+/* Once a second, however much room there is. */
+void control_tick(Control *c, usec_t now);

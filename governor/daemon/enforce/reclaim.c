@@ -1,8 +1,6 @@
 /* Starts and ends the steps of plans, and keeps the operator's through a restart. */
 #include "daemon/enforce/reclaim.h"
 
-#include <sys/eventfd.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/connection.h"
@@ -10,8 +8,19 @@
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
+#include "host/control.h"
 
 #define RECORD "plan"
+#define STEP_DEADLINE_USEC (60 * USEC_PER_SEC)
+
+typedef struct RunningStep {
+	Reclaimer *reclaimer;
+	Plan *plan;
+	Step *step;
+	Worker *worker;
+	usec_t deadline;
+	List in_reclaimer;
+} RunningStep;
 
 static int store(const Reclaimer *reclaimer, const Plan *plan)
 {
@@ -92,9 +101,9 @@ int reclaimer_adopt(Reclaimer *reclaimer, Plan *plan)
 
 static void interrupt_due(Reclaimer *reclaimer)
 {
-	LIST_FOREACH(Worker, worker, &reclaimer->workers, in_reclaimer)
-		if (worker->step->cancelled || clock_now() >= worker->deadline)
-			worker_interrupt(worker);
+	LIST_FOREACH(RunningStep, running, &reclaimer->running, in_reclaimer)
+		if (running->step->cancelled || clock_now() >= running->deadline)
+			worker_interrupt(running->worker);
 }
 
 int reclaimer_cancel(Reclaimer *reclaimer)
@@ -109,8 +118,9 @@ int reclaimer_cancel(Reclaimer *reclaimer)
 
 void reclaimer_read_progress(Reclaimer *reclaimer)
 {
-	LIST_FOREACH(Worker, worker, &reclaimer->workers, in_reclaimer)
-		worker->step->current_bytes = worker->current_bytes;
+	LIST_FOREACH(RunningStep, running, &reclaimer->running, in_reclaimer)
+		running->step->current_bytes =
+			running->worker->progress ?: running->step->current_bytes;
 }
 
 static void announce(const Cgroup *cgroup, uint64_t from_bytes, uint64_t to_bytes, bool observed)
@@ -125,7 +135,8 @@ static void announce(const Cgroup *cgroup, uint64_t from_bytes, uint64_t to_byte
 						   .observed = observed });
 }
 
-void reclaim_for_limit(Cgroup *cgroup, uint64_t target_bytes)
+/* Dropped while an earlier round of such wishes is still being worked on. */
+static void reclaim_for_limit(Cgroup *cgroup, uint64_t target_bytes)
 {
 	Reclaimer *reclaimer = cgroup->manager->reclaimer;
 	uint64_t current = cgroup->node->sample.current_bytes;
@@ -153,7 +164,7 @@ static void end_step(Reclaimer *reclaimer, Plan *plan, Step *step, int result)
 		result = -ETIME;
 	if (cgroup_is_gone(result) && (result != -ENOENT || !cgroup))
 		result = -ECANCELED;
-	/* The ladder asks again if it is still of use, and with a fresh target. */
+	/* The core asks again if it is still of use, and with a fresh target. */
 	step->cancelled |= plan == reclaimer->automatic;
 	plan_end_step(plan, step, result, clock_now());
 	reclaimer->unstored |= plan == reclaimer->asked;
@@ -161,20 +172,43 @@ static void end_step(Reclaimer *reclaimer, Plan *plan, Step *step, int result)
 		announce(cgroup, step->initial_bytes, step->current_bytes, false);
 }
 
+static int reclaim(Worker *worker)
+{
+	return cgroup_reclaim(worker->dir_fd, worker->task.arguments[0], &worker->stop,
+			      &worker->progress);
+}
+
+static void on_reclaimed(Worker *worker, int result)
+{
+	_cleanup_free_ RunningStep *running = worker->task.userdata;
+
+	if (result >= 0 || worker->progress > 0)
+		running->step->current_bytes = worker->progress;
+	list_remove(&running->in_reclaimer);
+	end_step(running->reclaimer, running->plan, running->step, result);
+	manager_decide_later(running->reclaimer->manager);
+}
+
 /* Checked again now, since a step can have waited a long time. */
 static int start_step(Reclaimer *reclaimer, Plan *plan, Step *step)
 {
 	const Cgroup *cgroup = tree_find_id(reclaimer->manager, step->cgroup_id);
 	const GroupRules *rules = cgroup ? &cgroup->node->group->rules : NULL;
-	Worker *worker;
+	_cleanup_free_ RunningStep *running = NULL;
 	int r;
 
 	if (!rules || (plan == reclaimer->automatic &&
 		       (!(rules->enforce & ENFORCE_RECLAIM) || rules->gate.observe)))
 		return -ECANCELED;
-	r = worker_start(plan, step, cgroup, reclaimer->done_fd, &worker);
+	running = malloc(sizeof(RunningStep));
+	if (!running)
+		return -ENOMEM;
+	*running = (RunningStep){ reclaimer, plan, step,
+				  .deadline = clock_now() + STEP_DEADLINE_USEC };
+	r = worker_start(cgroup, (Task){ reclaim, on_reclaimed, running, { step->target_bytes } },
+			 &running->worker);
 	if (r >= 0)
-		list_append(&reclaimer->workers, &worker->in_reclaimer);
+		list_append(&reclaimer->running, &TAKE_PTR(running)->in_reclaimer);
 	return r;
 }
 
@@ -209,23 +243,6 @@ static void act(Manager *m, void *state)
 		reclaimer->unstored = store(reclaimer, reclaimer->asked) < 0;
 }
 
-static int on_done(sd_event_source *source, int fd, uint32_t revents, void *userdata)
-{
-	Reclaimer *reclaimer = userdata;
-	eventfd_t count;
-
-	eventfd_read(fd, &count);
-	LIST_FOREACH(Worker, worker, &reclaimer->workers, in_reclaimer) {
-		Plan *plan = worker->plan;
-		Step *step = worker->step;
-
-		if (worker->done)
-			end_step(reclaimer, plan, step, worker_finish(worker));
-	}
-	manager_decide_later(reclaimer->manager);
-	return 0;
-}
-
 static void tick(Manager *m, void *state)
 {
 	Reclaimer *reclaimer = state;
@@ -255,6 +272,8 @@ static void on_event(Manager *m, void *state, const Event *event)
 	if (event->kind == EVENT_NODE_REMOVED) {
 		cancel_step_of(reclaimer, reclaimer->asked, event->node->id);
 		cancel_step_of(reclaimer, reclaimer->automatic, event->node->id);
+	} else if (event->kind == EVENT_RECLAIM) {
+		reclaim_for_limit(cgroup_of(event->node), event->number);
 	} else if (event->kind == EVENT_BYPASS_SET && reclaimer->automatic) {
 		plan_cancel(reclaimer->automatic);
 		interrupt_due(reclaimer);
@@ -267,28 +286,23 @@ static int start(Manager *m, void *state)
 
 	reclaimer->manager = m;
 	reclaimer->records_fd = records_open(m->runtime_fd, "plans");
-	reclaimer->done_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (reclaimer->done_fd < 0 || reclaimer->records_fd < 0)
-		return reclaimer->done_fd < 0 ? negative_errno() : reclaimer->records_fd;
-	return sd_event_add_io(m->event, &reclaimer->done_source, reclaimer->done_fd, EPOLLIN,
-			       on_done, reclaimer);
+	return reclaimer->records_fd;
 }
 
 static void stop(Manager *m, void *state)
 {
 	Reclaimer *reclaimer = state;
 
-	LIST_FOREACH(Worker, worker, &reclaimer->workers, in_reclaimer)
-		worker_interrupt(worker);
-	LIST_FOREACH(Worker, worker, &reclaimer->workers, in_reclaimer)
-		worker_finish(worker);
+	reclaimer_read_progress(reclaimer);
+	LIST_FOREACH(RunningStep, running, &reclaimer->running, in_reclaimer) {
+		worker_cancel(running->worker);
+		free(running);
+	}
 	if (reclaimer->unstored)
 		store(reclaimer, reclaimer->asked);
 	plan_free(reclaimer->asked);
 	plan_free(reclaimer->automatic);
 	plan_free(reclaimer->wishes);
-	sd_event_source_disable_unref(reclaimer->done_source);
-	closep(&reclaimer->done_fd);
 	closep(&reclaimer->records_fd);
 }
 

@@ -6,17 +6,13 @@
 
 struct Reclaimer {
 	Manager *manager;
-	int records_fd, done_fd;
-	sd_event_source *done_source;
-	List workers;
+	int records_fd;
+	List running;
 	Plan *asked;     /* the operator's latest, kept when finished so that it can be shown */
 	Plan *automatic; /* running */
 	Plan *wishes;    /* collected for the next automatic one */
 	bool unstored;
 };
-
-/* For Enforce=reclaim. Dropped while an earlier round of such wishes is still being worked on. */
-void reclaim_for_limit(Cgroup *cgroup, uint64_t target_bytes);
 
 /* Takes over the plan if it can be stored. The last one must have finished. */
 int reclaimer_adopt(Reclaimer *reclaimer, Plan *plan);

@@ -1,63 +1,132 @@
-/* Undo records: one for each restrained cgroup, named by its id. */
+/* Undo records: one for each change, named by its cgroup's id and by what it is. */
 #include "daemon/enforce/undo.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "daemon/connection.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
-#include "host/cgroup.h"
+#include "host/activity.h"
+#include "host/control.h"
+#include "host/freezer.h"
+#include "recording/format.h"
+
+typedef struct RecordName {
+	char text[48];
+} RecordName;
+
+const char *change_file(ChangeKind kind)
+{
+	static const char *const files[] = {
+		[CHANGE_PAUSE] = "memgov-paused",
+		[CHANGE_HIGH] = "memory.high",
+		[CHANGE_SCORE] = "oom_score_adj",
+		[CHANGE_FREEZE] = "cgroup.freeze",
+	};
+
+	return files[kind];
+}
+
+static RecordName name_of(const Change *change, const Cgroup *cgroup)
+{
+	RecordName name;
+	size_t length =
+		(size_t)snprintf(name.text, sizeof(name.text), "%ju", (uintmax_t)cgroup->id);
+
+	if (change->kind == CHANGE_PAUSE)
+		snprintf(name.text + length, sizeof(name.text) - length, ".%ju",
+			 (uintmax_t)change->after);
+	else if (change->kind == CHANGE_SCORE)
+		snprintf(name.text + length, sizeof(name.text) - length, ".score");
+	return name;
+}
+
+/* Tells this process's records from those that were left to it. */
+static json_int_t own_stamp(void)
+{
+	static usec_t stamp;
+
+	stamp = stamp ?: clock_now();
+	return json_count(stamp);
+}
 
 int undo_records_open(int runtime_fd)
 {
 	return records_open(runtime_fd, "undo");
 }
 
-int change_make(Change *change, int records_fd, const Cgroup *cgroup, Knob knob, uint64_t before,
-		uint64_t after)
+int change_make(Change *change, int records_fd, const Cgroup *cgroup, Change wanted)
 {
-	int r = record_write(records_fd, format_u64(cgroup->id).text,
-			     json_pack("{s:s s:o s:s s:o s:I}", "cgroup", cgroup->node->path,
-				       "cgroups", cgroup_ids_to_json(cgroup->node), "file",
-				       knob_file(knob), "before",
-				       before == BYTES_UNLIMITED ? json_null()
-								 : json_integer(json_count(before)),
-				       "after", json_count(after)));
+	json_t *job = wanted.job ? json_object() : NULL;
+	int r;
 
+	if (wanted.job)
+		job = entry_unless_failed(job, job_save(wanted.job, figures_in(job)));
+	r = record_write(records_fd, name_of(&wanted, cgroup).text,
+			 json_pack("{s:s s:o s:s s:o s:I s:I s:I s:o*}", "cgroup",
+				   cgroup->node->path, "cgroups", cgroup_ids_to_json(cgroup->node),
+				   "file", change_file(wanted.kind), "before",
+				   wanted.before == BYTES_UNLIMITED
+					   ? json_null()
+					   : json_integer(json_count(wanted.before)),
+				   "after", json_count(wanted.after), "earlier",
+				   json_count(wanted.earlier), "by", own_stamp(), "job", job));
 	if (r < 0)
 		return r;
-	*change = (Change){ true, knob, before, after };
-	return knob_write(cgroup->fd, knob, after);
+	*change = wanted;
+	change->job = NULL;
+	change->recorded = true;
+	return 0;
 }
 
-/* A cgroup that is gone has nothing left to undo. */
-static int ignore_gone(int r)
-{
-	return cgroup_is_gone(r) ? 0 : r;
-}
-
-/* Returns whether it wrote. */
-static int restore_value(int dir_fd, const Change *change)
+static int restore_knob(int dir_fd, Knob knob, const Change *change)
 {
 	uint64_t value;
-	int r = knob_read(dir_fd, change->knob, &value);
+	int r = knob_read(dir_fd, knob, &value);
 
-	if (r >= 0 && value != change->after)
-		return 0;
-	if (r >= 0)
-		r = knob_write(dir_fd, change->knob, change->before);
-	return r < 0 ? ignore_gone(r) : 1;
+	if (r < 0 || (value != change->after && (value != change->earlier || value == 0)))
+		return r;
+	r = knob_write(dir_fd, knob, change->before);
+	return r < 0 ? r : 1;
+}
+
+static int restore_score(pid_t pid, void *userdata)
+{
+	const Change *change = userdata;
+	int score;
+
+	if (process_read_oom_score(pid, &score) >= 0 && (uint64_t)score == change->after)
+		process_write_oom_score(pid, (int)min_u64(change->before, OOM_SCORE_FIRST));
+	return 0;
+}
+
+/* Returns whether it changed anything. A cgroup that is gone has nothing left to undo. */
+static int restore(int dir_fd, Change *change)
+{
+	int r;
+
+	if (dir_fd < 0)
+		r = dir_fd;
+	else if (change->kind == CHANGE_PAUSE)
+		r = freezer_empty((Freezer){ dir_fd, change->after });
+	else if (change->kind == CHANGE_SCORE)
+		r = cgroup_each_process_below(dir_fd, restore_score, change);
+	else
+		r = restore_knob(dir_fd, change->kind == CHANGE_HIGH ? KNOB_HIGH : KNOB_FREEZE,
+				 change);
+	return cgroup_is_gone(r) ? 0 : r;
 }
 
 void change_forget(Change *change, int records_fd, const Cgroup *cgroup)
 {
 	if (change->recorded)
-		record_remove(records_fd, format_u64(cgroup->id).text);
+		record_remove(records_fd, name_of(change, cgroup).text);
 	change->recorded = false;
 }
 
 int change_undo(Change *change, int records_fd, const Cgroup *cgroup)
 {
-	int r = change->recorded ? restore_value(cgroup->fd, change) : 0;
+	int r = change->recorded ? restore(cgroup->fd, change) : 0;
 
 	if (r >= 0)
 		change_forget(change, records_fd, cgroup);
@@ -113,8 +182,10 @@ int undo_record_parse(json_t *record, UndoRecord *ret)
 		return -EBADMSG;
 
 	change.after = (uint64_t)after;
-	change.knob = streq(file, knob_file(KNOB_FREEZE)) ? KNOB_FREEZE : KNOB_HIGH;
-	if (!streq(file, knob_file(change.knob)))
+	change.earlier = entry_number(record, "earlier");
+	while (change.kind < CHANGE_FREEZE && !streq(file, change_file(change.kind)))
+		change.kind++;
+	if (!streq(file, change_file(change.kind)))
 		return -EBADMSG;
 
 	/* A guess at the old value could restrain the cgroup harder than the change did. */
@@ -123,12 +194,14 @@ int undo_record_parse(json_t *record, UndoRecord *ret)
 	else if (!json_is_null(before))
 		return -EBADMSG;
 
-	*ret = (UndoRecord){ path, ids, change };
+	*ret = (UndoRecord){ path, ids, json_object_get(record, "job"), change };
 	return 0;
 }
 
 typedef struct Repair {
-	int records_fd, error;
+	int records_fd, error, n_kept;
+	PauseKeeper keep;
+	void *userdata;
 } Repair;
 
 static int repair_one(const char *name, json_t *record, void *userdata)
@@ -138,11 +211,17 @@ static int repair_one(const char *name, json_t *record, void *userdata)
 	UndoRecord undo;
 	int r = 0;
 
+	if (json_integer_value(json_object_get(record, "by")) == own_stamp())
+		return 0;
 	if (undo_record_parse(record, &undo) == 0) {
-		const char *file = knob_file(undo.change.knob);
+		const char *file = change_file(undo.change.kind);
 
+		if (undo.job && repair->keep && repair->keep(&undo, repair->userdata)) {
+			repair->n_kept++;
+			return 0;
+		}
 		fd = open_by_ids(undo.ids);
-		r = fd < 0 ? ignore_gone(fd) : restore_value(fd, &undo.change);
+		r = restore(fd, &undo.change);
 		if (r > 0)
 			log_notice("Restored %s of %s, which an earlier daemon had left changed",
 				   file, undo.path);
@@ -157,11 +236,13 @@ static int repair_one(const char *name, json_t *record, void *userdata)
 	return 0;
 }
 
-int undo_leftovers(int runtime_fd)
+int undo_leftovers(int runtime_fd, PauseKeeper keep, void *userdata)
 {
 	_cleanup_close_ int fd = undo_records_open(runtime_fd);
-	Repair repair = { fd, 0 };
+	Repair repair = { .records_fd = fd, .keep = keep, .userdata = userdata };
 	int r = fd < 0 ? fd : records_each(fd, repair_one, &repair);
 
-	return r < 0 ? log_error_errno(r, "Cannot read the undo records") : repair.error;
+	if (r < 0)
+		return log_error_errno(r, "Cannot read the undo records");
+	return repair.error ?: repair.n_kept;
 }

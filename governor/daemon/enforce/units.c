@@ -1,13 +1,15 @@
-/* What systemd knows of a workload. Every call is asynchronous, and in doubt nothing is paused. */
+/* What systemd knows of a job. Every call is asynchronous, and no thaw waits for an answer. */
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
 #include "daemon/log.h"
+#include "daemon/names.h"
 
-/* systemd's default TimeoutStopSec= */
-#define STOP_USEC (90 * USEC_PER_SEC)
+/* A unit that is stopping or reloading is looked at again after this long. */
+#define BUSY_UNIT_USEC (5 * USEC_PER_SEC)
 
+/* Without a property, it asks for all of them. */
 static int get_property(Manager *m, sd_bus_slot **slot, const char *unit, const char *property,
 			sd_bus_message_handler_t handler, void *userdata)
 {
@@ -23,41 +25,187 @@ static int get_property(Manager *m, sd_bus_slot **slot, const char *unit, const 
 	if (r < 0)
 		return r;
 	return sd_bus_call_method_async(bus, slot, "org.freedesktop.systemd1", path,
-					"org.freedesktop.DBus.Properties", "Get", handler, userdata,
-					"ss", interface, property);
+					"org.freedesktop.DBus.Properties",
+					property ? "Get" : "GetAll", handler, userdata,
+					property ? "ss" : "s", property ? interface : "", property);
 }
 
+static bool holds(const Cgroup *cgroup, uint64_t id)
+{
+	const Cgroup *other = tree_find_id(cgroup->manager, id);
+
+	return other && node_is_within(other->node, cgroup->node);
+}
+
+bool cgroup_is_vital(const Enforcer *e, const Cgroup *cgroup)
+{
+	return holds(cgroup, e->own_cgroup_id) || holds(cgroup, e->init_cgroup_id) ||
+	       streq(cgroup->path, "/system.slice/dbus.service") ||
+	       streq(cgroup->path, "/system.slice/dbus-broker.service");
+}
+
+static void set_traits(Control *c, Traits traits)
+{
+	governor_set_traits(c->enforcer->manager->governor, c->job, &traits, clock_now());
+}
+
+static void forbid_pause(Control *c)
+{
+	Traits traits = c->job->traits;
+
+	traits.forbidden |= ENFORCE_PAUSE;
+	set_traits(c, traits);
+}
+
+static bool is_set(usec_t timeout)
+{
+	return timeout != 0 && timeout != USEC_INFINITY;
+}
+
+/* A unit whose watchdog is not known may have one. */
 static int on_watchdog(sd_bus_message *reply, void *userdata, sd_bus_error *unused)
 {
-	Workload *w = userdata;
-	uint64_t usec;
+	Control *c = userdata;
+	usec_t usec;
 
-	w->call = sd_bus_slot_unref(w->call);
-	w->enforcer->bus_error = -sd_bus_message_get_errno(reply);
-	if (w->enforcer->bus_error == 0 && sd_bus_message_read(reply, "v", "t", &usec) > 0)
-		w->pausable = usec == 0 || usec == USEC_INFINITY ? PAUSABLE_YES : PAUSABLE_NO;
+	c->call = sd_bus_slot_unref(c->call);
+	c->enforcer->bus_error = -sd_bus_message_get_errno(reply);
+	c->has_traits = c->enforcer->bus_error == 0;
+	if (!c->has_traits || sd_bus_message_read(reply, "v", "t", &usec) <= 0 || is_set(usec))
+		forbid_pause(c);
 	return 0;
 }
 
-void workload_ask_if_pausable(Workload *w)
+/* A pod's probes go on while it is paused. So do watchdogs, and only PID 1 can be asked of those.
+ */
+static bool may_be_probed(const Cgroup *cgroup)
 {
-	const char *path = w->cgroup->path, *unit = cgroup_system_unit(w->cgroup);
-	int r;
+	const Cgroup *around = cgroup_container(cgroup);
+	Container *pod = around && cgroup_is_pod(around) ? container_at(around) : NULL;
 
-	if (w->call || w->pausable != PAUSABLE_UNKNOWN)
-		return;
-	/* A pod's probes go on while it is frozen. So do watchdogs, and only PID 1 can be asked. */
-	if (strstr(path, "kubepods") ||
-	    (endswith(path, ".service") && (strstr(path, "/user@") || sd_booted() <= 0))) {
-		w->pausable = PAUSABLE_NO;
-	} else if (!unit || !endswith(unit, ".service")) {
-		w->pausable = PAUSABLE_YES;
-	} else if (w->cgroup->node->group->rules.enforce & ENFORCE_PAUSE) {
-		r = get_property(w->cgroup->manager, &w->call, unit, "WatchdogUSec", on_watchdog,
-				 w);
-		if (r < 0)
-			w->enforcer->bus_error = r;
+	if (pod && strstr(cgroup->path, "kubepods")) {
+		container_refresh(pod);
+		return !pod->described || pod->pod.probed;
 	}
+	return strstr(cgroup->path, "kubepods") ||
+	       (endswith(cgroup->path, ".service") &&
+		(strstr(cgroup->path, "/user@") || sd_booted() <= 0));
+}
+
+static const char *service_of(const Control *c)
+{
+	const char *unit = cgroup_system_unit(cgroup_of(c->job->node));
+
+	return unit && endswith(unit, ".service") && sd_booted() > 0 ? unit : NULL;
+}
+
+void control_find_traits(Control *c)
+{
+	const Cgroup *cgroup = cgroup_of(c->job->node);
+	Traits traits = c->job->traits;
+	int r = 0;
+
+	c->has_traits = true;
+	traits.forbidden = service_of(c) ? 0 : ENFORCE_REQUEUE;
+	if (cgroup_is_vital(c->enforcer, cgroup))
+		traits.forbidden = ~0U;
+	else if (may_be_probed(cgroup))
+		traits.forbidden |= ENFORCE_PAUSE;
+	else if (service_of(c) && !c->call)
+		r = get_property(cgroup->manager, &c->call, service_of(c), "WatchdogUSec",
+				 on_watchdog, c);
+	if (r < 0) {
+		c->enforcer->bus_error = r;
+		c->has_traits = false;
+		traits.forbidden |= ENFORCE_PAUSE;
+	}
+	set_traits(c, traits);
+}
+
+typedef struct Properties {
+	const char *active_state, *type, *restart;
+	usec_t started_at, active_at, start_timeout, runtime_max;
+} Properties;
+
+static int read_properties(sd_bus_message *reply, Properties *p)
+{
+	const struct {
+		const char *name, *type;
+		void *value;
+	} wanted[] = {
+		{ "ActiveState", "s", &p->active_state },
+		{ "Type", "s", &p->type },
+		{ "Restart", "s", &p->restart },
+		{ "InactiveExitTimestampMonotonic", "t", &p->started_at },
+		{ "ActiveEnterTimestampMonotonic", "t", &p->active_at },
+		{ "TimeoutStartUSec", "t", &p->start_timeout },
+		{ "RuntimeMaxUSec", "t", &p->runtime_max },
+	};
+	int r = sd_bus_message_enter_container(reply, 'a', "{sv}");
+
+	while (r > 0 && (r = sd_bus_message_enter_container(reply, 'e', "sv")) > 0) {
+		const char *name = "";
+		size_t i = 0;
+
+		r = sd_bus_message_read(reply, "s", &name);
+		while (i < ELEMENTSOF(wanted) && !streq(wanted[i].name, name))
+			i++;
+		if (r > 0 && i < ELEMENTSOF(wanted))
+			r = sd_bus_message_read(reply, "v", wanted[i].type, wanted[i].value);
+		else if (r > 0)
+			r = sd_bus_message_skip(reply, "v");
+		if (r >= 0)
+			r = sd_bus_message_exit_container(reply);
+	}
+	return r;
+}
+
+static int on_everything(sd_bus_message *reply, void *userdata, sd_bus_error *unused)
+{
+	Properties p = { .active_state = "", .type = "", .restart = "" };
+	Control *c = userdata;
+	Traits traits = { .forbidden = c->job->traits.forbidden };
+
+	c->call = sd_bus_slot_unref(c->call);
+	if (sd_bus_message_get_error(reply) || read_properties(reply, &p) < 0)
+		return 0;
+	if (streq(p.type, "oneshot"))
+		traits.nature = NATURE_FINITE;
+	else if (streq(p.restart, "always"))
+		traits.nature = NATURE_SERVICE;
+	/* A unit that waited to be admitted has had its start timeout begin anew. */
+	traits.started_at = c->job->pool ? c->job->granted_at : p.started_at;
+	if (streq(p.active_state, "activating") && is_set(p.start_timeout))
+		traits.deadline = add_sat(traits.started_at, p.start_timeout);
+	else if (streq(p.active_state, "active") && is_set(p.runtime_max))
+		traits.deadline = add_sat(p.active_at, p.runtime_max);
+	set_traits(c, traits);
+	if (streq(p.active_state, "deactivating") || startswith(p.active_state, "reloading"))
+		governor_report_job(c->enforcer->manager->governor, c->job, REPORT_CLAIMED,
+				    BUSY_UNIT_USEC, clock_now());
+	return 0;
+}
+
+void control_ask_everything(Control *c)
+{
+	const Cgroup *cgroup = cgroup_of(c->job->node);
+	const char *unit = cgroup_system_unit(cgroup);
+
+	if (c->call)
+		return;
+	c->asked_at = clock_now();
+	if (unit)
+		get_property(cgroup->manager, &c->call, unit, NULL, on_everything, c);
+}
+
+int control_restart_unit(Control *c)
+{
+	sd_bus *bus;
+	int r = service_of(c) ? manager_bus(c->enforcer->manager, &bus) : -EOPNOTSUPP;
+
+	return r < 0 ? r
+		     : sd_bus_call_method_async(bus, NULL, SYSTEMD_MANAGER, "TryRestartUnit", NULL,
+						NULL, "ss", service_of(c), "replace");
 }
 
 static int on_oomd_setting(sd_bus_message *reply, void *userdata, sd_bus_error *unused)
@@ -73,60 +221,20 @@ static int on_oomd_setting(sd_bus_message *reply, void *userdata, sd_bus_error *
 	return 0;
 }
 
-void workload_ask_about_oomd(Workload *w)
+void control_warn_of_oomd(Control *c)
 {
-	for (const Node *node = w->cgroup->node; node && !w->asked_about_oomd;
-	     node = node->parent) {
+	for (const Node *node = c->job->node; node && !c->warned_of_oomd; node = node->parent) {
 		const char *unit = node->parent ? cgroup_system_unit(cgroup_of(node)) : "-.slice";
 		_cleanup_(sd_bus_slot_unrefp) sd_bus_slot *slot = NULL;
-		_cleanup_free_ char *path = strdup(w->cgroup->node->path);
+		_cleanup_free_ char *path = strdup(c->job->node->path);
 
 		if (!unit || !path ||
-		    get_property(w->cgroup->manager, &slot, unit, "ManagedOOMMemoryPressure",
+		    get_property(c->enforcer->manager, &slot, unit, "ManagedOOMMemoryPressure",
 				 on_oomd_setting, path) < 0)
 			continue;
 		sd_bus_slot_set_destroy_callback(slot, free);
 		sd_bus_slot_set_floating(slot, true);
 		path = NULL;
 	}
-	w->asked_about_oomd = true;
-}
-
-static void release_unit(Enforcer *e, const char *name)
-{
-	LIST_FOREACH(Workload, w, &e->restrained, in_restrained) {
-		const char *unit = cgroup_system_unit(w->cgroup);
-
-		if (unit && streq(unit, name)) {
-			workload_leave_alone(w, STOP_USEC, "its unit is being stopped or reloaded");
-			return;
-		}
-	}
-}
-
-static int on_stopping_units(sd_bus_message *reply, void *userdata, sd_bus_error *unused)
-{
-	Enforcer *e = userdata;
-	const char *name;
-
-	e->stopping_call = sd_bus_slot_unref(e->stopping_call);
-	if (sd_bus_message_get_error(reply) ||
-	    sd_bus_message_enter_container(reply, 'a', "(ssssssouso)") <= 0)
-		return 0;
-	while (sd_bus_message_read(reply, "(ssssssouso)", &name, NULL, NULL, NULL, NULL, NULL, NULL,
-				   NULL, NULL, NULL) > 0)
-		release_unit(e, name);
-	return 0;
-}
-
-/* Asked while anything is restrained: subscribing would have PID 1 announce every unit's changes.
- */
-void enforcer_ask_who_is_stopping(Enforcer *e)
-{
-	sd_bus *bus;
-
-	if (!e->stopping_call && manager_bus(e->manager, &bus) >= 0)
-		sd_bus_call_method_async(bus, &e->stopping_call, SYSTEMD_MANAGER,
-					 "ListUnitsFiltered", on_stopping_units, e, "as", 2,
-					 "deactivating", "reloading");
+	c->warned_of_oomd = true;
 }

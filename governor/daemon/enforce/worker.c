@@ -1,18 +1,15 @@
-/* The thread has its own descriptor of the cgroup, and touches nothing else of the daemon's. */
+/* The thread tells the loop through an eventfd that it has ended. */
 #include "daemon/enforce/worker.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "host/control.h"
 
-#define STEP_DEADLINE_USEC (60 * USEC_PER_SEC)
 #define INTERRUPT_SIGNAL SIGRTMIN
 
-/* The kernel's reclaim loop ends when any signal is pending. */
+/* The kernel's reclaim loops end when any signal is pending. */
 static void on_interrupt(int number)
 {
 }
@@ -21,38 +18,53 @@ static void *work(void *userdata)
 {
 	Worker *worker = userdata;
 
-	worker->result = cgroup_reclaim(worker->dir_fd, worker->target_bytes, &worker->stop,
-					&worker->current_bytes);
-	worker->done = true;
+	worker->result = worker->task.work(worker);
 	eventfd_write(worker->done_fd, 1);
 	return NULL;
 }
 
-int worker_start(Plan *plan, Step *step, const Cgroup *cgroup, int done_fd, Worker **ret)
+static void worker_free(Worker *worker)
 {
-	_cleanup_close_ int fd = fcntl(cgroup->fd, F_DUPFD_CLOEXEC, 0);
-	_cleanup_free_ Worker *worker = NULL;
+	sd_event_source_disable_unref(worker->source);
+	closep(&worker->dir_fd);
+	closep(&worker->done_fd);
+	free(worker);
+}
+DEFINE_CLEANUP(Worker *, worker_free)
+
+static int on_done(sd_event_source *source, int fd, uint32_t revents, void *userdata)
+{
+	_cleanup_(worker_freep) Worker *worker = userdata;
+
+	pthread_join(worker->thread, NULL);
+	worker->task.done(worker, worker->result);
+	return 0;
+}
+
+int worker_start(const Cgroup *cgroup, Task task, Worker **ret)
+{
+	_cleanup_(worker_freep) Worker *worker = malloc(sizeof(Worker));
 	int r;
 
-	if (fd < 0)
-		return negative_errno();
-	worker = malloc(sizeof(Worker));
 	if (!worker)
 		return -ENOMEM;
 	*worker = (Worker){
-		.plan = plan,
-		.step = step,
-		.deadline = clock_now() + STEP_DEADLINE_USEC,
-		.dir_fd = fd,
-		.done_fd = done_fd,
-		.target_bytes = step->target_bytes,
-		.current_bytes = step->current_bytes,
+		.task = task,
+		.dir_fd = fcntl(cgroup->fd, F_DUPFD_CLOEXEC, 0),
+		.done_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
 	};
+	if (worker->dir_fd < 0 || worker->done_fd < 0)
+		return negative_errno();
+	r = sd_event_add_io(cgroup->manager->event, &worker->source, worker->done_fd, EPOLLIN,
+			    on_done, worker);
+	if (r >= 0)
+		r = sd_event_source_set_priority(worker->source, PRIORITY_SENSE);
+	if (r < 0)
+		return r;
 	sigaction(INTERRUPT_SIGNAL, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
 	r = -pthread_create(&worker->thread, NULL, work, worker);
 	if (r < 0)
 		return r;
-	fd = -1;
 	*ret = TAKE_PTR(worker);
 	return 0;
 }
@@ -63,15 +75,12 @@ void worker_interrupt(Worker *worker)
 	pthread_kill(worker->thread, INTERRUPT_SIGNAL);
 }
 
-int worker_finish(Worker *worker)
+Worker *worker_cancel(Worker *worker)
 {
-	int result;
-
-	pthread_join(worker->thread, NULL);
-	worker->step->current_bytes = worker->current_bytes;
-	list_remove(&worker->in_reclaimer);
-	closep(&worker->dir_fd);
-	result = worker->result;
-	free(worker);
-	return result;
+	if (worker) {
+		worker_interrupt(worker);
+		pthread_join(worker->thread, NULL);
+		worker_free(worker);
+	}
+	return NULL;
 }

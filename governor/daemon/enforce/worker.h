@@ -1,29 +1,36 @@
-/* One blocking reclaim, on a thread of its own. */
+/* One piece of work on a cgroup that may block, on a thread of its own. */
 #pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "core/enforce/plan.h"
 #include "daemon/tree.h"
 
-typedef struct Worker {
-	Plan *plan;
-	Step *step;
-	usec_t deadline;
-	List in_reclaimer;
+typedef struct Worker Worker;
 
-	/* Shared with the thread */
+typedef struct Task {
+	/* On the thread, which touches nothing but its worker. */
+	int (*work)(Worker *worker);
+	/* On the loop, after which the worker is freed. */
+	void (*done)(Worker *worker, int result);
+	void *userdata;
+	uint64_t arguments[2];
+} Task;
+
+struct Worker {
+	Task task;
+	int dir_fd; /* its own descriptor of the cgroup */
+	atomic_bool stop;
+	_Atomic uint64_t progress;
+
+	/* Private */
 	pthread_t thread;
-	int dir_fd, done_fd, result;
-	uint64_t target_bytes;
-	_Atomic uint64_t current_bytes;
-	atomic_bool stop, done;
-} Worker;
+	int done_fd, result;
+	sd_event_source *source;
+};
 
-/* It adds to the eventfd done_fd when it has ended. */
-int worker_start(Plan *plan, Step *step, const Cgroup *cgroup, int done_fd, Worker **ret);
+int worker_start(const Cgroup *cgroup, Task task, Worker **ret);
 /* Does not wait. Call it again until the worker is done, since a signal can come too early. */
 void worker_interrupt(Worker *worker);
-/* Waits for the thread, frees the worker and returns what cgroup_reclaim() did. */
-int worker_finish(Worker *worker);
+/* Interrupts it, waits for it and frees it, with no call of done(). Takes NULL, and returns it. */
+Worker *worker_cancel(Worker *worker);

@@ -12,8 +12,8 @@ const usec_t wait_bucket_bounds[WAIT_BUCKETS] = {
 void counters_init(Counters *counters)
 {
 	/* Prometheus sees no increase in a counter that is born at 1, so these start at 0. */
-	*counters = (Counters){ .kinds = { "hold", "trim", "reclaim", "clamp", "pause", "kill",
-					   "stuck", "oom-kill" } };
+	*counters = (Counters){ .kinds = { "hold", "trim", "reclaim", "clamp", "pause", "park",
+					   "requeue", "kill", "stuck", "oom-kill" } };
 	while (counters->kinds[counters->n_kinds])
 		counters->n_kinds++;
 }
@@ -178,7 +178,7 @@ void counters_event(Counters *counters, const Event *event)
 		count_grant(counters, event->job);
 		break;
 	case EVENT_JOB_ENDED:
-		if (event->job->granted)
+		if (event->job->granted || !event->job->pool)
 			break;
 		pool = ensure_pool(counters, event->job->pool->name);
 		if (pool)

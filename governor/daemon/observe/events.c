@@ -178,6 +178,8 @@ static void on_event(Manager *m, void *state, const Event *event)
 		       .observed = event->kind == EVENT_WOULD_HOLD };
 	if (event->word)
 		word_notice(event, &news);
+	else if (event->job && !event->job->pool)
+		return;
 	else if (event->limit)
 		word_limit(event, &news);
 	else if (event->job)

@@ -56,12 +56,30 @@ static void log_stuck(const Limit *limit, const Blame *blame)
 	log_gate(limit, LOG_WARNING, "stuck", message);
 }
 
+/* The unit that a cgroup is, or is in: a user's if there is one, or else the system's. */
+static LogField unit_field(const Node *node)
+{
+	for (; node && node->parent; node = node->parent) {
+		const char *unit = cgroup_system_unit(cgroup_of(node));
+
+		if (unit)
+			return (LogField){ "OBJECT_SYSTEMD_UNIT", unit };
+		if (strstr(node->parent->path, "/user@") &&
+		    (endswith(node->path, ".service") || endswith(node->path, ".scope")))
+			return (LogField){ "OBJECT_SYSTEMD_USER_UNIT",
+					   strrchr(node->path, '/') + 1 };
+	}
+	return (LogField){ "OBJECT_SYSTEMD_UNIT", NULL };
+}
+
+/* By its OBJECT_ field, journalctl shows an entry among those of the unit that it is about. */
 static void log_word(const Event *event)
 {
 	const char *path = event->node ? event->node->path : NULL;
 
 	log_full(event->alarming ? LOG_WARNING : LOG_INFO, 0,
 		 LOG_FIELDS({ "MEMGOV_EVENT", event->word }, { "MEMGOV_CGROUP", path },
+			    unit_field(event->node),
 			    { "MEMGOV_OBSERVED", event->observed ? "1" : NULL }),
 		 "%s%s %s: %s", event->observed ? "would " : "", event->word,
 		 path ? path : "memgov", event->detail);

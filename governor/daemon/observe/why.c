@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "core/explain.h"
-#include "daemon/enforce/restraint.h"
 #include "daemon/features.h"
 #include "daemon/names.h"
 #include "daemon/observe/blame.h"
@@ -127,22 +126,39 @@ static void look_at_requests(Inquiry *inquiry)
 	}
 }
 
+static void look_at_restraint(Inquiry *inquiry, const Job *job)
+{
+	Explanation reason, why = { .limit = job->held_for };
+
+	if (job->restraint == RESTRAINT_NONE)
+		return;
+	restraint_explain(job, &reason);
+	snprintf(why.text, sizeof(why.text), "%s %s %s%s, for %s so far: %.400s",
+		 job->kind == JOB_CGROUP ? "it" : "a command", job->rehearsed ? "would be" : "is",
+		 restraint_name(job->restraint), job->stuck ? " and stuck" : "",
+		 format_duration(clock_now() - job->restrained_at).text, reason.text);
+	find_or_add(inquiry, job->node, &why);
+}
+
+/* The cgroup that is asked about may be a part of a job. */
+static void look_at_restraints(Inquiry *inquiry, const Node *node)
+{
+	LIST_FOREACH(Job, job, &node->jobs, in_node)
+		if (viewer_owns_job(&inquiry->viewer, job))
+			look_at_restraint(inquiry, job);
+	for (const Node *above = node->parent; above && node == inquiry->node;
+	     above = above->parent)
+		if (above->job)
+			look_at_restraint(inquiry, above->job);
+}
+
 static void look_at_cgroup(Inquiry *inquiry, const Node *node)
 {
-	RestraintInfo info;
 	Explanation why;
 
 	if (!viewer_owns_path(&inquiry->viewer, node->path) && node != inquiry->viewer.node)
 		return;
-	if (enforce_describe(cgroup_of(node), &info) &&
-	    (info.workload == node || node == inquiry->node)) {
-		why = (Explanation){ .limit = info.limit->limit };
-		snprintf(why.text, sizeof(why.text), "it %s %s%s, for %s so far: %.400s",
-			 info.observed ? "would be" : "is", info.kind,
-			 info.stuck ? " and stuck" : "",
-			 format_duration(clock_now() - info.since).text, info.reason);
-		find_or_add(inquiry, info.workload, &why);
-	}
+	look_at_restraints(inquiry, node);
 	node_explain(inquiry->manager->governor, node, &why);
 	if (why.obstacle != OBSTACLE_NONE)
 		find_or_add(inquiry, node, &why);
@@ -210,7 +226,7 @@ static json_t *describe_finding(const Manager *m, const Viewer *viewer, const Fi
 	Others others = { 0 };
 
 	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor) {
-		if (!is_in_the_way(finding, job))
+		if (!job->pool || !is_in_the_way(finding, job))
 			continue;
 		if (viewer_owns_job(viewer, job))
 			list(m->governor, holders, &n_holding, job);
@@ -268,8 +284,10 @@ static int answer(Connection *connection, Inquiry *inquiry)
 
 	look_at_requests(inquiry);
 	/* No gate holds a process that has its permit. */
-	if (!inquiry->pid || inquiry->n_holding == 0 || cgroup_of(node)->workload)
+	if (!inquiry->pid || inquiry->n_holding == 0)
 		look_at_cgroup(inquiry, node);
+	else
+		look_at_restraints(inquiry, node);
 	if (!inquiry->pid)
 		NODE_FOREACH(below, (Node *)node)
 			if (below != node && below->populated)

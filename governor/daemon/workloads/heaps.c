@@ -21,7 +21,8 @@ static int method_report_heap(Connection *connection, void *state, json_t *param
 		return connection_invalid_parameter(connection, "limit_bytes");
 	*n_heaps += !connection->heap;
 	r = governor_report_heap(connection->manager->governor, node, FIRST_HEAP_ID + *n_heaps,
-				 used, limit, clock_now(), &connection->heap);
+				 (uint64_t)connection->peer.pid, used, limit, clock_now(),
+				 &connection->heap);
 	if (r == -EMFILE) {
 		snprintf(reason, sizeof(reason), "A group may report %d heaps.", GROUP_HEAPS_MAX);
 		report_hoarding(connection->cgroup, reason);

@@ -16,6 +16,7 @@ typedef struct Participants {
 } Participants;
 
 typedef struct Session {
+	Identity identity; /* first, since it is the participant's userdata */
 	Participants *participants;
 	Token token;
 	Connection *connection;
@@ -51,21 +52,24 @@ static void on_cancel(Connection *connection, void *userdata)
 	session_end(userdata, false);
 }
 
-static int join(Session *session, const char *name)
+static int join(Session *session, const char *name, const char *previous)
 {
 	Participants *participants = session->participants;
 	Node *node = session->connection->cgroup->node;
 	int r = token_new(&session->token);
+	bool expected;
 
+	identity_make(&session->identity, &session->token, session->connection->peer.pid, name);
+	expected = r >= 0 && drain_record_take_expected(node->group, &session->identity, previous);
 	if (r >= 0)
 		r = map_put_string(&participants->by_token, session->token.text, session);
 	if (r >= 0)
 		r = governor_join(session->connection->manager->governor, node,
-				  ++participants->last_id, name, clock_now(),
+				  ++participants->last_id, name, expected, clock_now(),
 				  &session->participant);
 	if (r < 0)
 		return r;
-	session->participant->userdata = session;
+	session->participant->userdata = &session->identity;
 	return drain_record_write(participants->records_fd, node->group, node->group->cordoned);
 }
 
@@ -90,7 +94,7 @@ static int method_join(Connection *connection, void *state, json_t *parameters)
 	if (!session)
 		return -ENOMEM;
 	*session = (Session){ .participants = state, .connection = connection };
-	r = join(session, name);
+	r = join(session, name, previous);
 	if (r < 0) {
 		session_end(session, true);
 		return r;
@@ -181,7 +185,9 @@ static void on_event(Manager *m, void *state, const Event *event)
 		session->participant = NULL;
 	else if (event->kind == EVENT_GROUP_REMOVED)
 		drain_record_remove(participants->records_fd, event->group);
-	else if (event->kind == EVENT_RULES_SET)
+	else if (event->kind == EVENT_NODE_REMOVED)
+		json_decref(TAKE_PTR(cgroup_of(event->node)->expected));
+	else if (event->kind == EVENT_RULES_SET || event->kind == EVENT_RESUMED)
 		participants->unrecorded = true;
 }
 
@@ -191,6 +197,7 @@ static void record_all(Manager *m, Participants *participants)
 	LIST_FOREACH(Group, group, &m->governor->groups, in_governor)
 		if (group->took_part || group->cordoned || group->n_lost > 0)
 			record(participants, group);
+	participants->unrecorded |= drain_records_keep_cordons(m, participants->records_fd) < 0;
 }
 
 static void act(Manager *m, void *state)
@@ -213,6 +220,8 @@ static void stop(Manager *m, void *state)
 {
 	Participants *participants = state;
 
+	MAP_FOREACH(Node, node, &m->governor->nodes)
+		json_decref(TAKE_PTR(cgroup_of(node)->expected));
 	map_clear(&participants->by_token);
 	closep(&participants->records_fd);
 }

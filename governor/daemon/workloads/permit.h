@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "daemon/connection.h"
 #include "daemon/token.h"
 
@@ -18,6 +20,7 @@ typedef struct Permits {
 	List all;
 	List undecided; /* those whose caller is owed news */
 	List waiting;   /* those whose caller hears why it waits */
+	List changed;   /* those whose record is behind */
 } Permits;
 
 typedef struct Permit {
@@ -35,7 +38,7 @@ typedef struct Permit {
 	int refusal;
 	uint64_t reason_hash;
 	usec_t explained_at;
-	List in_permits, in_news;
+	List in_permits, in_news, in_changed;
 } Permit;
 
 int permit_new(Permits *permits, Connection *connection, Permit **ret);
@@ -46,9 +49,20 @@ void permit_free(Permit *permit);
 
 /* Names the granted permit and records it. Only then may the caller be told. */
 int permit_issue(Permit *permit);
+/* Brings the record up to date. */
+void permit_rewrite(Permit *permit);
 void permit_end_job(Permit *permit, const Outcome *outcome);
 /* For one that has lost its connection. Destroys it unless its permit lives on. */
 void permit_follow_fifo(Permit *permit);
+
+int permit_open_fifo(Permit *permit);
+/* Whether its FIFO has a writer. */
+bool permit_has_holder(const Permit *permit);
+/*
+ * A transient unit has another name each time, so its jobs share their sizes with the others of
+ * that user in that slice. NULL for any other caller.
+ */
+const char *permit_scope(const Permit *permit, const Node *node, char scope[static PATH_MAX]);
 
 int permits_restore(Permits *permits);
 

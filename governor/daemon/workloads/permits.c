@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "core/explain.h"
+#include "daemon/enforce/enforcer.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
@@ -11,6 +12,7 @@
 
 /* A waiter hears a changed reason again once it has waited twice as long, or this much longer. */
 #define EXPLAIN_INTERVAL_MAX_USEC (30 * USEC_PER_SEC)
+#define STARVED_REPORTS_MAX 8
 
 static int refuse(Connection *connection, int error, const char *pool, uint64_t bytes)
 {
@@ -40,6 +42,7 @@ static void on_cancel(Connection *connection, void *userdata)
 static int submit(Connection *connection, Permits *permits, JobSpec *spec, bool may_wait)
 {
 	const Group *group = connection->cgroup->node->group;
+	char scope[PATH_MAX];
 	Permit *permit;
 	int r = connection->permit ? 0 : permit_new(permits, connection, &connection->permit);
 
@@ -51,7 +54,13 @@ static int submit(Connection *connection, Permits *permits, JobSpec *spec, bool 
 	spec->id = ++permits->last_id;
 	spec->node = connection->cgroup->node;
 	spec->userdata = permit;
+	spec->owner = (uint64_t)permit->pid;
+	spec->pausable &=
+		spec->kind != JOB_PERMIT && enforcer_can_pause(permits->manager, permit->pid);
+	if (spec->sizing == SIZING_LEARNED)
+		spec->scope = permit_scope(permit, spec->node, scope);
 	r = governor_add_job(permits->manager->governor, spec, clock_now(), &permit->job);
+	spec->scope = NULL;
 	if (r < 0)
 		return r == -EMFILE ? -EDQUOT : r;
 	permit->may_wait = may_wait;
@@ -103,11 +112,28 @@ static int method_acquire(Connection *connection, void *state, json_t *parameter
 	return r < 0 ? refuse(connection, r, pool, spec.bytes) : 0;
 }
 
+/* Only what there is to say, so a holder that runs freely is told nothing. */
+static json_t *describe_state(const Governor *g, const Job *job)
+{
+	const char *state = NULL;
+	Explanation why;
+
+	if (job->stopped && !job->rehearsed)
+		state = result_name(job->stopped);
+	else if (job_is_paused(job) && !job->rehearsed)
+		state = restraint_name(job->restraint);
+	restraint_explain(job, &why);
+	return json_pack("{s:s* s:s* s:o*}", "state", state, "reason", state ? why.text : NULL,
+			 "wanted",
+			 job->kind != JOB_PERMIT && job_is_wanted(g, job) ? json_true() : NULL);
+}
+
 static int method_report_use(Connection *connection, void *state, json_t *parameters)
 {
 	const char *text = "";
-	const Permit *permit;
-	uint64_t bytes = 0, pid = 0;
+	uint64_t bytes = 0, pid = 0, reserved;
+	Manager *m = connection->manager;
+	Permit *permit;
 
 	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "permit", &text),
 			      REQUIRED(NUMBER, "bytes", &bytes), OPTIONAL(NUMBER, "pid", &pid)))
@@ -115,8 +141,17 @@ static int method_report_use(Connection *connection, void *state, json_t *parame
 	permit = map_get_string(&((Permits *)state)->by_token, text);
 	if (!permit)
 		return connection_error(connection, "UnknownPermit", json_object());
-	governor_report_use(connection->manager->governor, permit->job, bytes, clock_now());
-	return connection_reply(connection, json_object());
+	reserved = permit->job->bytes;
+	if (!permit->job->pausable)
+		governor_report_use(m->governor, permit->job, bytes, clock_now());
+	else
+		enforcer_report_use(m->enforcer, permit->job, bytes, connection->peer.pid,
+				    (pid_t)min_u64(pid, INT32_MAX));
+	if (permit->job->bytes != reserved)
+		permit_rewrite(permit);
+	else
+		list_append(&permit->permits->changed, &permit->in_changed);
+	return connection_reply(connection, describe_state(m->governor, permit->job));
 }
 
 static int method_release(Connection *connection, void *state, json_t *parameters)
@@ -223,6 +258,12 @@ static void act(Manager *m, void *state)
 	}
 }
 
+static void rewrite_changed(Permits *permits)
+{
+	LIST_FOREACH(Permit, permit, &permits->changed, in_changed)
+		permit_rewrite(permit);
+}
+
 static void tick(Manager *m, void *state)
 {
 	Permits *permits = state;
@@ -233,6 +274,7 @@ static void tick(Manager *m, void *state)
 		    min_u64(permit->explained_at - permit->job->arrived_at,
 			    EXPLAIN_INTERVAL_MAX_USEC))
 			tell_reason(permit, now);
+	rewrite_changed(permits);
 	MAP_FOREACH(Permit, permit, &permits->by_token)
 		if (!permit->connection && !permit->fifo_source) {
 			permit_follow_fifo(permit);
@@ -284,11 +326,29 @@ static void stop(Manager *m, void *state)
 {
 	Permits *permits = state;
 
+	rewrite_changed(permits);
 	LIST_FOREACH(Permit, permit, &permits->all, in_permits)
 		permit_free(permit);
 	map_clear(&permits->by_token);
 	closep(&permits->fifos_fd);
 	closep(&permits->records_fd);
+}
+
+static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
+{
+	size_t count = 0;
+
+	LIST_FOREACH(Group, group, &m->governor->groups, in_governor) {
+		const Job *job = group_starved_job(m->governor, group);
+		Explanation why;
+
+		if (!job || count++ >= STARVED_REPORTS_MAX)
+			continue;
+		job_explain(m->governor, job, &why);
+		report_add(degraded, "Nothing of %s runs, and a job there has waited for %s: %s.",
+			   group->node->path, format_duration(clock_now() - job->arrived_at).text,
+			   why.text);
+	}
 }
 
 const Feature feature_permits = {
@@ -301,6 +361,7 @@ const Feature feature_permits = {
 	.act = act,
 	.tick = tick,
 	.disconnected = disconnected,
+	.report = report,
 	.methods =
 		(const Method[]){
 			{ "io.memgov.Acquire", method_acquire },

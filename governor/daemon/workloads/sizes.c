@@ -35,7 +35,8 @@ typedef struct Store {
 static int print_size(const LearnedSize *size, void *userdata)
 {
 	_cleanup_json_ json_t *line = json_pack(
-		"{s:s s:s s:I s:I}", "group", size->group, "name", size->name, "peak_bytes",
+		"{s:s s:s s:s* s:I s:I s:I}", "group", size->group, "name", size->name, "digest",
+		size->digest, "typical_bytes", json_count(size->typical_bytes), "peak_bytes",
 		json_count(size->peak_bytes), "runs", json_count(size->n_runs));
 
 	return json_dumpf(line, userdata, JSON_COMPACT) < 0 || fputc('\n', userdata) < 0 ? -ENOMEM
@@ -101,17 +102,21 @@ static void tick(Manager *m, void *state)
 static int load_line(Manager *m, const char *text)
 {
 	_cleanup_json_ json_t *line = NULL;
-	json_int_t version, peak, runs;
+	json_int_t version, peak, runs, typical = 0;
 	LearnedSize size = { 0 };
 
 	if (message_parse(text, strlen(text), &line) < 0)
 		return -EBADMSG;
 	if (json_unpack(line, "{s:I}", "version", &version) == 0)
 		return version > STORE_VERSION ? -EPROTONOSUPPORT : 0;
-	if (json_unpack(line, "{s:s s:s s:I s:I}", "group", &size.group, "name", &size.name,
-			"peak_bytes", &peak, "runs", &runs) < 0 ||
+	if (json_unpack(line, "{s?s s?I s:s s:s s:I s:I}", "digest", &size.digest, "typical_bytes",
+			&typical, "group", &size.group, "name", &size.name, "peak_bytes", &peak,
+			"runs", &runs) < 0 ||
 	    peak < 0 || runs < 0 || !text_is_printable(size.group) || !text_is_printable(size.name))
 		return -EBADMSG;
+	if (typical < 0 || (size.digest && !text_is_printable(size.digest)))
+		return -EBADMSG;
+	size.typical_bytes = (uint64_t)typical;
 	size.peak_bytes = (uint64_t)peak;
 	size.n_runs = (uint32_t)min_u64((uint64_t)runs, INT32_MAX);
 	return governor_sizes_load(m->governor, &size);

@@ -190,9 +190,18 @@ static int restore_one(const char *name, json_t *record, void *userdata)
 	return 0;
 }
 
-static bool is_known(const char *name, void *userdata)
+/* Someone may have it mapped, and would read its last word for good. */
+static bool keep_or_retire(const char *name, void *userdata)
 {
-	return map_get_string(userdata, name) != NULL;
+	Slots *slots = userdata;
+	SlotFile *file;
+	Token token;
+
+	if (map_get_string(&slots->by_name, name))
+		return true;
+	if (token_parse(name, &token) && slot_file_open(slots, 0, &token, 0, &file) >= 0)
+		retire(slots, file);
+	return false;
 }
 
 static int restore(Manager *m, void *state)
@@ -200,7 +209,7 @@ static int restore(Manager *m, void *state)
 	Slots *slots = state;
 	int r = records_each(slots->records_fd, restore_one, slots);
 
-	return r < 0 ? r : dir_sweep(slots->dir_fd, is_known, &slots->by_name);
+	return r < 0 ? r : dir_sweep(slots->dir_fd, keep_or_retire, slots);
 }
 
 static int start(Manager *m, void *state)

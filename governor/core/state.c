@@ -1,0 +1,272 @@
+/* The workings that no input can set, and that decisions depend on. */
+#include "core/state.h"
+
+#include "core/internal.h"
+
+#define CREDIT_MAX_USEC (INT64_C(1) << 56)
+/* Clients that have lost the daemon try again more often than this. */
+#define EXPECTED_USEC (1500 * USEC_PER_MSEC)
+
+typedef struct Field {
+	const char *name;
+	size_t offset, size;
+	uint64_t most; /* or PAST, for what can be no greater than the time now */
+} Field;
+
+#define PAST (USEC_INFINITY - 1)
+#define FIELD(type, member, most)                                                                  \
+	{                                                                                          \
+#member, offsetof(type, member), sizeof(((type *)NULL)->member), most              \
+	}
+#define JOB(member, most) FIELD(Job, member, most)
+#define LIMIT(member, most) FIELD(Limit, member, most)
+
+static const Field job_fields[] = {
+	JOB(asked_bytes, BYTES_MAX),
+	JOB(promised_bytes, BYTES_MAX),
+	JOB(used_bytes, BYTES_MAX),
+	JOB(peak_bytes, BYTES_MAX),
+	JOB(arrived_at, PAST),
+	JOB(grew_at, PAST),
+	JOB(guessed, 1),
+	JOB(charged, 1),
+	JOB(reports, 1),
+	JOB(observed, 1),
+	JOB(young, 1),
+	JOB(n_passed, INT32_MAX),
+	JOB(oom_kills, INT64_MAX),
+	JOB(traits.forbidden, UINT32_MAX),
+	JOB(traits.nature, NATURE_SERVICE),
+	JOB(traits.started_at, PAST),
+	JOB(traits.deadline, INT64_MAX),
+	JOB(growth.mark_bytes, BYTES_MAX),
+	JOB(growth.base_bytes, BYTES_MAX),
+	JOB(growth.top_bytes, BYTES_MAX),
+	JOB(growth.rate, INT64_MAX),
+	JOB(growth.pace, PAST),
+	JOB(growth.grew_at, PAST),
+	JOB(growth.marked_at, PAST),
+	JOB(growth.top_at, PAST),
+	JOB(growth.breathed_at, PAST),
+	JOB(growth.n_breaths, INT32_MAX),
+	JOB(restrained_at, PAST),
+	JOB(paused_usec, PAST),
+	JOB(denial, DENIAL_FULL),
+	JOB(spared, DENIAL_FULL),
+	JOB(spared_at, PAST),
+	JOB(stuck, 1),
+	JOB(busy_at, PAST),
+	JOB(wanting_since, PAST),
+	JOB(left_alone_until, INT64_MAX),
+	JOB(visited_until, INT64_MAX),
+	{ 0 },
+};
+
+static const Field limit_fields[] = {
+	LIMIT(gate.closed, 1),
+	LIMIT(gate.stuck, 1),
+	LIMIT(gate.lowest_bytes, INT64_MAX),
+	LIMIT(gate.progress_at, PAST),
+	LIMIT(stall_ppm, PPM_WHOLE),
+	LIMIT(stall_total, INT64_MAX),
+	LIMIT(stall_at, PAST),
+	LIMIT(unseen_bytes, BYTES_MAX),
+	LIMIT(lately.largest_bytes, BYTES_MAX),
+	LIMIT(lately.typical_bytes, BYTES_MAX),
+	LIMIT(lately.longest_usec, PAST),
+	LIMIT(lately.count, UINT16_MAX),
+	LIMIT(lately.ended_at, PAST),
+	LIMIT(level, UINT64_MAX),
+	LIMIT(low_bytes, BYTES_MAX),
+	LIMIT(progress_at, PAST),
+	LIMIT(busy_at, PAST),
+	LIMIT(stirred_at, PAST),
+	LIMIT(full_since, PAST),
+	LIMIT(reclaimed_at, PAST),
+	{ 0 },
+};
+
+static const Field group_fields[] = {
+	FIELD(Group, served, UINT64_MAX),
+	FIELD(Group, served_at, PAST),
+	FIELD(Group, turn_at, INT64_MAX),
+	{ 0 },
+};
+
+/* Zero is what a missing figure reads as, so it is left out. */
+static int put(Figures figures, const char *name, uint64_t value)
+{
+	return value == 0 ? 0 : figures.put(figures.userdata, name, (int64_t)value);
+}
+
+static uint64_t get(Figures figures, const char *name, uint64_t most)
+{
+	return min_u64((uint64_t)figures.get(figures.userdata, name), most);
+}
+
+static int save(const void *structure, const Field *field, Figures figures)
+{
+	int r = 0;
+
+	for (; r >= 0 && field->name; field++) {
+		const void *member = (const char *)structure + field->offset;
+
+		if (field->size == sizeof(bool))
+			r = put(figures, field->name, *(const bool *)member);
+		else if (field->size == sizeof(uint32_t))
+			r = put(figures, field->name, *(const uint32_t *)member);
+		else
+			r = put(figures, field->name, *(const uint64_t *)member);
+	}
+	return r;
+}
+
+static void load(void *structure, const Field *field, Figures figures, usec_t now)
+{
+	for (; field->name; field++) {
+		uint64_t value = get(figures, field->name, field->most == PAST ? now : field->most);
+		void *member = (char *)structure + field->offset;
+
+		if (field->size == sizeof(bool))
+			*(bool *)member = value != 0;
+		else if (field->size == sizeof(uint32_t))
+			*(uint32_t *)member = (uint32_t)value;
+		else
+			*(uint64_t *)member = value;
+	}
+}
+
+int job_save(const Job *job, Figures figures)
+{
+	int r = save(job, job_fields, figures);
+
+	if (r >= 0)
+		r = put(figures, "earlier", job->order <= job->node->group->barrier_order);
+	if (r >= 0 && job->granted)
+		r = put(figures, "reserved_bytes", job->bytes);
+	if (r >= 0 && job->granted)
+		r = put(figures, "granted_at", job->granted_at);
+	if (r >= 0 && job->held_for)
+		r = put(figures, "restraint", job->restraint);
+	if (r >= 0 && job->held_for)
+		r = put(figures, "held_for", job->held_for->id);
+	return r;
+}
+
+static void load_restraint(Job *job, Figures figures)
+{
+	Restraint restraint = (Restraint)get(figures, "restraint", RESTRAINT_PARK);
+	uint64_t limit_id = get(figures, "held_for", UINT64_MAX);
+
+	job_set_restraint(job, NULL, RESTRAINT_NONE);
+	LIMIT_FOREACH_ABOVE(limit, job->node)
+		if (limit->id == limit_id && limit->kind != LIMIT_HEAP && job->granted &&
+		    restraint != RESTRAINT_NONE)
+			job_set_restraint(job, limit, restraint);
+}
+
+void governor_load_job(Governor *g, Job *job, Figures figures, usec_t now)
+{
+	usec_t arrived_at = job->arrived_at;
+
+	g->now = now;
+	job_detach(g, job);
+	load(job, job_fields, figures, now);
+	job->arrived_at = job->arrived_at ?: arrived_at;
+	job->observed &= job->granted;
+	if (job->granted && get(figures, "granted_at", now) > 0) {
+		job->granted_at = get(figures, "granted_at", now);
+		job->bytes = get(figures, "reserved_bytes", BYTES_MAX);
+	}
+	if (get(figures, "earlier", 1) && job->node->group->cordoned && !job->granted)
+		job->node->group->barrier_order = job->order;
+	job_attach(g, job);
+	load_restraint(job, figures);
+	job_review_later(g, job);
+}
+
+int node_save(const Node *node, Figures figures)
+{
+	int r = put(figures, "bytes", node->ceiling_bytes);
+
+	if (r >= 0)
+		r = put(figures, "silent_bytes", node->silent_bytes);
+	return r >= 0 && node_is_group(node) ? save(node->group, group_fields, figures) : r;
+}
+
+void governor_load_node(Governor *g, Node *node, Figures figures, usec_t now)
+{
+	uint64_t silent = get(figures, "silent_bytes", UINT64_MAX);
+
+	g->now = now;
+	if (node_is_group(node))
+		load(node->group, group_fields, figures, now);
+	/* The ceiling is of no use if it was for other holders than there are now. */
+	if (get(figures, "bytes", BYTES_MAX) == 0 || (silent > 0 && silent != node->silent_bytes))
+		return;
+	node->ceiling_bytes = get(figures, "bytes", BYTES_MAX);
+	room_note_sample(g, node);
+}
+
+int limit_save(const Limit *limit, Figures figures)
+{
+	return save(limit, limit_fields, figures);
+}
+
+void governor_load_limit(Governor *g, Limit *limit, Figures figures, usec_t now)
+{
+	g->now = now;
+	load(limit, limit_fields, figures, now);
+	gate_judge(g, limit);
+}
+
+int governor_turns_each(const Governor *g, int (*visit)(const Turn *turn, void *userdata),
+			void *userdata)
+{
+	LIST_FOREACH(Pool, pool, &g->pools, in_governor)
+		LIST_FOREACH(Queue, queue, &pool->line, in_line)
+			LIST_FOREACH(Lane, lane, &queue->lanes, in_queue) {
+				Turn turn = { queue->group->node, pool->name, lane->name,
+					      queue->credit_usec };
+				int r = visit(&turn, userdata);
+
+				if (r < 0)
+					return r;
+			}
+	return 0;
+}
+
+int governor_load_turn(Governor *g, const Turn *turn)
+{
+	Pool *pool = pool_find_active(g, turn->pool);
+	Lane *lane;
+	int r;
+
+	if (turn->credit_usec > CREDIT_MAX_USEC || turn->credit_usec < -CREDIT_MAX_USEC)
+		return -EBADMSG;
+	if (!pool)
+		return 0;
+	r = lane_ensure(g, turn->node->group, pool, turn->lane, false, &lane);
+	if (r >= 0)
+		lane->queue->credit_usec = turn->credit_usec;
+	return r;
+}
+
+void governor_find_jobs(Governor *g, usec_t now)
+{
+	g->now = now;
+	workloads_place(g);
+}
+
+void governor_loaded(Governor *g, uint32_t n_waiting, usec_t now)
+{
+	g->now = now;
+	g->started = true;
+	g->dispatched_order = g->counter;
+	g->n_expected = n_waiting;
+	g->expected_until = now + EXPECTED_USEC;
+	heaps_expire(g);
+	hold_review_subtree(g, g->root);
+	LIST_FOREACH(Group, group, &g->groups, in_governor)
+		group_review(g, group);
+}

@@ -1,0 +1,276 @@
+/* One job's processes: pausing, parking, marking and stopping them as its state in the core says.
+ */
+#include "host/control.h"
+#include "base/clock.h"
+#include "daemon/enforce/enforcer.h"
+#include "daemon/enforce/hand-over.h"
+#include "daemon/log.h"
+#include "host/activity.h"
+#include "host/paging.h"
+
+/* So that a clamp is not passed the moment it is set. This covers one huge page. */
+#define CLAMP_MARGIN_BYTES (2 * MIB)
+
+int control_ensure(Enforcer *e, Job *job, Control **ret)
+{
+	Control *c = control_of(e, job);
+
+	if (!c) {
+		c = calloc(1, sizeof(Control));
+		if (!c || map_put(&e->controls, job->id, c) < 0) {
+			free(c);
+			return -ENOMEM;
+		}
+		c->enforcer = e;
+		c->job = job;
+	}
+	*ret = c;
+	return 0;
+}
+
+void control_mark_changed(Control *c)
+{
+	if (!list_is_linked(&c->in_changed))
+		list_append(&c->enforcer->changed, &c->in_changed);
+	manager_decide_later(c->enforcer->manager);
+}
+
+static int record(Control *c, Change *change, Change wanted)
+{
+	Enforcer *e = c->enforcer;
+
+	if (e->undo_later_fd < 0 && !hand_over_is_arranged())
+		e->undo_later_fd = hand_over_arrange(e->manager->options.runtime_dir);
+	c->cgroup = c->cgroup ?: cgroup_of(c->job->node);
+	list_append(&e->in_force, &c->in_force);
+	return change_make(change, e->records_fd, c->cgroup, wanted);
+}
+
+static int record_pause(Control *c)
+{
+	return record(c, &c->pause,
+		      (Change){ .kind = CHANGE_PAUSE, .after = c->job->id, .job = c->job });
+}
+
+static void undo(Control *c, Change *change)
+{
+	int r = change_undo(change, c->enforcer->records_fd, c->cgroup);
+
+	/* A process that is exiting keeps its cgroup busy for a moment. */
+	if (r < 0 && r != -EBUSY)
+		log_limited(r, "Cannot release %s, and will try again", c->cgroup->node->path);
+	if (!c->pause.recorded && !c->score.recorded) {
+		list_remove(&c->in_force);
+		c->cgroup = NULL;
+	}
+}
+
+void control_pause(Control *c)
+{
+	int r = c->job->kind == JOB_CGROUP || c->top > 0 ? 0 : -ESRCH;
+
+	if (r >= 0 && cgroup_is_vital(c->enforcer, cgroup_of(c->job->node)) && c->top == 0)
+		r = -EPERM;
+	c->worker = worker_cancel(c->worker);
+	c->visited_since = 0;
+	if (r >= 0)
+		r = record_pause(c);
+	if (r >= 0)
+		r = freezer_fill(control_freezer(c), c->top);
+	c->error = r < 0 ? r : 0;
+}
+
+int control_take_over(Control *c)
+{
+	c->parked = c->job->restraint == RESTRAINT_PARK;
+	control_mark_changed(c);
+	return record_pause(c);
+}
+
+static int page_process(pid_t pid, void *userdata)
+{
+	Worker *worker = userdata;
+
+	return process_page(pid, worker->task.arguments[1], &worker->stop);
+}
+
+static int page_job(Worker *worker)
+{
+	return freezer_each_inside((Freezer){ worker->dir_fd, worker->task.arguments[0] },
+				   page_process, worker);
+}
+
+static void report_moved(Control *c, int result)
+{
+	if (result < 0 && result != -EINTR) {
+		log_limited(result, "Cannot move %s to or from swap", c->job->node->path);
+		c->enforcer->failure = result;
+		c->enforcer->failed_at = clock_now();
+	}
+	governor_report_job(c->enforcer->manager->governor, c->job, REPORT_MOVED, 0, clock_now());
+}
+
+static void on_paged(Worker *worker, int result)
+{
+	Control *c = worker->task.userdata;
+
+	c->worker = NULL;
+	report_moved(c, result);
+	control_mark_changed(c);
+}
+
+static void apply_park(Control *c, bool parked)
+{
+	int r = 0;
+
+	if (parked == c->parked)
+		return;
+	c->parked = parked;
+	c->worker = worker_cancel(c->worker);
+	if (parked && c->pause.recorded)
+		record_pause(c);
+	if (c->pause.recorded)
+		r = worker_start(c->cgroup,
+				 (Task){ page_job, on_paged, c, { c->pause.after, parked } },
+				 &c->worker);
+	if (!c->worker)
+		report_moved(c, r);
+}
+
+static int apply_clamp(Control *c, bool clamped)
+{
+	Cgroup *cgroup = cgroup_of(c->job->node);
+	uint64_t current = 0;
+	int r;
+
+	if (clamped == c->clamped)
+		return 0;
+	c->clamped = clamped;
+	if (!clamped)
+		return high_set(c->enforcer, cgroup, 0, true);
+	control_warn_of_oomd(c);
+	r = cgroup_read_current(cgroup->fd, &current);
+	return r < 0 ? r : high_set(c->enforcer, cgroup, current + CLAMP_MARGIN_BYTES, true);
+}
+
+/* Only processes at the job's usual score, which is what the undo gives them back. */
+static int mark_process(pid_t pid, void *userdata)
+{
+	Control *c = userdata;
+	int score, r = 0;
+
+	if (process_read_oom_score(pid, &score) < 0 || score < 0 || score == OOM_SCORE_FIRST)
+		return 0;
+	if (!c->score.recorded)
+		r = record(c, &c->score,
+			   (Change){ .kind = CHANGE_SCORE,
+				     .before = (uint64_t)score,
+				     .after = OOM_SCORE_FIRST });
+	if (r >= 0 && (uint64_t)score == c->score.before)
+		process_write_oom_score(pid, OOM_SCORE_FIRST);
+	return r;
+}
+
+/* A command's own wrapper does this, and sooner. */
+static void apply_victim(Control *c, bool victim)
+{
+	if (victim && !c->score.recorded && c->job->kind == JOB_CGROUP)
+		cgroup_each_process_below(cgroup_of(c->job->node)->fd, mark_process, c);
+	else if (!victim && c->score.recorded)
+		undo(c, &c->score);
+}
+
+static int apply_stop(Control *c, Result stopped)
+{
+	bool news = stopped && !c->stopped;
+
+	c->stopped = stopped;
+	if (!news)
+		return 0;
+	if (c->job->kind == JOB_CGROUP && stopped == RESULT_REQUEUED)
+		return control_restart_unit(c);
+	if (c->job->kind == JOB_CGROUP)
+		return cgroup_kill(cgroup_of(c->job->node)->fd);
+	control_pause(c);
+	return c->error < 0 ? c->error : freezer_kill(control_freezer(c));
+}
+
+static void report_failure(Control *c, int error)
+{
+	Enforcer *e = c->enforcer;
+	char detail[128];
+
+	c->error = 0;
+	if (error != -EALREADY && error != -ESRCH && !cgroup_is_gone(error)) {
+		snprintf(detail, sizeof(detail), "cannot restrain it: %s", strerror(-error));
+		manager_announce(e->manager, (Event){ .word = "failure",
+						      .node = c->job->node,
+						      .detail = detail,
+						      .alarming = true });
+		e->failure = error;
+		e->failed_at = clock_now();
+	}
+	governor_report_job(e->manager->governor, c->job, REPORT_FAILED, (uint64_t)-error,
+			    clock_now());
+}
+
+void control_apply(Control *c)
+{
+	const Job *job = c->job;
+	Restraint restraint = job->rehearsed ? RESTRAINT_NONE : job->restraint;
+	int r = c->error;
+
+	list_remove(&c->in_changed);
+	apply_victim(c, job->victim_of && !job->node->group->rules.gate.observe);
+	if (r >= 0)
+		r = apply_clamp(c, restraint == RESTRAINT_CLAMP);
+	if (r >= 0)
+		r = apply_stop(c, job->rehearsed ? RESULT_UNKNOWN : job->stopped);
+	if (r < 0) {
+		report_failure(c, r);
+		return;
+	}
+	apply_park(c, restraint == RESTRAINT_PARK);
+	/* One that was parked stays still until it has been fetched back. */
+	if (restraint < RESTRAINT_PAUSE && c->pause.recorded && !c->worker)
+		undo(c, &c->pause);
+}
+
+void control_free(Control *c)
+{
+	if (c->job)
+		map_remove(&c->enforcer->controls, c->job->id);
+	worker_cancel(c->worker);
+	sd_bus_slot_unref(c->call);
+	list_remove(&c->in_changed);
+	list_remove(&c->in_force);
+	free(c);
+}
+
+void control_end(Control *c)
+{
+	c->worker = worker_cancel(c->worker);
+	c->call = sd_bus_slot_unref(c->call);
+	list_remove(&c->in_changed);
+	if (c->job) {
+		apply_clamp(c, false);
+		map_remove(&c->enforcer->controls, TAKE_PTR(c->job)->id);
+	}
+	if (c->pause.recorded)
+		undo(c, &c->pause);
+	if (c->score.recorded)
+		undo(c, &c->score);
+	if (!c->pause.recorded && !c->score.recorded)
+		control_free(c);
+}
+
+void control_forget_cgroup(Control *c)
+{
+	c->worker = worker_cancel(c->worker);
+	change_forget(&c->pause, c->enforcer->records_fd, c->cgroup);
+	change_forget(&c->score, c->enforcer->records_fd, c->cgroup);
+	list_remove(&c->in_force);
+	c->cgroup = NULL;
+	if (!c->job)
+		control_free(c);
+}

@@ -1,0 +1,135 @@
+/* A daemon that has taken over says so by touching the lock file. */
+#include "daemon/enforce/hand-over.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <systemd/sd-login.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "daemon/enforce/undo.h"
+#include "daemon/log.h"
+
+/* The rest of the ten seconds is for starting the process, and for the undo. */
+#define WAIT_USEC (8500 * USEC_PER_MSEC)
+#define LOOK_USEC (100 * USEC_PER_MSEC)
+#define ASK_USEC (3 * USEC_PER_SEC)
+
+bool hand_over_is_arranged(void)
+{
+	return getenv("MEMGOV_HAND_OVER");
+}
+
+int hand_over_arrange(const char *runtime_dir)
+{
+	char *const arguments[] = { (char *)"memgovd", (char *)"--undo-later",
+				    (char *)"--runtime-dir", (char *)runtime_dir, NULL };
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	int fds[2], r;
+	sigset_t none;
+
+	if (pipe2(fds, O_CLOEXEC) < 0)
+		return negative_errno();
+	sigemptyset(&none);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+	posix_spawn_file_actions_init(&actions);
+	r = posix_spawn_file_actions_adddup2(&actions, fds[0], STDIN_FILENO);
+	for (int fd = STDOUT_FILENO; r == 0 && fd <= STDERR_FILENO; fd++)
+		r = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
+	if (r == 0)
+		r = posix_spawn(NULL, "/proc/self/exe", &actions, &attributes, arguments,
+				(char *const[]){ NULL });
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	close(fds[0]);
+	if (r == 0)
+		return fds[1];
+	close(fds[1]);
+	return -r;
+}
+
+void hand_over_accept(int runtime_fd)
+{
+	utimensat(runtime_fd, LOCK_FILE, NULL, AT_SYMLINK_NOFOLLOW);
+}
+
+/* 0 if there is no such file. */
+static usec_t taken_over_at(const char *runtime_dir)
+{
+	char path[PATH_MAX];
+	struct stat st;
+
+	snprintf(path, sizeof(path), "%s/" LOCK_FILE, runtime_dir);
+	return stat(path, &st) < 0 ? 0 : usec_from_timespec(st.st_mtim);
+}
+
+bool hand_over_await(const char *runtime_dir)
+{
+	usec_t before = taken_over_at(runtime_dir), deadline;
+	char byte;
+
+	while (read(STDIN_FILENO, &byte, 1) > 0)
+		;
+	for (deadline = clock_now() + WAIT_USEC; clock_now() < deadline; usleep(LOOK_USEC))
+		if (taken_over_at(runtime_dir) != before)
+			return true;
+	return before == 0;
+}
+
+/* A restart has been asked for, or the daemon has failed and nobody has asked it to stop. */
+static bool is_restart_to_follow(sd_bus *bus, const char *result)
+{
+	_cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+	_cleanup_free_ char *unit = NULL;
+	const char *job;
+
+	if (sd_pid_get_unit(0, &unit) < 0 ||
+	    sd_bus_call_method(bus, SYSTEMD_MANAGER, "ListUnitsByNames", NULL, &reply, "as", 1,
+			       unit) < 0 ||
+	    sd_bus_message_read(reply, "a(ssssssouso)", 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+				NULL, &job, NULL) < 0)
+		return false;
+	return *job ? !streq(job, "stop") : !streq(result, "success");
+}
+
+/* In a unit of its own, since everything in this one is about to be killed. */
+static int start_undo_later(sd_bus *bus, const char *runtime_dir)
+{
+	_cleanup_free_ char *program = realpath("/proc/self/exe", NULL);
+	char unit[64];
+
+	if (!program)
+		return negative_errno();
+	snprintf(unit, sizeof(unit), "memgovd-undo-%ju.service", (uintmax_t)clock_now());
+	return sd_bus_call_method(
+		bus, SYSTEMD_MANAGER, "StartTransientUnit", NULL, NULL, "ssa(sv)a(sa(sv))", unit,
+		"fail", 6, "Description", "s", "Release paused jobs unless memgovd comes back",
+		"ExecStart", "a(sasb)", 1, program, 4, program, "--undo-later", "--runtime-dir",
+		runtime_dir, false, "DefaultDependencies", "b", false, "Slice", "s", "-.slice",
+		"OOMScoreAdjust", "i", -1000, "CollectMode", "s", "inactive-or-failed", 0);
+}
+
+static bool keep_all(const UndoRecord *record, void *userdata)
+{
+	return true;
+}
+
+int hand_over_or_undo(int runtime_fd, const char *runtime_dir)
+{
+	_cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+	const char *result = getenv("SERVICE_RESULT");
+
+	/* Whatever goes wrong here, everything is released. */
+	if (result && hand_over_is_arranged() && undo_leftovers(runtime_fd, keep_all, NULL) > 0 &&
+	    sd_bus_open_system(&bus) >= 0 && sd_bus_set_method_call_timeout(bus, ASK_USEC) >= 0 &&
+	    is_restart_to_follow(bus, result) && start_undo_later(bus, runtime_dir) >= 0) {
+		log_info("Leaving paused jobs to the next daemon");
+		return 0;
+	}
+	return undo_leftovers(runtime_fd, NULL, NULL);
+}

@@ -1,0 +1,202 @@
+/* What the core is told of jobs before it judges them. Little is read while there is much room. */
+#include <signal.h>
+
+#include "base/clock.h"
+#include "daemon/enforce/enforcer.h"
+#include "daemon/sampler.h"
+#include "host/activity.h"
+
+/* Nothing signals a free, so even a cgroup that is charged nothing is read this often. */
+#define WATCHED_READING_USEC USEC_PER_SEC
+#define IDLE_READING_USEC (30 * USEC_PER_SEC)
+/* A command's processes are read no more often than this, and the figure is good for the other. */
+#define MEASURE_USEC (5 * USEC_PER_MSEC)
+#define MEASURE_LASTS_USEC (200 * USEC_PER_MSEC)
+#define CPU_READING_USEC (500 * USEC_PER_MSEC)
+#define BUSY_PERCENT 10
+
+#define POLL_USEC (200 * USEC_PER_MSEC)
+#define POLLED_PROCESSES_MAX 64
+/* A visitor that is gone by then did not need the job. */
+#define VISITOR_USEC (400 * USEC_PER_MSEC)
+/* systemd's default TimeoutStopSec= */
+#define STOP_USEC (90 * USEC_PER_SEC)
+
+#define STOP_SIGNALS                                                                               \
+	(SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGQUIT) | SIGNAL_BIT(SIGABRT) |    \
+	 SIGNAL_BIT(SIGPWR) | SIGNAL_BIT(SIGRTMIN + 3))
+#define RELOAD_SIGNALS (SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGUSR1) | SIGNAL_BIT(SIGUSR2))
+
+void enforcer_report_use(Enforcer *e, Job *job, uint64_t bytes, pid_t caller, pid_t pid)
+{
+	Governor *g = e->manager->governor;
+	usec_t now = clock_now();
+	Control *c = control_of(e, job);
+
+	if (pid > 0 && (c || control_ensure(e, job, &c) >= 0) && c->reported_pid != pid &&
+	    !c->pause.recorded) {
+		pid_t top = process_find_descendant(caller, pid);
+
+		c->reported_pid = pid;
+		c->top = top > 0 ? top : 0;
+		governor_set_traits(
+			g, job,
+			&(Traits){ .forbidden = top > 0 ? 0 : ~0U, .nature = NATURE_FINITE }, now);
+	}
+	if (c) {
+		c->reported_bytes = bytes;
+		/* The report was made a while ago. */
+		if (now - c->measured_at < MEASURE_LASTS_USEC)
+			bytes = max_u64(bytes, c->measured_bytes);
+	}
+	governor_report_use(g, job, bytes, now);
+}
+
+static void read_cgroup_if_due(Cgroup *cgroup, usec_t interval, usec_t now)
+{
+	bool charged = cgroup->wire && wire_charged(cgroup->wire) != cgroup->charged_at_sample;
+
+	if (cgroup->read_at != now &&
+	    (charged || !cgroup->read_at || sub_sat(now, cgroup->read_at) >= interval))
+		cgroup_sample(cgroup, now);
+}
+
+static void note_cpu(Control *c, usec_t cpu_usec, usec_t now)
+{
+	if (c->cpu_at > 0 &&
+	    sub_sat(cpu_usec, c->cpu_usec) * 100 >= (now - c->cpu_at) * BUSY_PERCENT)
+		governor_report_job(c->enforcer->manager->governor, c->job, REPORT_BUSY, 0, now);
+	c->cpu_usec = cpu_usec;
+	c->cpu_at = now;
+}
+
+static void measure_cgroup(Control *c, const Limit *limit, usec_t now)
+{
+	Cgroup *cgroup = cgroup_of(c->job->node);
+	usec_t cpu_usec;
+
+	if (cgroup->node != limit->node)
+		read_cgroup_if_due(cgroup, cgroup->wire ? WATCHED_READING_USEC : MEASURE_USEC, now);
+	if (limit->n_restrained > 0 && !job_is_paused(c->job) &&
+	    sub_sat(now, c->cpu_at) >= CPU_READING_USEC &&
+	    cgroup_read_cpu(cgroup->fd, &cpu_usec) >= 0)
+		note_cpu(c, cpu_usec, now);
+}
+
+/* Its wrapper measures more truly, but not the moment that the tripwire fires. */
+static void measure_command(Control *c, const Limit *limit, usec_t now)
+{
+	const Node *node = limit->node;
+	Activity activity;
+
+	if (c->top == 0 || sub_sat(now, c->measured_at) < MEASURE_USEC ||
+	    (job_is_paused(c->job) && sub_sat(c->measured_at, c->job->restrained_at) > POLL_USEC) ||
+	    node->sample.usage_bytes + node->below.unused_bytes < limit->limit_bytes / 3)
+		return;
+	activity = family_read_activity(c->top);
+	c->measured_bytes = activity.least_bytes;
+	c->measured_at = now;
+	if (activity.least_bytes > c->job->used_bytes)
+		governor_report_use(c->enforcer->manager->governor, c->job, activity.least_bytes,
+				    now);
+	if (limit->n_restrained > 0 && sub_sat(now, c->cpu_at) >= CPU_READING_USEC)
+		note_cpu(c, activity.cpu_usec, now);
+}
+
+typedef struct Poll {
+	uint64_t signals;
+	unsigned count;
+} Poll;
+
+static int poll_process(pid_t pid, void *userdata)
+{
+	Poll *poll = userdata;
+
+	poll->signals |= process_pending_signals(pid);
+	return ++poll->count < POLLED_PROCESSES_MAX ? 0 : -E2BIG;
+}
+
+static int find_any(pid_t pid, void *userdata)
+{
+	return -EEXIST;
+}
+
+static void make_way(Control *c, Report report, const char *why, usec_t now)
+{
+	Manager *m = c->enforcer->manager;
+
+	manager_announce(m, (Event){ .word = "yield", .node = c->job->node, .detail = why });
+	governor_report_job(m->governor, c->job, report, STOP_USEC, now);
+}
+
+/*
+ * Whoever stops, reloads or probes a job sends it a signal, or starts a process beside it. Both can
+ * be seen without asking anybody.
+ */
+static void poll_paused(Control *c, usec_t now)
+{
+	int trim_signal = c->job->node->group->rules.trim_signal;
+	Poll poll = { 0 };
+
+	if (!c->pause.recorded || !job_is_paused(c->job) || sub_sat(now, c->polled_at) < POLL_USEC)
+		return;
+	c->polled_at = now;
+	freezer_each_inside(control_freezer(c), poll_process, &poll);
+	if (trim_signal > 0)
+		poll.signals &= ~SIGNAL_BIT(trim_signal);
+	if (c->top > 0 || freezer_each_outside(c->cgroup->fd, find_any, NULL) != -EEXIST)
+		c->visited_since = 0;
+	else if (c->visited_since == 0)
+		c->visited_since = now;
+
+	if (poll.signals & STOP_SIGNALS)
+		make_way(c, REPORT_CLAIMED, "it has been told to stop", now);
+	else if (poll.signals & RELOAD_SIGNALS)
+		make_way(c, REPORT_VISITED, "it has a signal to answer", now);
+	else if (c->visited_since > 0 && now - c->visited_since >= VISITOR_USEC)
+		make_way(c, REPORT_VISITED, "a process that was started in it may need it", now);
+}
+
+void enforcer_measure(Enforcer *e, usec_t now)
+{
+	LIST_FOREACH(Limit, limit, &e->manager->governor->reviews, in_reviews) {
+		if (limit->node->n_restrainable_below == 0 || !limit_is_watched(limit))
+			continue;
+		RUNNING_FOREACH(job, limit->node) {
+			Control *c = control_of(e, job);
+
+			if (!c)
+				continue;
+			if (job->kind == JOB_CGROUP)
+				measure_cgroup(c, limit, now);
+			else
+				measure_command(c, limit, now);
+			poll_paused(c, now);
+		}
+	}
+}
+
+static bool is_room_short(const Job *job)
+{
+	LIMIT_FOREACH_ABOVE(limit, job->node)
+		if (limit->n_restrained > 0)
+			return true;
+	return false;
+}
+
+void control_tick(Control *c, usec_t now)
+{
+	const Job *job = c->job;
+	Cgroup *cgroup = cgroup_of(job->node);
+
+	if (job->kind != JOB_CGROUP)
+		return;
+	/* A peak is learned, and a reservation is used up, far from any limit too. */
+	read_cgroup_if_due(
+		cgroup, job->pool || !cgroup->wire ? WATCHED_READING_USEC / 2 : IDLE_READING_USEC,
+		now);
+	if ((c->asked_at == 0 && is_room_short(job)) ||
+	    (job_is_paused(job) && c->asked_at < job->restrained_at) ||
+	    (job->traits.deadline > c->asked_at && job->traits.deadline <= now))
+		control_ask_everything(c);
+}

@@ -1,0 +1,121 @@
+/* None of these files takes a process's mmap lock, which one that is short of memory may hold. */
+#include "host/activity.h"
+
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "host/family.h"
+#include "host/fields.h"
+
+#define STATUS_MAX 4096
+
+static uint64_t anonymous_bytes(pid_t pid)
+{
+	uint64_t resident, shared;
+	char text[128], *rest;
+
+	/* In pages: size, resident, and the resident ones that belong to files or to tmpfs. */
+	if (!proc_read(pid, "statm", text, sizeof(text)) || !(rest = strchr(text, ' ')))
+		return 0;
+	resident = strtoull(rest, &rest, 10);
+	shared = strtoull(rest, NULL, 10);
+	return sub_sat(resident, shared) * (uint64_t)getpagesize();
+}
+
+/* A child that has not called exec() may share all that its parent has. */
+static void add_family(const Family *family, size_t index, uint64_t parent_bytes, Activity *sum)
+{
+	const Process *process = &family->processes[index];
+	uint64_t bytes = anonymous_bytes(process->pid);
+
+	sum->least_bytes += process->forked ? sub_sat(bytes, parent_bytes) : bytes;
+	sum->cpu_usec += process->cpu_ticks * (USEC_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
+	for (size_t i = index + 1; i < process->end; i = family->processes[i].end)
+		add_family(family, i, process->forked ? max_u64(bytes, parent_bytes) : bytes, sum);
+}
+
+Activity family_read_activity(pid_t top)
+{
+	_cleanup_(family_done) Family family = { 0 };
+	Activity sum = { 0 };
+
+	family_read(&family, top, NULL, NULL);
+	if (family.count > 0)
+		add_family(&family, 0, 0, &sum);
+	return sum;
+}
+
+int cgroup_read_cpu(int dir_fd, usec_t *ret)
+{
+	char text[512];
+	ssize_t r = file_read_text_at(dir_fd, "cpu.stat", text, sizeof(text));
+
+	return r < 0 ? (int)r : field_get(text, "usage_usec", ret);
+}
+
+uint64_t process_pending_signals(pid_t pid)
+{
+	const char *own, *shared;
+	char status[STATUS_MAX];
+
+	if (!proc_read(pid, "status", status, sizeof(status)))
+		return 0;
+	own = field_find(status, "SigPnd");
+	shared = field_find(status, "ShdPnd");
+	return own && shared ? strtoull(own, NULL, 16) | strtoull(shared, NULL, 16) : 0;
+}
+
+/* NSpid has its number in each PID namespace from ours inwards. Returns how many there are. */
+static size_t read_numbers(pid_t pid, size_t wanted_level, pid_t *ret)
+{
+	char status[STATUS_MAX], *end;
+	const char *text = NULL;
+	size_t level = 0;
+
+	if (proc_read(pid, "status", status, sizeof(status)))
+		text = field_find(status, "NSpid");
+	for (; text && *text != '\n' && *text; text = end) {
+		long number = strtol(text, &end, 10);
+
+		if (end == text)
+			break;
+		if (++level == wanted_level)
+			*ret = (pid_t)number;
+	}
+	return level;
+}
+
+pid_t process_find_descendant(pid_t caller, pid_t pid)
+{
+	_cleanup_(family_done) Family family = { 0 };
+	pid_t number = 0;
+	size_t level = read_numbers(caller, 0, &number);
+
+	family_read(&family, caller, NULL, NULL);
+	for (size_t i = 1; level > 0 && i < family.count; i++) {
+		number = family.processes[i].pid;
+		if ((level == 1 || read_numbers(number, level, &number) >= level) && number == pid)
+			return family.processes[i].pid;
+	}
+	return -ESRCH;
+}
+
+int process_read_oom_score(pid_t pid, int *ret)
+{
+	char text[16];
+
+	if (!proc_read(pid, "oom_score_adj", text, sizeof(text)))
+		return -ESRCH;
+	*ret = (int)strtol(text, NULL, 10);
+	return 0;
+}
+
+int process_write_oom_score(pid_t pid, int score)
+{
+	_cleanup_close_ int fd = -1;
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);
+	fd = open(path, O_WRONLY | O_CLOEXEC);
+	return fd < 0 || dprintf(fd, "%d", score) < 0 ? negative_errno() : 0;
+}
