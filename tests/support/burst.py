@@ -15,6 +15,7 @@ class Outcome:
     finished: int
     oom_kills: int
     seconds: float
+    output: str = ""
 
 
 def hogs(sizes=SIZES, hold=HOLD):

@@ -138,9 +138,9 @@ class Guest:
         self.units.append(Service(name, command, slice, **settings))
         return self.units[-1].start() if start else self.units[-1]
 
-    def start_units(self, units):
+    def start_units(self, units, wait=True):
         """Starts together units that were made with start=False."""
-        systemctl("start", *units)
+        systemctl("start", *([] if wait else ["--no-block"]), *units)
 
     def remove_units(self):
         for unit in self.units:

@@ -110,11 +110,19 @@ class Unit:
         return int(self.read("memory.pressure").split()[4].removeprefix("total=")) / 1e6
 
     def frozen(self):
-        return self.read("cgroup.freeze") == "1"
+        return self.read("cgroup.freeze") == "1" or self.paused()
+
+    def paused(self):
+        """Whether memgov holds any process of it still."""
+        try:
+            return any("populated 1\nfrozen 1" in path.read_text() for path in self.path.glob("memgov-paused-*/cgroup.events"))
+        except OSError:
+            return False
 
     def pids(self):
         try:
-            return [int(pid) for pid in self.read("cgroup.procs").split()]
+            files = [self.path / "cgroup.procs", *self.path.glob("memgov-paused-*/cgroup.procs")]
+            return [int(pid) for path in files for pid in path.read_text().split()]
         except OSError:
             return []
 

@@ -1,0 +1,127 @@
+"""A pause never does more harm than its absence."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import harm
+from support.systemd import journal, run, systemctl
+from support.waiting import wait_for
+
+PATIENT = harm.POLICY + "MaxPause=1h\n"
+# The first may yet finish, so the second is paused at the limit for as long as that one lives.
+HOLDER, GROWER = "play take 70 say holding rest 1h", "play trap take 90 say grown"
+
+
+def paused_grower(guest, **settings):
+    parent, (holder, grower) = harm.make_units(guest, [(HOLDER, {}), (GROWER, settings)])
+    holder.start().wait_for_output("holding")
+    wait_for(grower.start("--no-block").paused)
+    return parent, holder, grower
+
+
+def pauses(guest, unit):
+    return len(guest.journal(f"MEMGOV_CGROUP={unit.cgroup}", "MEMGOV_EVENT=pause"))
+
+
+@pytest.mark.parametrize(
+    "verb, settings, said",
+    [
+        ("stop", {}, "signal 15"),
+        ("stop", {"ExecStop": "/bin/sh -c 'kill $MAINPID; while kill -0 $MAINPID; do sleep .1; done'"}, "signal 15"),
+        ("reload", {"ExecReload": "/bin/kill -HUP $MAINPID"}, "signal 1\n"),
+        ("restart", {"ExecStop": "/bin/true", "ExecStartPost": "/bin/true"}, "signal 15"),
+    ],
+    ids=["stop", "ExecStop", "reload", "restart"],
+)
+def test_systemd_manages_a_paused_unit(guest, verb, settings, said):
+    guest.start(PATIENT)
+    _, holder, grower = paused_grower(guest, TimeoutStopSec="1h", **settings)
+    assert grower.read("cgroup.freeze") == "0"
+    systemctl(verb, grower)
+    grower.wait_for_output(said)
+    assert holder.running()
+
+
+def test_pid_1_answers_even_if_the_daemon_hangs(guest):
+    guest.start(PATIENT)
+    _, _, grower = paused_grower(guest, ExecReload="/bin/echo reloaded")
+    os.kill(guest.pid(), signal.SIGSTOP)
+    systemctl("reload", grower)
+    assert "reloaded" in grower.output() and grower.paused()
+
+
+def test_a_pause_is_in_the_units_journal_and_in_health_and_an_operators_freeze_outlasts_it(guest):
+    guest.start(PATIENT + "StuckAfter=1s\n")
+    _, holder, grower = paused_grower(guest)
+    wait_for(lambda: any("pause" in entry["MESSAGE"] and "has grown to" in entry["MESSAGE"] for entry in journal("-u", grower.name)))
+    wait_for(lambda: guest.ctl("health", check=False).returncode != 0, interval=0.3)
+    assert grower.name in guest.ctl("health", check=False).stdout
+    systemctl("freeze", grower)
+    holder.stop()
+    wait_for(lambda: not grower.paused())
+    assert grower.read("cgroup.freeze") == "1" and "grown" not in grower.output()
+    systemctl("thaw", grower)
+    assert grower.wait() == "success"
+
+
+def test_pauses_pass_through_a_restart_and_a_crash_and_end_when_no_daemon_comes(guest):
+    guest.start(PATIENT)
+    parent, holder, grower = paused_grower(guest)
+    for end in (lambda: systemctl("restart", "memgovd"), guest.kill):
+        end()
+        (entry,) = guest.status()["restraints"]
+        assert (entry["cgroup"], entry["kind"]) == (grower.cgroup, "paused") and grower.paused()
+    assert not guest.journal("MEMGOV_EVENT=thaw", f"MEMGOV_CGROUP={grower.cgroup}", f"_PID={guest.pid()}")
+    assert parent.oom_kills() == 0
+    os.kill(grower.pids()[0], signal.SIGSTOP)
+    Path("/etc/memgov.conf.d/50-test.conf").unlink()
+    Path("/run/systemd/system/memgovd.service.d").mkdir(exist_ok=True)
+    Path("/run/systemd/system/memgovd.service.d/test.conf").write_text("[Service]\nExecStart=\nExecStart=/bin/false\n")
+    systemctl("daemon-reload")
+    os.kill(guest.pid(), signal.SIGKILL)
+    wait_for(lambda: not grower.paused(), "the release", timeout=30)
+    assert holder.running() and parent.read("memory.high") == "max"
+
+
+def test_a_service_that_breathes_is_left_alone_beside_a_leaker(guest):
+    guest.start(harm.POLICY)
+    parts = [("play take 20 serve 6 1h", {}), ("play rest 2s take 50 creep 500 50ms", {}), ("play take 10 rest 1s", {})]
+    _, (healthy, leaker, small) = harm.make_units(guest, parts)
+    guest.start_units([healthy, leaker])
+    assert leaker.wait() == "signal"
+    assert small.start().wait() == "success" and healthy.running()
+    assert pauses(guest, healthy) == 0 and pauses(guest, small) == 0
+
+
+@pytest.mark.debian(13)
+@pytest.mark.parametrize("name", harm.LOADS)
+def test_a_load_that_fits_loses_nothing(guest, name):
+    guest.start(PATIENT)
+    assert set(harm.run(guest, harm.LOADS[name]).results) == {"success"}
+
+
+def test_a_unit_is_let_go_before_its_timeout(guest):
+    guest.start(PATIENT)
+    _, holder, grower = paused_grower(guest, Type="oneshot", TimeoutStartSec=8)
+    assert grower.wait() != "timeout" and holder.running()
+
+
+def test_when_nothing_can_finish_one_job_is_lost_at_once(guest):
+    guest.start(PATIENT)
+    outcome = harm.run(guest, [("play take 50 say x rest 1s take 50", {})] * 2)
+    assert sorted(outcome.results) == ["signal", "success"]
+
+
+@pytest.mark.parametrize("step, count", [("take 70", 10), ("populate 40", 6)])
+def test_a_slow_daemon_is_not_outrun(guest, step, count):
+    guest.start(harm.POLICY, CPUQuota="10%")
+    parent, units = harm.make_units(guest, [(f"play {step} rest 300ms", {})] * count)
+    wait_for(lambda: parent.read("memory.high") != "max", "the brake")
+    guest.start_units(units)
+    assert {unit.wait() for unit in units} == {"success"}
+    assert guest.limit(parent)["limit_bytes"] == 128 << 20
+    guest.stop()
+    assert parent.read("memory.high") == "max" and not run("find", parent.path, "-name", "memgov-*").stdout

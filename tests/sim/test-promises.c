@@ -1,0 +1,156 @@
+/* What memgov promises, over seeded loads of commands and of services that never ask. */
+#include "base/random.h"
+#include "tests/sim/loads.h"
+
+#define SEEDS UINT64_C(40)
+
+/* Commands that keep to their stated sizes, in three teams, among services of unknown size. */
+static Crowd mixed(uint64_t seed)
+{
+	uint64_t limit = random_between(&seed, 400, 2000) * MIB;
+	Crowd crowd = crowd_new(limit, "reclaim pause");
+
+	for (uint64_t n = random_between(&seed, 10, 30); n > 0; n--) {
+		SimJob *job = crowd_add(&crowd, (SimJob){ .asks = random_between(&seed, 0, 1) });
+
+		job->size = random_between(&seed, limit / 30, limit / (job->asks ? 3 : 5));
+		job->stated = job->asks ? job->size + MIB : 0;
+		job->pausable = job->asks && random_between(&seed, 0, 1);
+		job->rate = random_between(&seed, 50, 300) * MIB;
+		job->hold = random_between(&seed, 500, 5000) * USEC_PER_MSEC;
+		job->start = random_between(&seed, 0, SECONDS(10));
+		job->team = (unsigned)random_between(&seed, 1, 3);
+		if (job->asks && random_between(&seed, 0, 1)) {
+			job->first = MIB;
+			job->rest = SECONDS(random_between(&seed, 1, 9));
+		}
+	}
+	return crowd;
+}
+
+/* Whatever has been granted could be taken this very moment. */
+static void check_reservations(Crowd *crowd, void *userdata)
+{
+	uint64_t bytes = 0;
+
+	FOREACH_ARRAY(job, crowd->jobs, crowd->n_jobs)
+		if (job->fate == FATE_RUNNING)
+			bytes += max_u64(job->usage, job->stated);
+	assert_true(bytes <= crowd->limit_bytes);
+}
+
+TEST(no_reservation_is_broken)
+{
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		Crowd crowd = mixed(seed);
+
+		crowd.watch = check_reservations;
+		crowd_run(&crowd, HOUR);
+		assert_int_equal(crowd.n_finished, crowd.n_jobs);
+		FOREACH_ARRAY(job, crowd.jobs, crowd.n_jobs)
+			assert_true(!job->asks || job->restrained_for == 0);
+	}
+}
+
+/* Each group keeps jobs of one size and length waiting, from a certain time on. */
+typedef struct Stream {
+	const char *path;
+	uint64_t bytes;
+	usec_t length, from;
+	Job *jobs[24];
+	uint64_t served; /* MiB times steps, since the measuring began */
+} Stream;
+
+#define STEP_USEC SECONDS(0.1)
+
+static void stream_step(World *w, Stream *s, bool measures)
+{
+	FOREACH_ARRAY(slot, s->jobs, ELEMENTSOF(s->jobs)) {
+		if (*slot && (*slot)->granted && w->now - (*slot)->granted_at >= s->length)
+			world_end(w, TAKE_PTR(*slot));
+		if (!*slot && w->now >= s->from)
+			*slot = REQUEST(w, .node = world_cgroup(w, s->path), STATED(s->bytes));
+	}
+	FOREACH_ARRAY(slot, s->jobs, ELEMENTSOF(s->jobs))
+		if (measures && *slot && (*slot)->granted)
+			s->served += s->bytes / MIB;
+}
+
+#define TEAMS "[Pool parser]\nMax=unlimited\n[Group teams]\nMatch=top/*\n"
+
+TEST(shares_converge_from_two_job_lengths_on)
+{
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		uint64_t state = seed * 977, weight = seed % 4 == 0 ? 2 : 1, percent;
+		WORLD(w, weight == 1 ? TEAMS : TEAMS "[Group b]\nMatch=top/b\nWeight=2\n");
+		usec_t length = SECONDS(random_between(&state, 2, 8));
+		Stream a = { "/top/a", random_between(&state, 45, 100) * MIB, length, 0, { 0 }, 0 };
+		Stream b = {
+			"/top/b", random_between(&state, 100, 400) * MIB, length, 0, { 0 }, 0
+		};
+
+		world_limit(w, "/top", 1000 * MIB);
+		b.from = w->now + random_between(&state, length, 20 * length);
+		while (w->now < b.from + 12 * length) {
+			stream_step(w, &a, w->now >= b.from + 2 * length);
+			stream_step(w, &b, w->now >= b.from + 2 * length);
+			world_advance(w, STEP_USEC);
+		}
+		percent = 100 * b.served / (a.served + b.served);
+		assert_in_range(percent, weight == 1 ? 40 : 57, weight == 1 ? 60 : 77);
+	}
+}
+
+TEST(every_waiter_that_fits_runs_within_a_few_job_lengths)
+{
+	static const char *const paths[] = { "/top/a", "/top/b", "/top/c" };
+
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		uint64_t state = seed * 977, lasting = random_between(&state, 0, 500) * MIB;
+		WORLD(w, TEAMS);
+		Stream streams[2];
+		JobSpec spec = { .node = world_cgroup(w, paths[seed % 3]) };
+		const Job *waiter = NULL;
+
+		world_limit(w, "/top", 1000 * MIB);
+		REQUEST(w, .node = world_cgroup(w, "/top/lasting"), STATED(lasting));
+		for (size_t i = 0; i < ELEMENTSOF(streams); i++)
+			streams[i] = (Stream){ .path = paths[i],
+					       .bytes = random_between(&state, 5, 80) * MIB,
+					       .length = SECONDS(random_between(&state, 1, 4)) };
+		spec.sizing = seed % 2 ? SIZING_STATED : SIZING_LEARNED;
+		spec.bytes = seed % 2 ? random_between(&state, 100 * MIB, 890 * MIB - lasting) : 0;
+		for (usec_t since = w->now + SECONDS(seed * 2); !waiter || !waiter->granted;) {
+			stream_step(w, &streams[0], false);
+			stream_step(w, &streams[1], false);
+			if (!waiter && w->now >= since)
+				waiter = world_job(w, spec);
+			world_advance(w, STEP_USEC);
+			assert_true(w->now < since + SECONDS(seed % 3 == 2 ? 8 : 90));
+		}
+	}
+}
+
+static void run_with_and_without_restart(Crowd crowd, uint64_t seed, bool exactly)
+{
+	Crowd restarted = crowd;
+
+	crowd_run(&crowd, HOUR);
+	restarted.restart_at =
+		random_between(&seed, 1, crowd.now / SECONDS(0.1) - 1) * SECONDS(0.1);
+	restarted.watch = check_reservations;
+	crowd_run(&restarted, HOUR);
+	assert_int_equal(restarted.n_finished, crowd.n_jobs);
+	if (exactly)
+		assert_int_equal(restarted.decisions, crowd.decisions);
+}
+
+TEST(a_restart_at_any_step_changes_no_decision)
+{
+	for (uint64_t seed = 1; seed <= SEEDS; seed++)
+		run_with_and_without_restart(mixed(seed), seed, true);
+}
+
+RUN_TESTS(T(no_reservation_is_broken), T(shares_converge_from_two_job_lengths_on),
+	  T(every_waiter_that_fits_runs_within_a_few_job_lengths),
+	  T(a_restart_at_any_step_changes_no_decision))

@@ -1,0 +1,32 @@
+"""Commands whose sizes are wrong or unknown, under one limit."""
+
+from contextlib import contextmanager
+
+from support import burst, systemd
+
+RUN = "memgovctl run --quiet"
+LATE_SIZES = [130, 160, 190] * 3
+SLOW_DISK = {"IOReadIOPSMax": "/dev/vda 1500", "IOWriteIOPSMax": "/dev/vda 1500"}
+
+
+def late_growers(rest, work):
+    return [f"play take 30 rest {rest} take {size - 30} work {work}" for size in LATE_SIZES]
+
+
+def run(guest, script, limit="600M", timeout=200, **settings):
+    """As one service, which systemd stops at the first OOM kill, as it does by default."""
+    parent = guest.slice("burst", **{**burst.LIMIT, "MemoryMax": limit, **settings})
+    unit = guest.service("burst", "sh", "-c", script, slice=parent, OOMPolicy="stop")
+    outcome = burst.watch(parent, [unit], timeout)
+    outcome.output = unit.output()
+    guest.remove_units()
+    return outcome
+
+
+@contextmanager
+def zram(mib):
+    systemd.run("sh", "-ec", f"modprobe zram; echo {mib}M >/sys/block/zram0/disksize; mkswap /dev/zram0; swapon /dev/zram0")
+    try:
+        yield
+    finally:
+        systemd.run("sh", "-c", "swapoff /dev/zram0; echo 1 >/sys/block/zram0/reset")
