@@ -300,6 +300,9 @@ void job_note_use(Governor *g, Job *job, uint64_t used_bytes)
 	used_bytes = min_u64(used_bytes, BYTES_MAX);
 	job_note_growth(g, job, used_bytes);
 	room_update(g, job, estimate_note_use(g, job, used_bytes), used_bytes);
+	/* What is no longer reserved is no longer promised. */
+	if (job->pool)
+		job->promised_bytes = min_u64(job->promised_bytes, job->bytes);
 	if (job->bytes < before)
 		group_review(g, job->node->group);
 }

@@ -138,8 +138,8 @@ static uint64_t demand_of(const Crowd *crowd, bool running_only)
 	uint64_t bytes = 0;
 
 	RUNNING_SIM_FOREACH(job, crowd)
-	if (!running_only || !(job->stops_at || job->in_swap))
-		bytes += job->usage;
+		if (!running_only || !(job->stops_at || job->in_swap))
+			bytes += job->usage;
 	return bytes;
 }
 
@@ -149,8 +149,7 @@ static void account(Crowd *crowd)
 	SimCgroup *top = sim(top_of(crowd));
 	uint64_t held = 0, total = demand_of(crowd, false);
 
-	RUNNING_SIM_FOREACH(job, crowd)
-	{
+	RUNNING_SIM_FOREACH(job, crowd) {
 		sim(node_of(crowd, job))->own_bytes = job->in_swap ? 0 : job->usage;
 		sim(node_of(crowd, job))->swappable_bytes = min_u64(job->usage, crowd->swap_bytes);
 		held += job->in_swap ? 0 : job->usage;
@@ -164,8 +163,7 @@ static void measure(Crowd *crowd, bool all)
 {
 	World *w = crowd->world;
 
-	RUNNING_SIM_FOREACH(job, crowd)
-	{
+	RUNNING_SIM_FOREACH(job, crowd) {
 		Job *core = crowd_job(crowd, job);
 		bool idle =
 			job->sleeps && (job->progress == job->size || job->progress == job->first);
@@ -212,8 +210,9 @@ static void obey(Crowd *crowd, SimJob *job)
 		job->stops_at = 0;
 	else if (!job->stops_at)
 		job->stops_at = crowd->now + crowd->freeze_delay;
-	job->clamped_above =
-		core->restraint == RESTRAINT_CLAMP ? job->clamped_above ?: job->usage : 0;
+	job->clamped_above = core->rehearsed                      ? 0
+			     : core->restraint == RESTRAINT_CLAMP ? job->clamped_above ?: job->usage
+								  : 0;
 	if (core->rehearsed)
 		return;
 	follow_swap(crowd, job, core);
@@ -226,13 +225,18 @@ static void obey(Crowd *crowd, SimJob *job)
 	}
 }
 
-/* The kernel sleeps for 64 s times the square of the excess, for each 256 KiB. */
+/* The kernel sleeps for 64 s times the square of the excess, for each 256 KiB, but not for 10 ms.
+ */
 static uint64_t throttled_rate(uint64_t usage, uint64_t high)
 {
-	uint64_t ppm = high ? mul_div(sub_sat(usage, high), PPM_WHOLE, high) : 0;
-	usec_t delay = min_u64(mul_div(ppm * 64, ppm, PPM_WHOLE), 2 * USEC_PER_SEC);
+	uint64_t free = sub_sat(high + high / 80, usage), ppm;
 
-	return delay > 10 * USEC_PER_MSEC ? mul_div(256 * KIB, USEC_PER_SEC, delay) : UINT64_MAX;
+	if (high == 0)
+		return UINT64_MAX;
+	ppm = mul_div(sub_sat(usage + free, high), PPM_WHOLE, high);
+	return mul_div(free, USEC_PER_SEC, TICK_USEC) +
+	       mul_div(256 * KIB, USEC_PER_SEC,
+		       clamp_u64(mul_div(ppm * 64, ppm, PPM_WHOLE), 1, 2 * USEC_PER_SEC));
 }
 
 static void work(Crowd *crowd, SimJob *job, uint64_t rate, usec_t usec)
@@ -262,17 +266,16 @@ static bool is_still(const Crowd *crowd, const SimJob *job)
 /* Returns the bytes charged. */
 static uint64_t advance(Crowd *crowd)
 {
-	uint64_t braked =
-		throttled_rate(demand_of(crowd, false), top_of(crowd)->limit->brake_bytes);
+	uint64_t high = top_of(crowd)->limit->brake_bytes;
 	bool thrashing = demand_of(crowd, true) > crowd->limit_bytes;
 	uint64_t charged = 0, n_growing = 0;
 
 	RUNNING_SIM_FOREACH(job, crowd)
-	n_growing += job->progress < job->size && !is_still(crowd, job);
-	RUNNING_SIM_FOREACH(job, crowd)
-	{
+		n_growing += job->progress < job->size && !is_still(crowd, job);
+	RUNNING_SIM_FOREACH(job, crowd) {
 		uint64_t rate = min_u64(job->rate, MACHINE_RATE / max_u64(n_growing, 1));
 		uint64_t before = job->usage;
+		uint64_t braked = high ? throttled_rate(demand_of(crowd, false), high) : rate;
 
 		rate = min_u64(rate,
 			       min_u64(braked, throttled_rate(job->usage, job->clamped_above)));
@@ -297,8 +300,7 @@ static void kill_one(Crowd *crowd)
 	SimJob *chosen = NULL;
 	uint64_t most = 0;
 
-	RUNNING_SIM_FOREACH(job, crowd)
-	{
+	RUNNING_SIM_FOREACH(job, crowd) {
 		const Job *core = crowd_job(crowd, job);
 		bool marked = (core && core->victim_of && !core->node->group->rules.gate.observe) ||
 			      (job->stated && job->usage > job->stated);
@@ -318,7 +320,7 @@ static void start_jobs(Crowd *crowd, bool resident)
 	size_t n_running = 0;
 
 	RUNNING_SIM_FOREACH(job, crowd)
-	n_running++;
+		n_running++;
 	FOREACH_ARRAY(job, crowd->jobs, crowd->n_jobs)
 		if (job->fate == FATE_NEW && job->start <= crowd->now &&
 		    resident == !!job->resident &&

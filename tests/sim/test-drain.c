@@ -14,13 +14,18 @@ static bool drained(World *w)
 	return group_a(w)->drained;
 }
 
-static Participant *join(World *w)
+static Participant *join_as(World *w, bool expected)
 {
 	Participant *participant;
 
-	require(governor_join(w->g, world_cgroup(w, "/A"), ++w->last_id, NULL, false, w->now,
+	require(governor_join(w->g, world_cgroup(w, "/A"), ++w->last_id, NULL, expected, w->now,
 			      &participant) >= 0);
 	return participant;
+}
+
+static Participant *join(World *w)
+{
+	return join_as(w, false);
 }
 
 static bool drain(World *w, bool cordon)
@@ -108,14 +113,35 @@ TEST(a_new_daemon_waits_for_a_barrier_and_for_those_it_expects)
 	Participant *x;
 
 	governor_restore_participants(w->g, group_a(w), 2, 0, w->now);
-	governor_restore_cordon(w->g, group_a(w), w->now);
-	x = join(w);
+	governor_restore_cordon(w->g, group_a(w)->node, w->now);
+	x = join_as(w, true);
 	assert_false(drained(w));
-	assert_false(drain(w, true));
-	assert_false(acknowledge(w, x, x->flush));
+	/* A stranger stands in for nobody. */
 	governor_leave(w->g, join(w), true, w->now);
 	assert_false(drain(w, true));
+	assert_false(acknowledge(w, x, x->flush));
+	governor_leave(w->g, join_as(w, true), true, w->now);
+	assert_false(drain(w, true));
 	assert_true(acknowledge(w, x, x->flush));
+}
+
+TEST(a_cordon_stays_with_its_cgroups_whatever_group_they_come_to_be_in)
+{
+	WORLD(w, "[Group x]\nMatch=A/x\n");
+	Node *x = world_cgroup(w, "/A/x"), *inner = world_cgroup(w, "/A/x/inner");
+	Job *job;
+
+	governor_drain(w->g, x->group, true, w->now);
+	job = REQUEST(w, .node = inner);
+	assert_int_equal(world_set_policy(w, "[Group inner]\nMatch=A/x/inner\n"), 0);
+	assert_true(x->held && inner->group->cordoned && world_cgroup(w, "/A/x/new")->held);
+	assert_int_equal(world_set_policy(w, ""), 0);
+	assert_true(x->held && inner->held && !job->granted && !world_cgroup(w, "/A/y")->held);
+	governor_resume(w->g, group_a(w), w->now);
+	world_dispatch(w);
+	assert_true(job->granted && !x->held && !inner->held);
+	governor_restore_cordon(w->g, x, w->now);
+	assert_true(inner->held && !group_a(w)->node->held);
 }
 
 TEST(a_recreated_cgroup_inherits_nothing)
@@ -172,6 +198,7 @@ typedef struct Workload {
 	Participant *participant; /* NULL while it is not joined */
 	bool buffered, must_announce;
 	uint64_t flush_in_flight, ack_in_flight;
+	bool expected; /* an earlier daemon had it */
 } Workload;
 
 typedef struct Run {
@@ -203,8 +230,9 @@ static void restart_daemon(Run *run)
 	governor_restore_participants(run->w->g, group_a(run->w),
 				      old.n_participants + old.n_expected, old.n_lost, run->w->now);
 	if (old.cordoned)
-		governor_restore_cordon(run->w->g, group_a(run->w), run->w->now);
+		governor_restore_cordon(run->w->g, group_a(run->w)->node, run->w->now);
 	FOREACH_ARRAY(workload, run->workloads, ELEMENTSOF(run->workloads)) {
+		workload->expected |= workload->participant != NULL;
 		workload->participant = NULL;
 		workload->flush_in_flight = workload->ack_in_flight = 0;
 	}
@@ -215,14 +243,20 @@ static void workload_step(Run *run, Workload *x, uint64_t dice)
 	World *w = run->w;
 
 	if (!x->participant) {
-		x->participant = join(w);
+		/* It may be stopped for long, while others come and go. */
+		if (x->expected && dice % 4 != 0) {
+			governor_leave(w->g, join(w), true, w->now);
+			return;
+		}
+		x->participant = join_as(w, x->expected);
+		x->expected = false;
 		x->participant->userdata = x;
 	} else if (dice < 8) {
 		if (!x->must_announce || governor_begin_work(w->g, x->participant, w->now) >= 0)
-			*x = (Workload){ x->participant, true, false, x->flush_in_flight,
-					 x->ack_in_flight };
+			*x = (Workload){ x->participant,   true, false, x->flush_in_flight,
+					 x->ack_in_flight, false };
 	} else if (dice < 40 && x->flush_in_flight) {
-		*x = (Workload){ x->participant, false, true, 0, x->flush_in_flight };
+		*x = (Workload){ x->participant, false, true, 0, x->flush_in_flight, false };
 	} else if (dice < 72) {
 		governor_acknowledge(w->g, x->participant, x->ack_in_flight, false, w->now);
 	} else if (dice == 72) {
@@ -292,6 +326,7 @@ RUN_TESTS(T(without_a_cordon_new_work_voids_the_barrier),
 	  T(earlier_requests_run_and_later_ones_wait_for_resume),
 	  T(a_lost_participant_counts_until_resume), T(only_the_newest_barrier_counts),
 	  T(a_new_daemon_waits_for_a_barrier_and_for_those_it_expects),
+	  T(a_cordon_stays_with_its_cgroups_whatever_group_they_come_to_be_in),
 	  T(a_recreated_cgroup_inherits_nothing),
 	  T(a_grant_discards_acknowledgements_and_asks_again), T(anything_unknown_is_false),
 	  T(drained_is_never_true_while_work_remains))

@@ -210,8 +210,8 @@ TEST(a_heap_is_a_limit_until_its_reports_stop)
 	Limit *heap = NULL;
 
 	assert_false(held_at(w, PERCENT(99)));
-	assert_int_equal(governor_report_heap(w->g, node, 99, 96 * MIB, 100 * MIB, w->now, &heap),
-			 0);
+	assert_int_equal(
+		governor_report_heap(w->g, node, 99, 0, 96 * MIB, 100 * MIB, w->now, &heap), 0);
 	assert_true(node->held);
 	assert_false(REQUEST(w, .node = node, .name = "waiter")->granted);
 	world_advance(w, HEAP_STALE_USEC);

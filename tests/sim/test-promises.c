@@ -81,16 +81,14 @@ static void stream_step(World *w, Stream *s, bool measures)
 TEST(shares_converge_from_two_job_lengths_on)
 {
 	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
-		uint64_t state = seed * 977, weight = seed % 4 == 0 ? 2 : 1, percent;
+		uint64_t dice = seed * 977, weight = seed % 4 == 0 ? 2 : 1, percent;
 		WORLD(w, weight == 1 ? TEAMS : TEAMS "[Group b]\nMatch=top/b\nWeight=2\n");
-		usec_t length = SECONDS(random_between(&state, 2, 8));
-		Stream a = { "/top/a", random_between(&state, 45, 100) * MIB, length, 0, { 0 }, 0 };
-		Stream b = {
-			"/top/b", random_between(&state, 100, 400) * MIB, length, 0, { 0 }, 0
-		};
+		usec_t length = SECONDS(random_between(&dice, 2, 8));
+		Stream a = { "/top/a", random_between(&dice, 45, 100) * MIB, length, 0, { 0 }, 0 };
+		Stream b = { "/top/b", random_between(&dice, 100, 400) * MIB, length, 0, { 0 }, 0 };
 
 		world_limit(w, "/top", 1000 * MIB);
-		b.from = w->now + random_between(&state, length, 20 * length);
+		b.from = w->now + random_between(&dice, length, 20 * length);
 		while (w->now < b.from + 12 * length) {
 			stream_step(w, &a, w->now >= b.from + 2 * length);
 			stream_step(w, &b, w->now >= b.from + 2 * length);
@@ -106,7 +104,7 @@ TEST(every_waiter_that_fits_runs_within_a_few_job_lengths)
 	static const char *const paths[] = { "/top/a", "/top/b", "/top/c" };
 
 	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
-		uint64_t state = seed * 977, lasting = random_between(&state, 0, 500) * MIB;
+		uint64_t dice = seed * 977, lasting = random_between(&dice, 0, 500) * MIB;
 		WORLD(w, TEAMS);
 		Stream streams[2];
 		JobSpec spec = { .node = world_cgroup(w, paths[seed % 3]) };
@@ -116,10 +114,10 @@ TEST(every_waiter_that_fits_runs_within_a_few_job_lengths)
 		REQUEST(w, .node = world_cgroup(w, "/top/lasting"), STATED(lasting));
 		for (size_t i = 0; i < ELEMENTSOF(streams); i++)
 			streams[i] = (Stream){ .path = paths[i],
-					       .bytes = random_between(&state, 5, 80) * MIB,
-					       .length = SECONDS(random_between(&state, 1, 4)) };
+					       .bytes = random_between(&dice, 5, 80) * MIB,
+					       .length = SECONDS(random_between(&dice, 1, 4)) };
 		spec.sizing = seed % 2 ? SIZING_STATED : SIZING_LEARNED;
-		spec.bytes = seed % 2 ? random_between(&state, 100 * MIB, 890 * MIB - lasting) : 0;
+		spec.bytes = seed % 2 ? random_between(&dice, 100 * MIB, 890 * MIB - lasting) : 0;
 		for (usec_t since = w->now + SECONDS(seed * 2); !waiter || !waiter->granted;) {
 			stream_step(w, &streams[0], false);
 			stream_step(w, &streams[1], false);

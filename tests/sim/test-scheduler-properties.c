@@ -69,19 +69,18 @@ static void check_grant(const Event *event, void *userdata)
 		assert_true(t.claimed_under_a + event->job->bytes < LIMIT * 95 / 100);
 }
 
-/* A waiter that the counts and the room allow may be held only for the sake of an older one. */
+/* A waiter that the counts and the room allow may be held only to keep room for another. */
 static void check_no_lost_wake_up(const World *w)
 {
-	bool older_is_short = false;
+	const Job *next = world_cgroup((World *)w, "/A")->limit->next;
 
 	LIST_FOREACH(Job, job, &w->g->jobs, in_governor) {
 		Tally t = tally(w->g, job);
-		bool fits = !is_under_a(job) || t.claimed_under_a + job->bytes <= LIMIT * 90 / 100;
+		uint64_t kept = next && next != job ? next->bytes : 0;
 
-		if (job->granted)
-			continue;
-		assert_false(counts_allow(job, t) && fits && !(older_is_short && is_under_a(job)));
-		older_is_short |= is_under_a(job) && job->n_passed > 0;
+		if (!job->granted && counts_allow(job, t))
+			assert_true(is_under_a(job) &&
+				    t.claimed_under_a + job->bytes + kept > LIMIT * 90 / 100);
 	}
 }
 

@@ -165,7 +165,7 @@ class Daemon:
         for info in fds.iterdir():
             with suppress(OSError):
                 watches += info.read_text().count("inotify wd:")
-        files = sum(len(names) for _, _, names in os.walk(self.runtime))
+        files = sum(len(set(names) - {"turns"}) for _, _, names in os.walk(self.runtime))
         return {"descriptors": len(os.listdir(fds)), "watches": watches, "files": files}
 
     def log(self):

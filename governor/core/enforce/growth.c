@@ -24,6 +24,9 @@ static void note_breath(Growth *growth, uint64_t bytes, usec_t now)
 	/* A long fall is one breath, however often it is seen. */
 	if (growth->grew_at > growth->breathed_at && growth->n_breaths < BREATHS_MIN)
 		growth->n_breaths++;
+	/* A job that goes from one stage to the next gives back most of what it has. */
+	if (bytes >= growth->mark_bytes / 3 * 2)
+		growth->n_breaths = BREATHS_MIN;
 	growth->mark_bytes = bytes;
 	growth->marked_at = growth->breathed_at = now;
 	growth->pace = 0;
@@ -31,6 +34,8 @@ static void note_breath(Growth *growth, uint64_t bytes, usec_t now)
 
 bool growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, usec_t now)
 {
+	usec_t elapsed;
+
 	if (growth->marked_at == 0)
 		*growth = (Growth){ .mark_bytes = bytes, .base_bytes = bytes, .marked_at = now };
 	growth->base_bytes = min_u64(growth->base_bytes, bytes);
@@ -39,8 +44,10 @@ bool growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, usec_t 
 	if (sub_sat(bytes, growth->mark_bytes) < step_bytes)
 		return false;
 
-	growth->pace = max_u64(sub_sat(now, growth->marked_at), 1);
-	growth->rate = mul_div(bytes - growth->mark_bytes, USEC_PER_SEC, growth->pace);
+	elapsed = max_u64(sub_sat(now, growth->marked_at), 1);
+	growth->rate = mul_div(bytes - growth->mark_bytes, USEC_PER_SEC, elapsed);
+	/* The end of a fast rise is often seen late, and is no sign of a slow one. */
+	growth->pace = min_u64(elapsed, LULL_PACES * max_u64(growth->pace, LULL_MIN_USEC / 16));
 	growth->mark_bytes = bytes;
 	growth->grew_at = growth->marked_at = now;
 	return true;

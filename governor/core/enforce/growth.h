@@ -14,7 +14,7 @@ typedef struct Growth {
 	uint64_t mark_bytes; /* where the next step is measured from */
 	uint64_t base_bytes; /* the least it has held */
 	uint64_t rate;       /* bytes a second over the latest step */
-	usec_t pace;         /* how long that step took */
+	usec_t pace;         /* about how long a step takes */
 	usec_t grew_at;      /* 0: not since it was first seen */
 	usec_t marked_at;
 	uint64_t top_bytes; /* the most that it has lately come back down from */

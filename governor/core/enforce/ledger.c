@@ -4,8 +4,6 @@
 /* With those ahead idle for this long, the first of the paused gets the room that is really left.
  */
 #define IDLE_USEC USEC_PER_SEC
-/* This many that grow at once are held back sooner, since together they leave the first no room. */
-#define CROWD 5
 
 /* Waiting is no use to a service against a shortage that lies much further off than MaxPause=. */
 static bool is_shortage_near(const Survey *s, const Job *job)
@@ -155,8 +153,7 @@ static void note_signs_of_life(Survey *s)
 		limit_note_progress(s->g, limit);
 	if (s->hope == HOPE_BUSY)
 		limit->busy_at = limit->stirred_at = s->g->now;
-	WANTING_FOREACH(job, s)
-	{
+	WANTING_FOREACH(job, s) {
 		if (job->restraint != RESTRAINT_NONE)
 			continue;
 		if (job != survey_leader(s))
@@ -174,8 +171,7 @@ void ledger_review(Governor *g, Limit *limit)
 		survey_take(&s);
 		order_allot(&s);
 		note_signs_of_life(&s);
-		WANTING_FOREACH(job, &s)
-		{
+		WANTING_FOREACH(job, &s) {
 			if (!job_is_held_elsewhere(job, limit))
 				judge(&s, job);
 			s.advancing |= job->restraint == RESTRAINT_NONE &&

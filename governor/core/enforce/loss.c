@@ -56,9 +56,9 @@ static Job *find_culprit(const Survey *s)
 	Job *culprit = NULL;
 
 	WANTING_FOREACH(job, s)
-	if (!job_is_held_elsewhere(job, s->limit) && !job_is_protected(job, s->limit) &&
-	    (!culprit || excess_bytes(job) > excess_bytes(culprit)))
-		culprit = job;
+		if (!job_is_held_elsewhere(job, s->limit) && !job_is_protected(job, s->limit) &&
+		    (!culprit || excess_bytes(job) > excess_bytes(culprit)))
+			culprit = job;
 	return culprit;
 }
 
@@ -80,11 +80,11 @@ static bool park_one(Survey *s)
 	Job *chosen = NULL;
 
 	WANTING_FOREACH(job, s)
-	if (job != survey_leader(s) && job->restraint == RESTRAINT_PAUSE &&
-	    job->held_for == s->limit && (job_means(s->g, job) & ENFORCE_PARK) &&
-	    job->used_bytes >= limit_hysteresis_bytes(s->limit) &&
-	    has_parkable(s, job->used_bytes / 2))
-		chosen = job;
+		if (job != survey_leader(s) && job->restraint == RESTRAINT_PAUSE &&
+		    job->held_for == s->limit && (job_means(s->g, job) & ENFORCE_PARK) &&
+		    job->used_bytes >= limit_hysteresis_bytes(s->limit) &&
+		    has_parkable(s, job->used_bytes / 2))
+			chosen = job;
 	if (chosen)
 		job_restrain(s->g, chosen, s->limit, RESTRAINT_PARK);
 	return chosen;
@@ -114,8 +114,7 @@ static bool requeue_one(Survey *s)
 {
 	Job *chosen = NULL;
 
-	WANTING_FOREACH(job, s)
-	{
+	WANTING_FOREACH(job, s) {
 		if (job->restraint != RESTRAINT_PAUSE ||
 		    !(job_means(s->g, job) & ENFORCE_REQUEUE) ||
 		    job->used_bytes < limit_step_bytes(s->limit) || s->n_wanting == 1)
@@ -156,7 +155,7 @@ static bool is_full(Survey *s)
 	bool full = s->usage_bytes + limit_hysteresis_bytes(limit) >= s->stop_bytes;
 
 	WANTING_FOREACH(job, s)
-	full |= job->held_for == limit && job->denial == DENIAL_FULL;
+		full |= job->held_for == limit && job->denial == DENIAL_FULL;
 	if (!full || s->n_wanting == 0) {
 		limit->full_since = 0;
 	} else if (limit->full_since == 0) {
@@ -210,9 +209,9 @@ void loss_resolve(Survey *s)
 		return;
 	}
 	WANTING_FOREACH(job, s)
-	if (job_is_paused(job) && job->held_for == limit && !job_is_paused(culprit) &&
-	    waited_in_vain(s, job) >= job->node->group->rules.max_pause)
-		let_go(s, job, "which is all that MaxPause= allows");
+		if (job_is_paused(job) && job->held_for == limit && !job_is_paused(culprit) &&
+		    waited_in_vain(s, job) >= job->node->group->rules.max_pause)
+			let_go(s, job, "which is all that MaxPause= allows");
 }
 
 static bool can_be_victim(const Survey *s, const Job *job)

@@ -30,7 +30,7 @@ static uint64_t doubt_bytes(const Survey *s, uint64_t attainable_bytes, uint64_t
 	uint64_t half = min_u64(s->limit->limit_bytes / 2, attainable_bytes);
 
 	if (n_seen == 0)
-		return attainable_bytes / 3 * 2;
+		return attainable_bytes - attainable_bytes / (s->n_wanting >= CROWD ? 8 : 3);
 	return mul_div(half, DOUBT_HALVED_AFTER, DOUBT_HALVED_AFTER + n_seen);
 }
 
@@ -139,8 +139,7 @@ static bool goes_before(const Survey *s, const Job *a, const Job *b)
 /* By insertion, since qsort() may allocate. The list is by age, so it is nearly in order. */
 static void sort(Survey *s)
 {
-	WANTING_FOREACH(job, s)
-	{
+	WANTING_FOREACH(job, s) {
 		List *next = &job->in_order;
 
 		while (next->prev != &s->order &&
@@ -176,8 +175,7 @@ void order_allot(Survey *s)
 	Guess guess = guess_from_others(s, room);
 	int64_t slack = INT64_MAX;
 
-	WANTING_FOREACH(job, s)
-	{
+	WANTING_FOREACH(job, s) {
 		job->need_bytes = need_of(s, job, &guess);
 		job->restrainable = job_means(s->g, job) & (ENFORCE_CLAMP | ENFORCE_PAUSE);
 	}

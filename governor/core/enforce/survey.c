@@ -156,5 +156,5 @@ void survey_take(Survey *s)
 void survey_done(Survey *s)
 {
 	WANTING_FOREACH(job, s)
-	list_remove(&job->in_order);
+		list_remove(&job->in_order);
 }

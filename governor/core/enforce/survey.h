@@ -22,6 +22,9 @@
 
 #define ENFORCE_ALL_PAUSES (ENFORCE_PAUSE | ENFORCE_PARK | ENFORCE_REQUEUE)
 
+/* This many that grow at once are held back sooner, since together they leave the first no room. */
+#define CROWD 5
+
 /* Whether any memory is going to come free. */
 typedef enum Hope {
 	HOPE_NONE,    /* only services run */

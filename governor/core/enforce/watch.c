@@ -9,6 +9,7 @@
 
 /* Nothing signals a free, so it is looked for this often while anyone waits for one. */
 #define RESTRAINED_INTERVAL_USEC (100 * USEC_PER_MSEC)
+#define BITE_USEC (250 * USEC_PER_MSEC)
 #define RECLAIM_INTERVAL_USEC (2 * USEC_PER_SEC)
 
 /* Takes the excess from the growers, last in line first, before the kernel takes it from all. */
@@ -54,9 +55,14 @@ static uint64_t wanted_brake(const Survey *s)
 
 	if (!limit_has_brake(s->g, limit))
 		return 0;
-	WANTING_FOREACH(job, s)
-	if (job->spared == DENIAL_FULL)
-		return 0;
+	WANTING_FOREACH(job, s) {
+		if (job->spared == DENIAL_FULL)
+			return 0;
+		/* It may not have stopped yet. */
+		if (job_is_paused(job) && job->denial == DENIAL_FULL && limit->brake_bytes > 0 &&
+		    s->g->now - job->restrained_at < BITE_USEC)
+			return limit->brake_bytes;
+	}
 	/* The kernel's delay begins at about 1.3% over, and is 0.1 s for each 256K at 4%. */
 	if (s->n_wanting > 0 && (s->n_jobs > 1 || s->hope == HOPE_UNKNOWN))
 		bytes = min_u64(bytes, max_u64(limit->limit_bytes / 25 * 24,
