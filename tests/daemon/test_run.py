@@ -211,6 +211,34 @@ def test_sizes_are_learned_by_name_and_kept(daemon):
     assert reserved_for(daemon, "--no-learn") == 17
 
 
+def test_waiters_keep_their_order_through_a_restart(daemon):
+    holder, _ = started(daemon.start(ONE), "echo; read line")
+    for number in range(6):
+        daemon.spawn_ctl("run", "--memory=1M", "sh", "-c", f"echo {number} >>{daemon.folder}/order")
+        daemon.wait_for_pool("job", 1, number + 1)
+    daemon.restart().wait_for_pool("job", 1, 6)
+    holder.communicate("\n")
+    daemon.wait_for_pool("job", 0, 0)
+    assert (daemon.folder / "order").read_text().split() == list("012345")
+
+
+def test_commands_of_one_program_have_their_own_sizes(daemon):
+    script = f'{HOG} "$0" >/dev/null; exec {CTL} status --json'
+
+    def reserved(mib):
+        return json.loads(daemon.ctl("run", "sh", "-c", script, mib).stdout)["permits"][0]["reserved_bytes"] >> 20
+
+    daemon.start()
+    small, large = [(reserved("1"), reserved("100")) for _ in range(9)][-1]
+    assert small < 60 and 100 <= large < 160
+
+
+def test_a_size_that_was_learned_under_the_interpreters_name_still_serves(daemon, tmp_path):
+    teach(daemon.start(), "sh", 100)
+    (tmp_path / "script").write_text('exec "$@"')
+    assert 100 <= reserved_for(daemon, "sh", tmp_path / "script") < 110
+
+
 def test_a_damaged_store_costs_only_its_damaged_lines(daemon):
     teach(daemon.start(), "first", 100)
     teach(daemon, "second", 100)

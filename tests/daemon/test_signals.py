@@ -95,11 +95,12 @@ def test_a_shell_can_suspend_and_resume_it(daemon):
             terminal.write(typed)
 
 
-def test_a_suspended_waiter_holds_nobody_up_and_comes_back(daemon):
+@pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGSTOP])
+def test_a_suspended_waiter_holds_nobody_up_and_comes_back(daemon, number):
     holder = daemon.start(ONE).hold(pool="job")
     waiter = in_own_group(daemon, "run", "echo", "ran")
     daemon.wait_for_pool("job", 1, 1)
-    waiter.send_signal(signal.SIGTSTP)
+    waiter.send_signal(number)
     os.waitpid(waiter.pid, os.WUNTRACED)
     holder.connection.call("Release", permit=holder.grant["permit"])
     daemon.ctl("run", "true")

@@ -1,4 +1,7 @@
 /* The methods on permits: Acquire, ReportUse and Release. */
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "core/explain.h"
@@ -10,6 +13,7 @@
 #include "daemon/tree.h"
 #include "daemon/workloads/permit.h"
 
+#define CLAIM_USEC (2 * USEC_PER_SEC)
 /* A waiter hears a changed reason again once it has waited twice as long, or this much longer. */
 #define EXPLAIN_INTERVAL_MAX_USEC (30 * USEC_PER_SEC)
 #define STARVED_REPORTS_MAX 8
@@ -264,6 +268,23 @@ static void rewrite_changed(Permits *permits)
 		permit_rewrite(permit);
 }
 
+/*
+ * memgovctl reads its grant at once, unless it has been stopped or frozen, and then the permit
+ * would hold others back for nothing. Once it runs again it finds the connection closed, and asks
+ * anew.
+ */
+static bool is_unclaimed(const Permit *permit, usec_t now)
+{
+	const Job *job = permit->job;
+	int unread_bytes;
+
+	if (!permit->connection || !job || job->kind == JOB_PERMIT || job->peak_bytes > 0 ||
+	    sub_sat(now, job->granted_at) < CLAIM_USEC)
+		return false;
+	return ioctl(permit->connection->stream.fd, SIOCOUTQ, &unread_bytes) == 0 &&
+	       unread_bytes > 0 && !permit_has_holder(permit);
+}
+
 static void tick(Manager *m, void *state)
 {
 	Permits *permits = state;
@@ -275,6 +296,9 @@ static void tick(Manager *m, void *state)
 			    EXPLAIN_INTERVAL_MAX_USEC))
 			tell_reason(permit, now);
 	rewrite_changed(permits);
+	MAP_FOREACH(Permit, permit, &permits->by_token)
+		if (is_unclaimed(permit, now))
+			connection_close(permit->connection);
 	MAP_FOREACH(Permit, permit, &permits->by_token)
 		if (!permit->connection && !permit->fifo_source) {
 			permit_follow_fifo(permit);
