@@ -58,19 +58,6 @@ int record_write(int dir_fd, const char *name, json_t *record)
 	return record_write_for(NEED_URGENT, dir_fd, name, record);
 }
 
-static int write_start(int fd, const char *text, size_t size)
-{
-	ssize_t written;
-
-	while ((written = pwrite(fd, text, size, 0)) < 0) {
-		int error = negative_errno();
-
-		if (!reserve_spend(error, size - 1, NEED_ORDINARY))
-			return error;
-	}
-	return (size_t)written < size ? -ENOSPC : 0;
-}
-
 int record_overwrite(int fd, json_t *record)
 {
 	_cleanup_json_ json_t *owned = record;
@@ -80,12 +67,12 @@ int record_overwrite(int fd, json_t *record)
 	if (length == 0 || length >= sizeof(text))
 		return length == 0 ? -ENOMEM : -EFBIG;
 	text[length] = '\0';
-	return write_start(fd, text, length + 1);
+	return reserve_write(fd, text, length + 1);
 }
 
 int record_clear(int fd)
 {
-	return write_start(fd, "", 1);
+	return reserve_write(fd, "", 1);
 }
 
 /* As against a failure that says nothing about the record, which the next try may well read. */

@@ -15,7 +15,7 @@
 #define RESERVE_DIR "reserve"
 #define BLOCKS_FILE "blocks"
 #define RESERVE_BYTES (2 * MIB)
-#define RESERVE_FILES 128U
+#define RESERVE_FILES 256U
 /* The last part of each is for urgent records. */
 #define URGENT_DIVISOR 4
 
@@ -57,6 +57,43 @@ bool reserve_spend(int error, size_t size, Need need)
 	if (fs.f_files > 0 && fs.f_ffree == 0)
 		return spend_file(urgent ? 0 : RESERVE_FILES / URGENT_DIVISOR);
 	return spend_blocks(size, urgent ? 0 : RESERVE_BYTES / URGENT_DIVISOR);
+}
+
+int reserve_make_node(int dir_fd, const char *name, mode_t mode)
+{
+	while (mknodat(dir_fd, name, mode, 0) < 0) {
+		int error = negative_errno();
+
+		if (!reserve_spend(error, 0, NEED_ORDINARY))
+			return error;
+	}
+	return 0;
+}
+
+int reserve_make_file(int dir_fd, const char *name, mode_t mode)
+{
+	int fd;
+
+	while ((fd = openat(dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode)) < 0) {
+		int error = negative_errno();
+
+		if (!reserve_spend(error, 0, NEED_ORDINARY))
+			return error;
+	}
+	return fd;
+}
+
+int reserve_write(int fd, const void *data, size_t size)
+{
+	ssize_t written;
+
+	while ((written = pwrite(fd, data, size, 0)) < 0) {
+		int error = negative_errno();
+
+		if (!reserve_spend(error, size - 1, NEED_ORDINARY))
+			return error;
+	}
+	return (size_t)written < size ? -ENOSPC : 0;
 }
 
 static bool is_whole(void)
@@ -134,6 +171,9 @@ static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
 		report_add(degraded,
 			   "%s is full and memgov has no room left in hand: it cannot pause any "
 			   "job, and a restart would forget new permits.",
+			   m->options.runtime_dir);
+	else if (reserve.bytes <= RESERVE_BYTES / URGENT_DIVISOR)
+		report_add(degraded, "%s is full, and a restart would forget new permits.",
 			   m->options.runtime_dir);
 	else
 		report_add(degraded, "%s is full. memgov has %s and %u files left in hand.",

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
+#include <sys/types.h>
 
 typedef enum Need {
 	/* Losing it costs a client its permit or slot at the next restart. */
@@ -22,3 +22,10 @@ bool reserve_spend(int error, size_t size, Need need);
 
 /* Call at once after removing a file, before whatever fills the disk takes its place. */
 void reserve_refill(void);
+
+/* mknodat() for an ordinary need. */
+int reserve_make_node(int dir_fd, const char *name, mode_t mode);
+/* The same for an empty file, which is returned open. */
+int reserve_make_file(int dir_fd, const char *name, mode_t mode);
+/* Writes at most a page at the start of a file, for an ordinary need. */
+int reserve_write(int fd, const void *data, size_t size);

@@ -34,14 +34,14 @@ def test_a_reload_is_applied_whole_or_not_at_all(daemon):
     }
     daemon.hold(lane="x")
     for number in daemon.each_failure():
-        daemon.fault.rename(daemon.folder / "later")
+        daemon.disarm()
         daemon.write_policy(policies[2])
         daemon.call("Reload")
         daemon.write_policy(policies[3])
         answer = None
         with daemon.admin() as admin:
             admin.call("GetPlan")
-            (daemon.folder / "later").rename(daemon.fault)
+            daemon.arm(f"fail {number}")
             with suppress(*LOST):
                 answer = admin.call("Reload")
         daemon.disarm()

@@ -3,11 +3,12 @@
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from support.systemd import MIB
+from support.systemd import MIB, run
 from support.waiting import wait_for
 
 WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
@@ -70,3 +71,59 @@ def test_a_tenant_that_changes_its_cgroups_without_end_gets_only_its_share_of_ti
     tenant.write("memory.max", "70M")
     wait_for(lambda: rig.limit(tenant)["limit_bytes"] == 70 * MIB, interval=0.2)
     assert "Missed some changes" not in rig.log()
+
+
+@pytest.fixture
+def small_run(rig):
+    rig.runtime.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=4M,nr_inodes=500", "none", rig.runtime)
+    yield rig
+    if rig.process:
+        rig.stop()
+    run("umount", "--lazy", rig.runtime)
+
+
+def fill_blocks(rig):
+    with open(rig.runtime / "filler", "ab", 0) as filler, suppress(OSError):
+        while True:
+            filler.write(bytes(4096))
+
+
+def fill_inodes(rig):
+    with suppress(OSError):
+        for number in range(1000):
+            (rig.runtime / f"filler-{number}").touch()
+
+
+@pytest.mark.parametrize(
+    "fill", [pytest.param(fill_blocks, marks=pytest.mark.debian(12)), pytest.param(fill_inodes, marks=pytest.mark.debian(13))]
+)
+def test_a_full_run_stops_no_permit_and_no_pause(small_run, fill):
+    rig = small_run
+    rig.cgroup("quiet").hog(35)
+    grower = rig.cgroup("grower")
+    fill(rig.start("[Group rig]\nMatch=rig\nEnforce=pause\n"))
+    assert "is full" in problems(rig)[0]
+    rig.ctl("run", "true")
+    rig.ctl("wait")
+    rig.ctl("set", "Pool.parser.Max=3")
+    rig.hold()
+    fill(rig)
+    assert rig.restart().pool("parser") == (1, 0) and rig.status()["pools"][0]["max"] == 3
+
+    grower.spawn("hog", "--hold=forever", "--rate=40", 80)
+    wait_for(lambda: rig.restraints() and rig.records("undo"))
+    assert rig.top.oom_kills() == 0
+    grower.empty()
+    for filler in rig.runtime.glob("filler*"):
+        filler.unlink()
+    wait_for(lambda: not problems(rig), interval=0.3)
+
+
+@pytest.mark.debian(12)
+def test_with_no_room_in_hand_permits_are_still_granted_and_health_says_what_is_lost(small_run):
+    fill_blocks(small_run)
+    small_run.start().ctl("run", "true")
+    assert any("cannot pause any job" in problem for problem in problems(small_run))
+    small_run.ctl("bypass", "on")
+    small_run.ctl("run", "true")

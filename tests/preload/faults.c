@@ -137,7 +137,7 @@ FALLIBLE(int, fstat, -1, REAL(fstat64), (int fd, struct stat *st), (fd, (struct 
 CALL(ssize_t, getrandom, (void *data, size_t size, unsigned flags), (data, size, flags))
 CALL(ssize_t, send, (int fd, const void *data, size_t size, int flags), (fd, data, size, flags))
 CALL(ssize_t, recv, (int fd, void *data, size_t size, int flags), (fd, data, size, flags))
-CALL(int, mkfifoat, (int fd, const char *name, mode_t mode), (fd, name, mode))
+CALL(int, mknodat, (int fd, const char *name, mode_t mode, dev_t dev), (fd, name, mode, dev))
 CALL(int, fchmod, (int fd, mode_t mode), (fd, mode))
 CALL(int, inotify_add_watch, (int fd, const char *path, uint32_t mask), (fd, path, mask))
 

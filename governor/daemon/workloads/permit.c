@@ -93,10 +93,12 @@ static int make_files(Permit *permit)
 
 	if (r < 0)
 		return r;
-	permit->record_fd = openat(permits->records_fd, permit->file.text,
-				   O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (permit->record_fd < 0 || mkfifoat(permits->fifos_fd, permit->file.text, 0600) < 0)
-		return negative_errno();
+	permit->record_fd = reserve_make_file(permits->records_fd, permit->file.text, 0600);
+	if (permit->record_fd < 0)
+		return permit->record_fd;
+	r = reserve_make_node(permits->fifos_fd, permit->file.text, S_IFIFO | 0600);
+	if (r < 0)
+		return r;
 	r = permit_open_fifo(permit);
 	if (r < 0)
 		return r;
@@ -160,6 +162,9 @@ int permit_issue(Permit *permit)
 		r = map_put_string(&permit->permits->by_token, permit->token.text, permit);
 	if (r >= 0)
 		r = record_overwrite(permit->record_fd, describe(permit));
+	/* Better a permit that a restart forgets than a job that fails for a full disk. */
+	if (permit->token.text[0] && (r == -ENOSPC || r == -EDQUOT))
+		return 0;
 	if (r < 0)
 		remove_files(permit);
 	return r;

@@ -83,15 +83,30 @@ static void remove_files(Slots *slots, uint64_t cgroup_id, const Token *name)
 	record_remove(slots->records_fd, format_u64(cgroup_id).text);
 }
 
-static int map_file(Slots *slots, SlotFile *file, int flags)
+static int open_file(const Slots *slots, const char *name, bool create)
 {
-	_cleanup_close_ int fd = openat(slots->dir_fd, file->name.text,
-					flags | O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
-	void *slot;
+	int fd;
 
+	if (create)
+		return reserve_make_file(slots->dir_fd, name, 0644);
+	fd = openat(slots->dir_fd, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	return fd < 0 ? negative_errno() : fd;
+}
+
+static int map_file(Slots *slots, SlotFile *file, bool create)
+{
+	static const uint32_t header[] = { SLOT_MAGIC, SLOT_VERSION };
+	_cleanup_close_ int fd = open_file(slots, file->name.text, create);
+	void *slot;
+	int r;
+
+	if (fd < 0)
+		return fd;
 	/* Writing, unlike growing the file, finds out now if there is no space for the page. */
-	if (fd < 0 || pwrite(fd, (const uint32_t[]){ SLOT_MAGIC, SLOT_VERSION }, 8, 0) < 0 ||
-	    ftruncate(fd, sizeof(Slot)) < 0)
+	r = reserve_write(fd, header, sizeof(header));
+	if (r < 0)
+		return r;
+	if (ftruncate(fd, sizeof(Slot)) < 0)
 		return negative_errno();
 	slot = mmap(NULL, sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (slot == MAP_FAILED)
@@ -100,7 +115,7 @@ static int map_file(Slots *slots, SlotFile *file, int flags)
 	return 0;
 }
 
-static int slot_file_open(Slots *slots, uint64_t cgroup_id, const Token *name, int flags,
+static int slot_file_open(Slots *slots, uint64_t cgroup_id, const Token *name, bool create,
 			  SlotFile **ret)
 {
 	SlotFile *file = malloc(sizeof(SlotFile));
@@ -113,7 +128,7 @@ static int slot_file_open(Slots *slots, uint64_t cgroup_id, const Token *name, i
 	if (r >= 0)
 		r = map_put_string(&slots->by_name, file->name.text, file);
 	if (r >= 0)
-		r = map_file(slots, file, flags);
+		r = map_file(slots, file, create);
 	if (r < 0) {
 		slot_file_free(slots, file);
 		return r;
@@ -136,10 +151,10 @@ static int slot_file_create(Slots *slots, const Cgroup *cgroup, SlotFile **ret)
 
 	if (r < 0)
 		return r;
-	r = record_write(slots->records_fd, format_u64(cgroup->id).text,
-			 json_pack("{s:s}", "slot", name.text));
+	r = record_write_for(NEED_ORDINARY, slots->records_fd, format_u64(cgroup->id).text,
+			     json_pack("{s:s}", "slot", name.text));
 	if (r >= 0)
-		r = slot_file_open(slots, cgroup->id, &name, O_CREAT | O_EXCL, ret);
+		r = slot_file_open(slots, cgroup->id, &name, true, ret);
 	if (r < 0)
 		remove_files(slots, cgroup->id, &name);
 	return r;
@@ -178,7 +193,7 @@ static int restore_one(const char *name, json_t *record, void *userdata)
 	if (parse_u64(name, &id) >= 0 && !map_get(&slots->by_cgroup, id) &&
 	    token_parse(json_string_value(json_object_get(record, "slot")), &token) &&
 	    !map_get_string(&slots->by_name, token.text))
-		r = slot_file_open(slots, id, &token, 0, &file);
+		r = slot_file_open(slots, id, &token, false, &file);
 	if (r == -ENOMEM)
 		return r;
 	if (r < 0)
@@ -199,7 +214,7 @@ static bool keep_or_retire(const char *name, void *userdata)
 
 	if (map_get_string(&slots->by_name, name))
 		return true;
-	if (token_parse(name, &token) && slot_file_open(slots, 0, &token, 0, &file) >= 0)
+	if (token_parse(name, &token) && slot_file_open(slots, 0, &token, false, &file) >= 0)
 		retire(slots, file);
 	return false;
 }
