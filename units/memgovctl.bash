@@ -22,7 +22,7 @@ _memgovctl() {
 		fi
 	done
 	if ((COMP_CWORD == 1)); then
-		mapfile -t choices < <(memgovctl --help | awk '/^  [a-z]+  / { print $1 }')
+		mapfile -t choices < <(memgovctl --help | awk '/^  [a-z-]+  / { print $1 }')
 	elif [[ $word == -* ]]; then
 		mapfile -t choices < <(memgovctl "$command" --help 2>/dev/null |
 			sed '/^Example/,$d' | grep -o -e '--[a-z][a-z-]*' | sort -u)

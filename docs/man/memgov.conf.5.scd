@@ -63,6 +63,11 @@ A limit uses the values of the deepest group at or above it.
 *CountSwap=* yes
 	Whether memory that swap has room for counts as free. zram never does.
 
+*CountActiveCache=* no
+	Whether page cache that is in active use counts as used, as it does for
+	the kubelet. It is left out while jobs wait and none runs, and while the
+	gate is stuck, since only new work would push it out.
+
 *Observe=* no
 	Hold nothing and write nothing, but count what would have happened.
 
@@ -102,6 +107,16 @@ but not inside another group.
 *Usage=* cgroup
 	With reported, limits on its own cgroups are not judged, only the heaps
 	that it reports and the limits above it.
+
+*Admit=* no
+	Whether its new services, scopes, containers and pods wait for room. Each
+	is held still just after its program starts. One that has a start
+	timeout, a watchdog or a probe is counted but not held, and so is a
+	user's service: see *adopt* in *memgovctl*(1).
+
+*Size=* auto
+	What one of those, or an adopted service, needs. auto is the learned
+	size, and at first its own memory limit.
 
 *Enforce=* none
 	Any of reclaim, clamp, pause and kill.

@@ -10,11 +10,12 @@ memgovctl - run work under memgov, and see and steer what it does
 
 # DESCRIPTION
 
-Any user may use *run*, *each*, *wait*, *jobserver*, *check* and *replay*. They
-may also use *status*, *why*, *top*, *history*, *report* and *sizes*, and are then
+Any user may use *run*, *each*, *wait*, *jobserver*, *adopt*, *admit*, *check*
+and *replay*. They may also use *status*, *why*, *top*, *history*, *report* and *sizes*, and are then
 shown their own work, or in a container that container's. The others
 need root, or the daemon's own user. Each takes *--help*, and each that reports
-takes *--json*. A _CGROUP_ is a path or the name of a unit. Sizes and times are
+takes *--json*. A _CGROUP_ is a path, the name of a unit, the name or short id
+of a container, or a pod's _NAMESPACE_/_NAME_. Sizes and times are
 written as in *memgov.conf*(5).
 
 # RUNNING WORK
@@ -38,7 +39,8 @@ written as in *memgov.conf*(5).
 *each* [_OPTION_...] *--* _COMMAND_...
 	Runs _COMMAND_ as *run* does, once for each line of standard input, and
 	as many at a time as there is room for or as *--jobs* _N_ allows. The
-	line replaces each *{}*, or else is the last argument. With *-0*, lines
+	line replaces each *{}*, or else is the last argument. With *-0* or
+	*--null*, lines
 	end with NUL. One *--limit* is for all of the jobs together.
 
 	As with *xargs*(1), the exit status is 123 if a job failed, 124 if one
@@ -61,6 +63,23 @@ All four take *--max-wait* _TIME_, *--quiet*, and *--best-effort*, which goes
 ahead if the daemon has been away or hung for 30 seconds, or turns the caller
 away at one of its caps. They exit with 124 if the wait was too long, 125 if
 memgovctl failed, 126 if the command cannot be run and 127 if there is none.
+
+# MAKING SERVICES AND PODS WAIT
+
+*adopt* [*--undo*] [*--user*] _UNIT_...
+	Gives each service a drop-in that runs *admit* before it starts, or
+	removes it. A _UNIT_ is a service, a template, a timer or a pattern. They
+	are the caller's own units with *--user*, or if the caller is not root.
+
+*admit* [*--memory* _SIZE_] [*--quiet*]
+	Waits for room, then binds a permit to the caller's cgroup until that
+	ends. The size is by default the group's *Size=*, else what was learned,
+	else the cgroup's limit. It exits with 0 even if the daemon is away, hung
+	or refuses.
+
+*follow-pods*
+	Reads a watch of a Kubernetes node's pods on standard input, and tells
+	the daemon their names, labels and probes. The DaemonSet runs it.
 
 # LOOKING
 
@@ -109,7 +128,8 @@ yesterday, -8h, "8h ago". A _NAME_ may be a glob.
 # POLICY
 
 *check* [_PATH_...]
-	Validates policy files, and lists what each section matches.
+	Validates policy files, and lists what each section matches. Warns of a
+	section that matches nothing, and of thresholds that have no limit.
 
 *config*
 	The policy in force, with each value's origin.

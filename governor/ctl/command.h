@@ -10,6 +10,7 @@ typedef struct Command {
 } Command;
 
 extern const Command command_run, command_each, command_wait, command_jobserver;
+extern const Command command_adopt, command_admit, command_follow_pods;
 extern const Command command_status, command_why, command_top, command_events, command_health,
 	command_metrics;
 extern const Command command_history, command_report, command_sizes;

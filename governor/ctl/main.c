@@ -11,6 +11,7 @@ static const struct {
 	const Command *commands[8];
 } topics[] = {
 	{ "Run work", { &command_run, &command_each, &command_wait, &command_jobserver } },
+	{ "Make services and pods wait", { &command_adopt, &command_admit, &command_follow_pods } },
 	{ "Look",
 	  { &command_status, &command_why, &command_top, &command_events, &command_health,
 	    &command_metrics } },
@@ -30,7 +31,7 @@ static void print_help(FILE *out)
 		fprintf(out, "\n%s:\n", topic->title);
 		FOREACH_ARRAY(command, topic->commands, ELEMENTSOF(topic->commands))
 			if (*command)
-				fprintf(out, "  %-10s %s\n", (*command)->name, (*command)->summary);
+				fprintf(out, "  %-12s %s\n", (*command)->name, (*command)->summary);
 	}
 	fputs("\nExamples:\n"
 	      "  memgovctl run --memory 2G -- ./convert big.tiff\n"

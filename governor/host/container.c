@@ -109,10 +109,14 @@ static void find_podman_image(const char *id, const char *bundle, ContainerInfo 
 	snprintf(path, sizeof(path), "%s/../../containers.json", bundle);
 	containers = load(path);
 	json_array_foreach(containers, index, container) {
-		const char *its_id, *image;
+		const char *its_id, *text, *image;
+		json_auto_t *metadata = NULL;
 
-		if (json_unpack(container, "{s:s s:s}", "id", &its_id, "image", &image) >= 0 &&
-		    streq(its_id, id))
+		if (json_unpack(container, "{s:s s:s}", "id", &its_id, "metadata", &text) < 0 ||
+		    !streq(its_id, id))
+			continue;
+		metadata = json_loads(text, 0, NULL);
+		if (json_unpack(metadata, "{s:s}", "image-name", &image) >= 0)
 			text_escape_into(info->image, sizeof(info->image), image);
 	}
 }

@@ -2,6 +2,7 @@
 #include "host/program.h"
 
 #include <fcntl.h>
+#include <signal.h>
 
 #include "base/file.h"
 #include "host/cgroup.h"
@@ -85,6 +86,19 @@ bool program_is_launcher(const Program *program)
 		return true;
 	/* runc executes itself once more inside the cgroup. */
 	return strstr(basename(first), "runc") && second && streq(second, "init");
+}
+
+bool program_is_told_to_stop(pid_t pid)
+{
+	const uint64_t stopping =
+		1 << (SIGHUP - 1) | 1 << (SIGINT - 1) | 1 << (SIGQUIT - 1) | 1 << (SIGTERM - 1);
+	const char *pending;
+	char status[4096];
+
+	if (read_file(pid, "status", status, sizeof(status)) < 0)
+		return false;
+	pending = field_find(status, "ShdPnd");
+	return pending && strtoull(pending, NULL, 16) & stopping;
 }
 
 typedef struct Search {

@@ -22,6 +22,9 @@ const char *program_option(const Program *program, const char *option);
 /* Whether this is still systemd or a container runtime, on its way to the program proper. */
 bool program_is_launcher(const Program *program);
 
+/* Whether a signal that asks it to end is pending. */
+bool program_is_told_to_stop(pid_t pid);
+
 /* Some process in the cgroup or a little below it, or -ESRCH. */
 pid_t cgroup_any_process(int dir_fd);
 /* The same, for one that is no launcher. */

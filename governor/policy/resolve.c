@@ -125,6 +125,7 @@ static GateRules verdict_gate(const Verdict *verdict)
 		.trim_interval = verdict_number(verdict, KEY_TRIM_INTERVAL),
 		.stuck_after = verdict_number(verdict, KEY_STUCK_AFTER),
 		.count_swap = verdict_number(verdict, KEY_COUNT_SWAP),
+		.count_active_cache = verdict_number(verdict, KEY_COUNT_ACTIVE_CACHE),
 		.observe = verdict_number(verdict, KEY_OBSERVE),
 	};
 }
@@ -146,6 +147,8 @@ static bool rules_match(const Rules *rules, const char *path, GroupRules *ret)
 		.max_permits = (uint32_t)verdict_number(&verdict, KEY_MAX_PERMITS),
 		.max_reserved_bytes = verdict_number(&verdict, KEY_MAX_RESERVED),
 		.usage_reported = verdict_number(&verdict, KEY_USAGE),
+		.admit = verdict_number(&verdict, KEY_ADMIT),
+		.size_bytes = verdict_number(&verdict, KEY_SIZE),
 		.enforce = (unsigned)verdict_number(&verdict, KEY_ENFORCE),
 		.max_pause = verdict_number(&verdict, KEY_MAX_PAUSE),
 		.trim_signal = (int)verdict_number(&verdict, KEY_TRIM_SIGNAL),

@@ -169,6 +169,11 @@ bool value_parse_size(const char *text, Parsed *ret)
 	return parse_size(text, &ret->number) >= 0;
 }
 
+bool value_parse_size_or_auto(const char *text, Parsed *ret)
+{
+	return strcasecmp(text, "auto") == 0 || (value_parse_size(text, ret) && ret->number > 0);
+}
+
 bool value_parse_size_quota(const char *text, Parsed *ret)
 {
 	return is_unlimited(text) ? set_number(ret, BYTES_UNLIMITED)

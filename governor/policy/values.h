@@ -27,6 +27,8 @@ bool value_parse_weight(const char *text, Parsed *ret);
 bool value_parse_quota(const char *text, Parsed *ret);
 bool value_parse_quota_or_share(const char *text, Parsed *ret);
 bool value_parse_size(const char *text, Parsed *ret);
+/* 0 for "auto". */
+bool value_parse_size_or_auto(const char *text, Parsed *ret);
 bool value_parse_size_quota(const char *text, Parsed *ret);
 
 bool value_parse_signal(const char *text, Parsed *ret);

@@ -1,6 +1,7 @@
 /* Where the daemon is found, and the limits that both ends of a connection rely on. */
 #pragma once
 
+#include <stdint.h>
 #include <stdlib.h>
 
 #define RUNTIME_DIR_DEFAULT "/run/memgov"
@@ -18,6 +19,9 @@
 
 /* The most rows in a reply of ListRuns or ListEvents. */
 #define VIEW_PAGE_MAX 2000
+
+/* A caller that waits in Admit hears from the daemon at least this often. */
+#define ADMIT_REPEAT_USEC UINT64_C(5000000)
 
 /* Permits, participants, slots and FIFOs are named by 128 random bits, in hexadecimal. */
 #define TOKEN_LENGTH 32

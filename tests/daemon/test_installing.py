@@ -11,7 +11,7 @@ from support.daemon import BUILD, ROOT
 
 
 def commands(daemon):
-    return re.findall(r"^  ([a-z]+)  ", daemon.ctl("--help").stdout, re.M)
+    return re.findall(r"^  ([a-z-]+)  ", daemon.ctl("--help").stdout, re.M)
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")

@@ -1,10 +1,13 @@
-"""Two real podman containers that mount only the public directory."""
+"""Real podman and Docker containers: those that ask, and those that know nothing of memgov."""
 
 import json
 import re
 
 import pytest
 
+from support import containers as runtimes
+from support.containers import IMAGE
+from support.daemon import ROOT
 from support.roots import make_root
 from support.systemd import MIB, run
 from support.waiting import wait_for
@@ -58,3 +61,29 @@ def test_containers_share_fairly_see_only_their_own_and_outlast_a_restart(guest,
         assert len(set(re.findall("libpod-[0-9a-f]+", state))) == 1
         assert "InterfaceNotFound" in admin and "InvalidParameter" in other
         assert len(attempts) >= 3 and set(attempts) == {"refused"}
+
+
+@pytest.mark.debian(13)
+@pytest.mark.parametrize("make_runtime", [runtimes.podman, runtimes.rootless_podman, runtimes.docker])
+def test_plain_containers_wait_for_room_and_can_be_managed_meanwhile(guest, make_runtime):
+    def waits(name):
+        return [not permit["granted"] for permit in guest.call("GetStatus", cgroup=name)["permits"]]
+
+    guest.start((ROOT / "policies/containers.conf").read_text())
+    with make_runtime() as runtime:
+        runtime.parent.set(MemoryMax="450M", MemorySwapMax=0)
+        runtime.start("first", "--memory=300M", IMAGE, "hog", "--hold=forever", 250)
+        second = runtime.start("second", "--memory=300M", "--health-cmd=true", "--health-interval=2s", IMAGE, "hog", 250)
+        runtime.start("third", "--memory=300M", IMAGE, "hog", 250)
+        wait_for(lambda: waits("first") + waits(second[:12]) + waits("third") == [False, True, True])
+        shown = guest.ctl("status").stdout
+        assert second not in shown and len(re.findall(r"^second +open", shown, re.M)) == 1
+        assert guest.ctl("metrics").stdout.count('name="second",kind="cgroup"} 314572800') == 1
+
+        assert runtime("exec", "second", "echo", "inside").stdout == "inside\n"
+        wait_for(lambda: runtime("inspect", "--format={{.State.Health.Status}}", "second").stdout == "healthy\n")
+        runtime("stop", "--time=0", "third")
+        assert waits("second") == [True] and not runtime("logs", "second").stdout
+        runtime("kill", "first")
+        assert runtime("wait", "second").stdout == "0\n" and runtime.parent.oom_kills() == 0
+        wait_for(lambda: not guest.status()["permits"])

@@ -53,7 +53,7 @@ def _slot():
 
 
 def _commands():
-    helps = {name: [CTL, name] for name in re.findall(r"^  ([a-z]+)  ", _output(CTL, "--help"), re.M)}
+    helps = {name: [CTL, name] for name in re.findall(r"^  ([a-z-]+)  ", _output(CTL, "--help"), re.M)}
     for name, command in {**helps, "memgovd": [BUILD / "memgovd"]}.items():
         options = set(re.findall(r"--[a-z][a-z-]+", _output(*command, "--help").split("\nExample")[0]))
         yield from (f"command {name} {option}" for option in options | {"--help"})

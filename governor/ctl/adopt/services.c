@@ -1,0 +1,194 @@
+/* The manager is asked, so that aliases, drop-ins and implied settings count as it counts them. */
+#include "ctl/adopt/services.h"
+
+#include "base/file.h"
+#include "ctl/adopt/systemctl.h"
+#include "ctl/cli.h"
+#include "host/unit.h"
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789:-_.\\@"
+#define PATTERN_CHARACTERS "*?[]!^"
+/* A template has no properties, but any instance of it has. */
+#define SOME_INSTANCE "memgov"
+
+typedef struct Unit {
+	UnitName id, load_state, transient, notify_access, triggers;
+} Unit;
+
+int unit_name_parse(const char *text, UnitName *ret)
+{
+	static const char *const suffixes[] = { ".service", ".timer", ".path",   ".socket",
+						".slice",   ".scope", ".target", ".mount" };
+	const char *suffix = ".service";
+
+	FOREACH_ARRAY(known, suffixes, ELEMENTSOF(suffixes))
+		if (endswith(text, *known))
+			suffix = "";
+	if (!*text || strchr(".@", *text) ||
+	    text[strspn(text, NAME_CHARACTERS PATTERN_CHARACTERS)] ||
+	    (size_t)snprintf(ret->text, sizeof(ret->text), "%s%s", text, suffix) > UNIT_NAME_MAX) {
+		cli_error("'%s' is not the name of a unit", text);
+		return -EINVAL;
+	}
+	return 0;
+}
+
+static UnitName property(const char *text, const char *key)
+{
+	UnitName value = { "" };
+
+	for (const char *line = text; *line; line = strchrnul(line, '\n'), line += *line == '\n') {
+		const char *rest = startswith(line, key);
+
+		if (rest)
+			snprintf(value.text, sizeof(value.text), "%.*s", (int)strcspn(rest, " \n"),
+				 rest);
+	}
+	return value;
+}
+
+static void drop_instance(UnitName *name)
+{
+	char *at = strchr(name->text, '@'), *suffix = strrchr(name->text, '.');
+
+	if (at && suffix > at)
+		memmove(at + 1, suffix, strlen(suffix) + 1);
+}
+
+static int unit_show(bool user, const char *name, Unit *ret)
+{
+	const char *at = strstr(name, "@.");
+	char instance[sizeof(UnitName) + sizeof(SOME_INSTANCE)];
+	_cleanup_free_ char *text = NULL;
+	int r;
+
+	if (at)
+		snprintf(instance, sizeof(instance), "%.*s@" SOME_INSTANCE "%s", (int)(at - name),
+			 name, at + 1);
+	r = SYSTEMCTL(user, &text, "show",
+		      "--property=Id,LoadState,Transient,NotifyAccess,Triggers", "--",
+		      at ? instance : name);
+	if (r < 0)
+		return r;
+	*ret = (Unit){ property(text, "Id="), property(text, "LoadState="),
+		       property(text, "Transient="), property(text, "NotifyAccess="),
+		       property(text, "Triggers=") };
+	if (at)
+		drop_instance(&ret->id);
+	if (strstr(ret->triggers.text, "@" SOME_INSTANCE "."))
+		drop_instance(&ret->triggers);
+	return 0;
+}
+
+static int service_show(bool user, const char *name, Unit *ret)
+{
+	int r = unit_show(user, name, ret);
+
+	if (r >= 0 && endswith(ret->triggers.text, ".service")) {
+		UnitName service = ret->triggers;
+
+		r = unit_show(user, service.text, ret);
+	}
+	return r;
+}
+
+/* Why it cannot be adopted, or NULL. */
+static const char *objection(const Unit *unit)
+{
+	if (streq(unit->load_state.text, "not-found"))
+		return "there is no such unit";
+	if (streq(unit->load_state.text, "masked"))
+		return "it is masked";
+	if (!streq(unit->load_state.text, "loaded"))
+		return "systemd cannot load it";
+	if (!endswith(unit->id.text, ".service"))
+		return "it is not a service; for slices and scopes see Admit= in memgov.conf(5)";
+	if (streq(unit->transient.text, "yes"))
+		return "it is transient, and has started already";
+	if (unit_is_plumbing(unit->id.text))
+		return "other units need it in order to start";
+	return NULL;
+}
+
+static int cannot_ask(int error)
+{
+	cli_error_errno(error == -EPROTO ? EIO : error, "cannot ask systemctl");
+	return error;
+}
+
+/* 1 if it was added, and 0 if not, with the reason. */
+static int add_service(bool user, const char *name, json_t *found, const char **ret_objection)
+{
+	Unit unit;
+	int r = service_show(user, name, &unit);
+
+	if (r < 0)
+		return cannot_ask(r);
+	*ret_objection = objection(&unit);
+	if (*ret_objection)
+		return 0;
+	if (json_object_set_new(found, unit.id.text, json_string(unit.notify_access.text)) < 0)
+		return cannot_ask(-ENOMEM);
+	return 1;
+}
+
+/* Returns how many it found. */
+static int add_listed(bool user, const char *listing, const char *pattern, json_t *found)
+{
+	_cleanup_free_ char *text = NULL;
+	int count = 0, r = SYSTEMCTL(user, &text, listing, "--all", "--plain", "--full",
+				     "--no-legend", "--", pattern);
+
+	/* list-unit-files fails when nothing matches. */
+	if (r < 0 && (r != -EPROTO || !streq(listing, "list-unit-files")))
+		return cannot_ask(r);
+	for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line; count += r) {
+		const char *name = strsep(&line, " "), *why;
+		UnitName template;
+
+		/* Its template's drop-in covers it. */
+		snprintf(template.text, sizeof(template.text), "%s", name);
+		drop_instance(&template);
+		r = json_object_get(found, template.text) ? 1
+							  : add_service(user, name, found, &why);
+		if (r < 0)
+			return r;
+		if (r == 0)
+			cli_notice("leaving %s alone: %s", name, why);
+	}
+	return count;
+}
+
+static int add_matching(bool user, const char *pattern, json_t *found)
+{
+	int files = add_listed(user, "list-unit-files", pattern, found), loaded;
+
+	if (files < 0)
+		return files;
+	loaded = add_listed(user, "list-units", pattern, found);
+	return loaded < 0 ? loaded : files + loaded;
+}
+
+int services_find(bool user, const UnitName *name, json_t *found)
+{
+	const char *why = "no service matches it";
+	int r;
+
+	if (strpbrk(name->text, PATTERN_CHARACTERS))
+		r = add_matching(user, name->text, found);
+	else
+		r = add_service(user, name->text, found, &why);
+	if (r != 0)
+		return r;
+	cli_error("cannot adopt %s%s: %s", name->text, user ? " among this user's units" : "", why);
+	return -ENOENT;
+}
+
+UnitName service_behind(bool user, const UnitName *name)
+{
+	Unit unit;
+
+	if (strpbrk(name->text, PATTERN_CHARACTERS) || service_show(user, name->text, &unit) < 0)
+		return *name;
+	return unit.id;
+}

@@ -1,0 +1,121 @@
+"""Admit= for units, and for pods whose cgroups are made by hand. test_containers.py has the runtimes."""
+
+import json
+import signal
+
+import pytest
+
+from support.systemd import MIB, run
+from support.waiting import wait_for
+
+POLICY = "[Pool job]\nMax=1\n[Group batch]\nMatch=batch.slice\nAdmit=yes\nSize=20M\n"
+
+
+def is_held(cgroup):
+    """Its processes are in a frozen child, and it is not frozen itself."""
+    return cgroup.paused() and cgroup.read("cgroup.freeze") == "0"
+
+
+def runs(cgroup):
+    """It has processes, and they are where they were started."""
+    return cgroup.read("cgroup.procs") != ""
+
+
+def test_new_units_are_held_unless_a_timeout_runs_and_a_dead_daemon_lets_them_go(guest):
+    guest.start(POLICY)
+    batch = guest.slice("batch")
+    first = guest.service("first", "sleep", 600, slice=batch)
+    wait_for(lambda: guest.pool("job") == (1, 0))
+    second = guest.service("second", "sleep", 600, slice=batch)
+    stopped = guest.service("stopped", "sleep", 600, slice=batch, ExecStop="/bin/true")
+    wait_for(lambda: is_held(second) and is_held(stopped))
+    stopped.stop()
+    assert stopped.wait() == "success"
+
+    guest.service("timed", "sleep", 1, slice=batch, Type="oneshot", TimeoutStartSec=60)
+    assert any("memgovctl adopt" in entry["MESSAGE"] for entry in guest.journal("MEMGOV_EVENT=let-in"))
+    assert is_held(second)
+    first.stop()
+    wait_for(lambda: runs(second) and guest.pool("job") == (1, 0))
+
+    third = guest.service("third", "sleep", 600, slice=batch)
+    wait_for(lambda: is_held(third))
+    guest.kill()
+    assert runs(third) and guest.pool("job") == (2, 0)
+    assert {permit["reserved_bytes"] for permit in guest.status()["permits"]} == {20 * MIB}
+
+
+class Node:
+    """What the kubelet and the API server would make."""
+
+    def __init__(self, rig):
+        self.rig = rig
+        self.events = ""
+        rig.cgroup("kubepods")
+
+    def pod(self, name, *command, probe=None, **labels):
+        uid = f"{len(self.rig.cgroups):036x}"
+        metadata = {"uid": uid, "namespace": "etl", "name": name, "labels": labels}
+        spec = {"containers": [{probe: {}} if probe else {}]}
+        self.events += json.dumps({"type": "ADDED", "object": {"metadata": metadata, "spec": spec}})
+        self.rig.ctl("follow-pods", input=self.events)
+        self.rig.cgroup(f"kubepods/pod{uid}", memory_max="60M")
+        container = self.rig.cgroup(f"kubepods/pod{uid}/{uid:0>64}", memory_max="60M")
+        # As a runtime does: the child enters the cgroup before it executes anything.
+        container.processes.append(self.rig.spawn(*command, preexec_fn=lambda: container.write("cgroup.procs", 0)))
+        return container
+
+
+@pytest.mark.debian(13)
+def test_only_pods_that_ask_and_have_no_probe_wait(rig):
+    rig.start()
+    node, asks = Node(rig), {"memgov.io/admit": "yes"}
+    first = node.pod("first", "sleep", "600", **asks)
+    rig.wait_for_pool("job", 1, 0)
+    others = [node.pod("plain", "sleep", "600"), node.pod("probed", "sleep", "600", probe="livenessProbe", **asks)]
+    second = node.pod("second", "sleep", "600", **asks)
+    wait_for(lambda: is_held(second))
+    assert rig.pool("job") == (1, 1) and all(map(runs, others))
+    assert rig.call("GetStatus", cgroup="etl/second")["permits"][0]["reserved_bytes"] == 60 * MIB
+    assert rig.ctl("metrics").stdout.count('name="etl/second",kind="cgroup"} 62914560') == 1
+    first.empty()
+    wait_for(lambda: runs(second))
+
+
+@pytest.mark.debian(13)
+def test_a_held_process_gets_to_handle_the_signal_that_stops_it(rig):
+    rig.start("[Pool job]\nMax=1\n[Group all]\nMatch=rig\nAdmit=yes\nSize=1M\n")
+    rig.cgroup("first.scope").spawn("sleep", 600)
+    rig.wait_for_pool("job", 1, 0)
+    scope = rig.cgroup("second.scope")
+    process = rig.spawn("sh", "-c", "trap 'exit 7' TERM; echo; read line", stdin=-1, stdout=-1)
+    process.stdout.readline()
+    scope.write("cgroup.procs", process.pid)
+    wait_for(lambda: is_held(scope))
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 7
+
+
+@pytest.mark.debian(13)
+def test_active_cache_counts_when_policy_says_so(rig):
+    def usage():
+        return next(limit for limit in rig.status()["limits"] if limit["cgroup"] == "/rig")["usage_bytes"]
+
+    rig.start()
+    reader = rig.cgroup("reader")
+    file = f"/var/tmp/cache-{reader.id()}"
+    assert reader.spawn("sh", "-c", f"truncate -s 60M {file}; cat {file} {file} {file} >/dev/null").wait() == 0
+    wait_for(lambda: rig.top.fields("memory.stat")["active_file"] > 40 * MIB)
+    assert usage() < 10 * MIB
+    rig.write_policy("[Group top]\nMatch=rig\nCountActiveCache=yes\n")
+    rig.ctl("reload")
+    wait_for(lambda: usage() > 40 * MIB)
+
+
+@pytest.mark.debian(13)
+def test_check_warns_of_thresholds_with_no_limit(guest):
+    guest.slice("open")
+    guest.slice("closed", MemoryMax="100M")
+    guest.write_policy("[Group a]\nMatch=open.slice\nThrottleAt=99%\n[Group b]\nMatch=closed.slice\nThrottleAt=99%\n")
+    (warning,) = json.loads(run("memgovctl", "check", "--json").stdout)["warnings"]
+    assert "50-test.conf:3: ThrottleAt= does nothing for /open.slice" in warning
