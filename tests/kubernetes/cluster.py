@@ -1,4 +1,4 @@
-"""A one-node cluster in the guest. It has no pod network, so pods use the host's."""
+"""A one-node cluster in the guest. It has no kube-proxy, so the API server listens on its service's address."""
 
 import hashlib
 import io
@@ -15,6 +15,8 @@ HOME = Path("/var/tmp/cluster")
 CONFIG = HOME / "kubeconfig"
 PAUSE = "localhost/pause:1"
 PATIENCE = 600
+API_ADDRESS = "10.0.0.1"
+CONTROLLERS = "daemonset,job,serviceaccount,root-ca-cert-publisher"
 
 
 def kubectl(*arguments, **options):
@@ -42,14 +44,30 @@ def import_image(name, root, entrypoint):
             info = tarfile.TarInfo(member)
             info.size = len(data)
             archive.addfile(info, io.BytesIO(data))
-    run("ctr", "--namespace=k8s.io", "images", "import", HOME / "image.tar")
+    load_image(HOME / "image.tar")
 
 
-def write_configuration():
+def load_image(archive):
+    run("ctr", "--namespace=k8s.io", "images", "import", archive, timeout=PATIENCE)
+
+
+def total_mib():
+    return int(Path("/proc/meminfo").read_text().split()[1]) // 1024
+
+
+def write_network():
+    (HOME / "cni").mkdir()
+    plugin = {"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.1.0.0/24"}}
+    network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [plugin]}
+    (HOME / "cni/pods.conflist").write_text(json.dumps(network))
+    run("busybox", "ip", "address", "add", f"{API_ADDRESS}/32", "dev", "lo")
+
+
+def write_configuration(for_pods_mib):
     HOME.mkdir()
     run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", HOME / "accounts.key")
     (HOME / "tokens").write_text("test,admin,1,system:masters\n")
-    cluster = {"server": "https://127.0.0.1:6443", "insecure-skip-tls-verify": True}
+    cluster = {"server": f"https://{API_ADDRESS}", "insecure-skip-tls-verify": True}
     kubeconfig = {
         "apiVersion": "v1",
         "kind": "Config",
@@ -66,18 +84,21 @@ def write_configuration():
         "cgroupDriver": "systemd",
         "syncFrequency": "10s",
         "configMapAndSecretChangeDetectionStrategy": "Get",
+        "systemReserved": {"memory": f"{total_mib() - for_pods_mib}Mi"},
     }
     (HOME / "kubelet.json").write_text(json.dumps(kubelet))
     cri = 'plugins."io.containerd.grpc.v1.cri"'
     (HOME / "containerd.toml").write_text(
         f'version = 2\n[{cri}]\nsandbox_image = "{PAUSE}"\n'
+        f'[{cri}.cni]\nbin_dir = "/usr/lib/cni"\nconf_dir = "{HOME}/cni"\n'
         f'[{cri}.containerd.runtimes.runc]\nruntime_type = "io.containerd.runc.v2"\n'
         f"[{cri}.containerd.runtimes.runc.options]\nSystemdCgroup = true\n"
     )
 
 
-def start(guest):
-    write_configuration()
+def start(guest, for_pods_mib):
+    write_configuration(for_pods_mib)
+    write_network()
     key, client = HOME / "accounts.key", [f"--kubeconfig={CONFIG}", "--leader-elect=false", "--secure-port=0"]
 
     def launch(name, *arguments):
@@ -90,10 +111,10 @@ def start(guest):
         *["--etcd-servers=http://127.0.0.1:2379", f"--cert-dir={HOME}", f"--token-auth-file={HOME}/tokens"],
         *[f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"],
         *["--service-account-issuer=test", "--service-cluster-ip-range=10.0.0.0/24", "--allow-privileged"],
-        *["--bind-address=127.0.0.1", "--advertise-address=10.0.1.1", "--endpoint-reconciler-type=none"],
-        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        *[f"--bind-address={API_ADDRESS}", "--secure-port=443", "--advertise-address=10.0.1.1", "--endpoint-reconciler-type=none"],
+        *["--authorization-mode=RBAC", "--disable-admission-plugins=TaintNodesByCondition"],
     )
     until(lambda: kubectl("get", "--raw=/readyz", check=False).returncode == 0, "kube-apiserver")
-    launch("kube-controller-manager", *client, "--controllers=daemonset")
+    launch("kube-controller-manager", *client, f"--controllers={CONTROLLERS}", f"--root-ca-file={HOME}/apiserver.crt")
     launch("kube-scheduler", *client)
     launch("kubelet", f"--kubeconfig={CONFIG}", f"--config={HOME}/kubelet.json")

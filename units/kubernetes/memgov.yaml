@@ -13,7 +13,7 @@ metadata:
   namespace: memgov
 data:
   50-node.conf: |
-    # A Kubernetes node. Each pod is a group already. See docs/containers.md.
+    # A Kubernetes node. See docs/containers.md.
 
     [Governor]
     MetricsListen=0.0.0.0:9477
@@ -21,12 +21,20 @@ data:
     [Pool job]
     Max=400%
 
-    # The node's gate closes well before the kubelet's default eviction at 100Mi free.
+    # By default the kubelet evicts at 100Mi free, of the node or of its share for pods, and it counts
+    # active page cache as used. These two count as it does, and stop short of it.
     [Group builtin-root]
+    CountActiveCache=yes
     ThrottleAt=600M free
     ResumeAt=1G free
 
-    # Pods that asked for their memory get more turns than those that did not.
+    [Group all-pods]
+    Match=kubepods.slice kubepods
+    CountActiveCache=yes
+    ThrottleAt=200M free
+    ResumeAt=300M free
+
+    # Each pod is a group. Those that asked for their memory get more turns than those that did not.
     [Group guaranteed]
     Match=kubepods.slice/kubepods-pod*.slice kubepods/pod*
     Weight=4
@@ -34,6 +42,46 @@ data:
     [Group burstable]
     Match=kubepods.slice/kubepods-burstable.slice/*.slice kubepods/burstable/pod*
     Weight=2
+
+    [Group besteffort]
+    Match=kubepods.slice/kubepods-besteffort.slice/*.slice kubepods/besteffort/pod*
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: memgov
+  namespace: memgov
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: memgov
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: memgov
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: memgov
+subjects:
+  - kind: ServiceAccount
+    name: memgov
+    namespace: memgov
+---
+# The highest that is not reserved. Managed clusters refuse system-node-critical without a quota.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: memgov
+value: 1000000000
+preemptionPolicy: Never
+description: The memory governor is evicted after the pods that it governs.
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -55,15 +103,14 @@ spec:
       # To learn each caller's cgroup from its process.
       hostPID: true
       hostNetwork: true
-      automountServiceAccountToken: false
-      priorityClassName: system-node-critical
+      serviceAccountName: memgov
+      priorityClassName: memgov
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
         - operator: Exists
       containers:
         - name: memgovd
-          # Build this from units/Containerfile, and name your own registry here.
           image: localhost/memgov:0.1.0
           args: [--config, /etc/memgov.conf.d, --reload-on-change]
           securityContext:
@@ -90,7 +137,48 @@ spec:
             - name: policy
               mountPath: /etc/memgov.conf.d
               readOnly: true
+        # Tells memgovd each pod's name, labels and probes.
+        - name: pods
+          image: localhost/memgov:0.1.0
+          command:
+            - sh
+            - -c
+            - |
+              trap exit TERM
+              account=/var/run/secrets/kubernetes.io/serviceaccount
+              host=$KUBERNETES_SERVICE_HOST
+              case $host in *:*) host="[$host]" ;; esac
+              query="watch=1&timeoutSeconds=600&fieldSelector=spec.nodeName=$NODE"
+              while :; do
+                { printf 'Authorization: Bearer '; cat $account/token; } |
+                  curl --silent --show-error --no-buffer --max-time 660 --header @- \
+                    --cacert $account/ca.crt "https://$host:$KUBERNETES_SERVICE_PORT/api/v1/pods?$query" |
+                  memgovctl follow-pods &
+                wait $! || sleep 5
+                sleep 1
+              done
+          env:
+            - name: NODE
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            requests:
+              cpu: 10m
+              memory: 16Mi
+          volumeMounts:
+            - name: pods
+              mountPath: /run/memgov/pods
       volumes:
+        - name: pods
+          hostPath:
+            path: /run/memgov/pods
+            type: DirectoryOrCreate
         - name: runtime
           hostPath:
             path: /run/memgov
