@@ -34,7 +34,7 @@ test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability
 	@env -u MAKEFLAGS -u MAKELEVEL $(RUN_PYTHON) pytest tests/portability
 
-BENCH ?= calls lists history sensing fairness scale bursts mixes
+BENCH ?= calls lists history sensing fairness scale costs bursts mixes
 LOCAL_BENCH = $(filter calls lists history,$(BENCH))
 GUEST_BENCH = $(filter-out $(LOCAL_BENCH),$(BENCH))
 

@@ -6,6 +6,7 @@
 #include "daemon/sampler.h"
 
 #include <bpf/libbpf.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "daemon/log.h"

@@ -1,7 +1,7 @@
 /* process_madvise() over each writable mapping. */
 #include "host/paging.h"
 
-#include <sys/mman.h>
+#include <linux/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -26,7 +26,7 @@ static int advise(int pidfd, uint64_t start, uint64_t end, int advice, const ato
 		if (*stop)
 			return -EINTR;
 		/* Locked pages and those of devices cannot be moved, and the rest still can. */
-		if (syscall(SYS_process_madvise, pidfd, &range, 1, advice, 0) < 0)
+		if (syscall(__NR_process_madvise, pidfd, &range, 1, advice, 0) < 0)
 			return errno == EINVAL || errno == ENOMEM ? 0 : negative_errno();
 	}
 	return 0;

@@ -2,6 +2,8 @@
  * memgovctl jobserver: a GNU make jobserver whose tokens are permits. spares.h says how tokens are
  * offered, and steps.h how each step comes to have a permit of its own.
  */
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "ctl/command.h"
 #include "ctl/work/build-tool.h"

@@ -1,4 +1,6 @@
 /* memgovctl run: starts a command when there is room and it is its turn. */
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "ctl/command.h"
 #include "ctl/work/ceiling.h"

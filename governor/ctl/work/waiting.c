@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "client/cancel.h"

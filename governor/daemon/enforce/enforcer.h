@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <unistd.h>
+
 #include "daemon/enforce/undo.h"
 #include "daemon/enforce/worker.h"
 #include "host/freezer.h"

@@ -2,6 +2,8 @@
  * Our values of memory.high: a job's clamp, or a limit's brake. A write that is below the cgroup's
  * usage reclaims until it is not, and usage can rise at any moment, so a worker makes each one.
  */
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
 #include "daemon/log.h"

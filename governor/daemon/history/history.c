@@ -1,6 +1,8 @@
 /* The feature: passes events to those who make rows of them, and answers back to their callers. */
 #include "daemon/history/history.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "daemon/features.h"
 #include "daemon/history/jobs.h"

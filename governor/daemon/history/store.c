@@ -71,7 +71,7 @@ static bool wait_until(Store *store, usec_t deadline)
 {
 	struct timespec when = timespec_from_usec(deadline);
 
-	return pthread_cond_clockwait(&store->changed, &store->lock, CLOCK_MONOTONIC, &when) == 0;
+	return pthread_cond_timedwait(&store->changed, &store->lock, &when) == 0;
 }
 
 static int ensure_open(Store *store)
@@ -269,6 +269,16 @@ static void store_destroy(Store *store)
 }
 DEFINE_CLEANUP(Store *, store_destroy)
 
+static void init_monotonic(pthread_cond_t *condition)
+{
+	pthread_condattr_t attributes;
+
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(condition, &attributes);
+	pthread_condattr_destroy(&attributes);
+}
+
 int store_new(const char *dir, usec_t max_age, uint64_t max_bytes, Store **ret)
 {
 	_cleanup_(store_destroyp) Store *store = malloc(sizeof(Store));
@@ -282,8 +292,8 @@ int store_new(const char *dir, usec_t max_age, uint64_t max_bytes, Store **ret)
 		.max_bytes = max_bytes,
 		.answers_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.changed = PTHREAD_COND_INITIALIZER,
 	};
+	init_monotonic(&store->changed);
 	if (store->answers_fd < 0)
 		return negative_errno();
 	store->dir = strdup(dir);

@@ -1,5 +1,6 @@
 /* What the daemon tells the journal and the service manager. */
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "core/explain.h"
 #include "daemon/connection.h"
