@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "host/cgroup.h"
 #include "host/family.h"
 #include "host/fields.h"
 
@@ -98,6 +99,32 @@ pid_t process_find_descendant(pid_t caller, pid_t pid)
 			return family.processes[i].pid;
 	}
 	return -ESRCH;
+}
+
+typedef struct Search {
+	size_t level;
+	pid_t wanted, found;
+} Search;
+
+static int compare_number(pid_t pid, void *userdata)
+{
+	Search *search = userdata;
+	pid_t number = 0;
+
+	if (read_numbers(pid, search->level, &number) < search->level || number != search->wanted)
+		return 0;
+	search->found = pid;
+	return -ECANCELED;
+}
+
+pid_t process_find_in_cgroup(pid_t caller, int dir_fd, pid_t pid)
+{
+	Search search = { .wanted = pid, .found = -ESRCH };
+	pid_t unused;
+
+	search.level = read_numbers(caller, 0, &unused);
+	cgroup_each_process(dir_fd, compare_number, &search);
+	return search.found;
 }
 
 int process_read_oom_score(pid_t pid, int *ret)

@@ -21,6 +21,8 @@ uint64_t process_pending_signals(pid_t pid);
 
 /* Our number for the caller's descendant that the caller knows as pid, or -ESRCH. */
 pid_t process_find_descendant(pid_t caller, pid_t pid);
+/* The same, for a process of this very cgroup. */
+pid_t process_find_in_cgroup(pid_t caller, int dir_fd, pid_t pid);
 
 /* Its oom_score_adj, which is from -1000 to 1000. */
 int process_read_oom_score(pid_t pid, int *ret);

@@ -31,7 +31,7 @@ def is_about(size, mib):
 def run_containers(guest, root):
     options = ["--rm", "--oom-score-adj=0", "--network=none", "--log-driver=none", "-v", "/run/memgov/public:/run/memgov/public:ro"]
     script = "hog --hold 1s 50 >/dev/null; memgovctl run --name inside -- true; memgovctl history --json"
-    script += "; for view in status why report sizes; do memgovctl $view --json; done"
+    script += "; for view in status 'why 1' report sizes; do memgovctl $view --json; done"
     seen = run(*PODMAN, "run", *options, "--name=resize", "--memory=200M", "--rootfs", root, "sh", "-c", script)
     assert [row["name"] for row in json.loads(seen.stdout.splitlines()[0])["jobs"]] == ["inside"]
     assert len(seen.stdout.splitlines()) == 5 and not re.search("night|convert|system.slice", seen.stdout)
@@ -84,6 +84,22 @@ def test_every_row_of_a_night_agrees_with_what_ran(guest, tmp_path):
     assert jobs["import"]["findings"] == ["limit-too-high"] and jobs["leaky"]["findings"] == ["oom-killed", "near-limit"]
     assert re.search(r"result oom-killed.*\(hog\), at the limit: 60M of its own", guest.ctl("why", "leaky").stdout, re.S)
     assert guest.ctl("events", "--since=-1h", "night.slice").stdout.count("oom-kill") == 1
+
+
+@pytest.mark.debian(12)
+def test_a_unit_that_was_admitted_or_paused_has_one_row_that_says_so(guest):
+    guest.start("[Group a]\nMatch=jobs.slice/admitted*\nAdmit=yes\nSize=200M\n[Group p]\nMatch=jobs.slice/paused*\nEnforce=pause\n")
+    jobs = guest.slice("jobs", MemoryMax="300M", MemorySwapMax=0)
+    for name in ("admitted", "paused"):
+        command = ["hog", "--rate", 100, "--hold", "1s", 170]
+        units = [guest.service(f"{name}@{n}", *command, slice=jobs, start=False) for n in range(2)]
+        guest.start_units(units)
+        assert [unit.wait() for unit in units] == ["success"] * 2
+    admitted, paused = rows(guest, "admitted@", 2), rows(guest, "paused@", 2)[1]
+    assert admitted[1]["waited_usec"] > 1_000_000 and [row["reserved_bytes"] for row in admitted] == [200 * MIB] * 2
+    assert paused["paused_usec"] > 1_000_000 and paused["started_usec"] < paused["pauses"][0][0] < paused["ended_usec"]
+    assert abs(sum(end - start for start, end in paused["pauses"]) - paused["paused_usec"]) < 100_000
+    assert report(guest, "jobs.slice")["limits"][0]["estimated_overruns"] == 2
 
 
 @pytest.mark.parametrize("bpf", [True, False], ids=["bpf", "counters"])

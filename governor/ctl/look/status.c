@@ -131,10 +131,11 @@ static int print_permits(const json_t *permits)
 
 static int print_restraints(const json_t *restraints)
 {
-	_cleanup_table_ Table table = TABLE_INIT("RESTRAINED", "HOW", ">FOR", "WHY");
+	_cleanup_table_ Table table = TABLE_INIT("RESTRAINED", "NAME", "HOW", ">FOR", "WHY");
 
 	REPLY_FOREACH(restraint, restraints) {
 		table_add(&table, "%s", reply_cgroup(restraint));
+		table_add(&table, "%s", reply_string(restraint, "name"));
 		table_add(&table, "%s%s%s", reply_bool(restraint, "observed") ? "would be " : "",
 			  reply_string(restraint, "kind"),
 			  reply_bool(restraint, "stuck") ? ", stuck" : "");

@@ -44,10 +44,13 @@ static void print_finding(const json_t *finding)
 	uint64_t waiting = reply_u64(finding, "waiting"), holding = reply_u64(finding, "holding");
 	const json_t *users = json_object_get(finding, "users");
 	const json_t *others = json_object_get(finding, "others");
+	bool restrained = streq(reply_string(finding, "obstacle"), "enforcement");
 
 	cli_printf("\n");
-	if (streq(reply_string(finding, "obstacle"), "enforcement"))
-		cli_printf("%s%s.\n", reply_cgroup(finding), startswith(text, "it") ?: text);
+	if (restrained && startswith(text, "it "))
+		cli_printf("%s%s.\n", reply_cgroup(finding), text + strlen("it"));
+	else if (restrained)
+		cli_printf("In %s, %s.\n", reply_cgroup(finding), text);
 	else if (waiting == 0)
 		cli_printf("%c%s. Workloads there that ask are held.\n",
 			   toupper((unsigned char)*text), text + !!*text);

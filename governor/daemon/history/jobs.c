@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "daemon/history/writes.h"
+#include "daemon/names.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/workloads/permit.h"
 
@@ -58,7 +59,12 @@ void jobs_note_kill(Jobs *jobs, const Job *job)
 /* Where the job is a whole unit, the unit's row takes what happens to it. */
 static Run *unit_run(Jobs *jobs, const Job *job)
 {
-	return job->kind == JOB_CGROUP ? units_run_at(jobs->units, job->node) : NULL;
+	const Cgroup *container;
+
+	if (job->kind != JOB_CGROUP)
+		return NULL;
+	container = cgroup_container(cgroup_of(job->node));
+	return units_run_at(jobs->units, container ? container->node : job->node);
 }
 
 /* A build's tokens are permits too, which are no steps, and bear the build's name. */
@@ -218,12 +224,10 @@ static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
 	if (unit) {
 		if (!job->granted)
 			note_grant(unit, job, now);
-		if (run.result == RESULT_KILLED || run.result == RESULT_REQUEUED) {
-			unit->result = run.result;
-			unit->stopped = true;
-		}
 		return;
 	}
+	if (job->stopped && !job->rehearsed)
+		run.result = job->stopped;
 	if (!job->granted)
 		run.result = RESULT_FAILED;
 	else if (run.oom_kills > 0 && run.result != RESULT_SUCCESS && run.result != RESULT_REQUEUED)
@@ -237,6 +241,26 @@ static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
 		write_or_sum(jobs, job, &run, now);
 }
 
+static void note_unit(Jobs *jobs, const Event *event)
+{
+	const Job *job = event->job;
+	Run *unit = NULL;
+
+	if (event->kind == EVENT_GRANTED || event->kind == EVENT_RESTORED ||
+	    event->kind == EVENT_STOP)
+		unit = unit_run(jobs, job);
+	if (!unit)
+		return;
+	if (event->kind == EVENT_GRANTED) {
+		note_grant(unit, job, event->time);
+	} else if (event->kind == EVENT_RESTORED) {
+		unit->reserved_bytes = job->bytes;
+	} else {
+		unit->result = job->stopped;
+		unit->stopped = true;
+	}
+}
+
 void jobs_event(Jobs *jobs, const Event *event)
 {
 	const Job *job = event->job;
@@ -245,9 +269,9 @@ void jobs_event(Jobs *jobs, const Event *event)
 
 	if (!job || event->observed)
 		return;
-	if (event->kind == EVENT_GRANTED && unit_run(jobs, job)) {
-		note_grant(unit_run(jobs, job), job, event->time);
-	} else if (event->kind == EVENT_GRANTED && is_token(job)) {
+	if (job->kind == JOB_CGROUP)
+		note_unit(jobs, event);
+	if (event->kind == EVENT_GRANTED && is_token(job)) {
 		build = ensure_sum(jobs, job);
 		if (build)
 			note_token(build, job);
@@ -255,7 +279,7 @@ void jobs_event(Jobs *jobs, const Event *event)
 		build = job->used_bytes > 0 ? ensure_sum(jobs, job) : NULL;
 		if (build)
 			measure_build(build, job);
-	} else if (event->kind == EVENT_PAUSE) {
+	} else if (event->kind == EVENT_PAUSE || event->kind == EVENT_PARK) {
 		trouble = ensure_trouble(jobs, job);
 		if (trouble && !trouble->paused_at)
 			trouble->paused_at = event->time;

@@ -11,6 +11,7 @@
 #include "daemon/observe/viewer.h"
 #include "daemon/sampler.h"
 #include "daemon/workloads/permit.h"
+#include "host/activity.h"
 #include "host/cgroup.h"
 #include "host/process.h"
 
@@ -133,8 +134,8 @@ static void look_at_restraint(Inquiry *inquiry, const Job *job)
 	if (job->restraint == RESTRAINT_NONE)
 		return;
 	restraint_explain(job, &reason);
-	snprintf(why.text, sizeof(why.text), "%s %s %s%s, for %s so far: %.400s",
-		 job->kind == JOB_CGROUP ? "it" : "a command", job->rehearsed ? "would be" : "is",
+	snprintf(why.text, sizeof(why.text), "%.60s %s %s%s, for %s so far: %.380s",
+		 job->kind == JOB_CGROUP ? "it" : job->name ?: "a job", job->rehearsed ? "would be" : "is",
 		 restraint_name(job->restraint), job->stuck ? " and stuck" : "",
 		 format_duration(clock_now() - job->restrained_at).text, reason.text);
 	find_or_add(inquiry, job->node, &why);
@@ -148,7 +149,7 @@ static void look_at_restraints(Inquiry *inquiry, const Node *node)
 			look_at_restraint(inquiry, job);
 	for (const Node *above = node->parent; above && node == inquiry->node;
 	     above = above->parent)
-		if (above->job)
+		if (above->job && viewer_owns_job(&inquiry->viewer, above->job))
 			look_at_restraint(inquiry, above->job);
 }
 
@@ -156,9 +157,9 @@ static void look_at_cgroup(Inquiry *inquiry, const Node *node)
 {
 	Explanation why;
 
+	look_at_restraints(inquiry, node);
 	if (!viewer_owns_path(&inquiry->viewer, node->path) && node != inquiry->viewer.node)
 		return;
-	look_at_restraints(inquiry, node);
 	node_explain(inquiry->manager->governor, node, &why);
 	if (why.obstacle != OBSTACLE_NONE)
 		find_or_add(inquiry, node, &why);
@@ -226,7 +227,7 @@ static json_t *describe_finding(const Manager *m, const Viewer *viewer, const Fi
 	Others others = { 0 };
 
 	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor) {
-		if (!job->pool || !is_in_the_way(finding, job))
+		if (!is_in_the_way(finding, job))
 			continue;
 		if (viewer_owns_job(viewer, job))
 			list(m->governor, holders, &n_holding, job);
@@ -314,15 +315,14 @@ static int answer(Connection *connection, Inquiry *inquiry)
 }
 
 /* NULL if there is no such process, or none that the caller may know of. */
-static Cgroup *find_process(Connection *connection, const Viewer *viewer, uint64_t pid)
+static Cgroup *find_process(Connection *connection, const Viewer *viewer, pid_t pid)
 {
 	char path[PATH_MAX] = "/", folder[32];
 	struct stat st;
 	Cgroup *cgroup;
 
-	snprintf(folder, sizeof(folder), "/proc/%ju", (uintmax_t)pid);
-	if (pid > INT_MAX || stat(folder, &st) < 0 ||
-	    cgroup_path_of_pid((pid_t)pid, path, sizeof(path)) == -ESRCH)
+	snprintf(folder, sizeof(folder), "/proc/%d", pid);
+	if (stat(folder, &st) < 0 || cgroup_path_of_pid(pid, path, sizeof(path)) == -ESRCH)
 		return NULL;
 	cgroup = tree_find_nearest(connection->manager->tree, path);
 	if (viewer->all)
@@ -346,7 +346,12 @@ static int method_explain(Connection *connection, void *state, json_t *parameter
 			      OPTIONAL(NUMBER, "pid", &pid)) ||
 	    !viewer_admit(connection, &inquiry.viewer))
 		return 0;
-	cgroup = pid ? find_process(connection, &inquiry.viewer, pid)
+	inquiry.pid = pid > INT_MAX ? -ESRCH : (pid_t)pid;
+	/* A container has its own numbers for its processes. */
+	if (inquiry.pid > 0 && !inquiry.viewer.all && inquiry.viewer.uid == OWNER_NONE)
+		inquiry.pid = process_find_in_cgroup(connection->peer.pid, connection->cgroup->fd,
+						     inquiry.pid);
+	cgroup = pid ? find_process(connection, &inquiry.viewer, inquiry.pid)
 		     : viewer_resolve_cgroup(&inquiry.viewer, connection, name);
 	if (!cgroup && pid)
 		return connection_refuse(connection, "UnknownProcess", "there is no process %ju%s",
@@ -356,7 +361,6 @@ static int method_explain(Connection *connection, void *state, json_t *parameter
 	cgroup_refresh_path(cgroup);
 	manager_decide(m);
 	inquiry.node = cgroup->node;
-	inquiry.pid = (pid_t)pid;
 	return answer(connection, &inquiry);
 }
 
