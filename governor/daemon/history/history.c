@@ -27,6 +27,7 @@ struct History {
 	Jobs jobs;
 	Levels levels;
 	unsigned n_events, n_queries;
+	int start_error;
 	StoreHealth logged;
 	usec_t dropped_at;
 };
@@ -128,8 +129,9 @@ int history_ask(History *history, Connection *connection, Read read, json_t *par
 	Query *query;
 
 	if (!history)
-		return connection_refuse(connection, "Unavailable",
-					 "memgovd keeps no history, since --history-size is 0");
+		return connection_refuse(
+			connection, "Unavailable",
+			"memgovd keeps no history; see its --history-size, and memgovctl health");
 	if (history->n_queries >= (connection->admin ? QUERIES_MAX : USER_QUERIES_MAX))
 		return connection_refuse(connection, "LimitExceeded",
 					 "too many are reading the history; try again");
@@ -195,8 +197,11 @@ static void tick(Manager *m, void *state)
 static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
 {
 	const char *dir = m->options.state_dir;
+	int start_error = ((const History *)state)->start_error;
 	StoreHealth health;
 
+	if (start_error < 0)
+		report_add(degraded, "History is not being kept: %s.", strerror(-start_error));
 	if (!m->history)
 		return;
 	health = check_health(m->history);
@@ -230,8 +235,11 @@ static int start(Manager *m, void *state)
 	if (r >= 0)
 		r = sd_event_add_io(m->event, &history->answers, store_fd(history->store), EPOLLIN,
 				    on_answers, history);
-	if (r < 0)
-		return r;
+	/* Work is governed all the same. */
+	if (r < 0) {
+		history->start_error = log_warning_errno(r, "Cannot keep a history");
+		return 0;
+	}
 	history->manager = m;
 	history->jobs = (Jobs){ .store = history->store, .units = &history->units };
 	history->levels.store = history->store;
