@@ -104,7 +104,7 @@ static void refresh_pod(Container *pod)
 	if (pod_read(pod->cgroup->manager->runtime_fd, pod->id.text, &pod->pod) < 0)
 		return;
 	pod->described = true;
-	strcpy(pod->info.name, pod->pod.name);
+	memcpy(pod->info.name, pod->pod.name, sizeof(pod->info.name));
 	LIST_FOREACH(Node, child, &pod->cgroup->node->children, in_parent)
 		if (container_at(cgroup_of(child)))
 			name_by_id(container_at(cgroup_of(child)));
@@ -132,15 +132,19 @@ static void container_add(Cgroup *cgroup)
 	_cleanup_free_ Container *container =
 		id.kind == CONTAINER_NONE ? NULL : malloc(sizeof(Container));
 
+	if (is_inside_of_container(cgroup))
+		cgroup->node->label = cgroup->node->parent->label;
 	if (!container || map_put(&cgroup->manager->containers, cgroup->id, container) < 0)
 		return;
 	*container = (Container){ .cgroup = cgroup, .id = id };
+	cgroup->node->label = container->info.name;
 	name_by_id(TAKE_PTR(container));
 }
 
 static void container_free(Container *container)
 {
 	list_remove(&container->in_undescribed);
+	container->cgroup->node->label = NULL;
 	map_remove(&container->cgroup->manager->containers, container->cgroup->id);
 	free(container);
 }
@@ -181,6 +185,8 @@ static void tick(Manager *m, void *state)
 
 static void stop(Manager *m, void *state)
 {
+	MAP_FOREACH(Node, node, &m->governor->nodes)
+		node->label = NULL;
 	MAP_FOREACH(Container, container, &m->containers)
 		free(container);
 	map_clear(&m->containers);

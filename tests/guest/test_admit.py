@@ -83,6 +83,18 @@ def test_only_pods_that_ask_and_have_no_probe_wait(rig):
 
 
 @pytest.mark.debian(13)
+def test_a_pod_without_probes_is_paused_when_policy_asks(rig):
+    rig.start("[Group pods]\nMatch=rig/kubepods/pod*\nEnforce=pause\n")
+    node = Node(rig)
+    served = node.pod("served", "hog", "--hold=forever", "55", probe="readinessProbe")
+    wait_for(lambda: served.current() > 55 * MIB)
+    job = node.pod("job", "hog", "--rate=20", "55")
+    wait_for(job.paused)
+    served.empty()
+    assert job.processes[0].wait(60) == 0 and rig.top.oom_kills() == 0
+
+
+@pytest.mark.debian(13)
 def test_a_held_process_gets_to_handle_the_signal_that_stops_it(rig):
     rig.start("[Pool job]\nMax=1\n[Group all]\nMatch=rig\nAdmit=yes\nSize=1M\n")
     rig.cgroup("first.scope").spawn("sleep", 600)

@@ -45,7 +45,7 @@ TEST(containers_and_pods_are_known_under_both_drivers)
 	}
 }
 
-#define RUNNING(text) (&(Program){ .executed = true, .length = sizeof(text), .words = text })
+#define RUNNING(text) (&(Program){ .executed = true, .length = sizeof(text), .words = { text } })
 
 TEST(launchers_are_told_from_the_programs_that_they_start)
 {

@@ -118,7 +118,7 @@ static bool needs_no_wait(const Arrival *a)
 {
 	if (admission_of(a))
 		return !admission_waits(admission_of(a));
-	for (const Node *node = a->whole->node; node; node = node->parent)
+	for (const Node *node = a->whole->node->parent; node; node = node->parent)
 		if (admission_at(a->arrivals->admissions, cgroup_of(node)))
 			return true;
 	if (cgroup_is_pod(a->whole))
@@ -160,11 +160,13 @@ static void look(Arrival *a)
 {
 	Program program;
 
-	if (!a->cgroup->node->populated || needs_no_wait(a))
+	if (!a->cgroup->node->populated || needs_no_wait(a)) {
 		arrival_free(a);
-	else if (cgroup_find_program(a->cgroup->fd, &program) < 0)
 		return;
-	else if (waits_by_itself(&program))
+	}
+	if (cgroup_find_program(a->cgroup->fd, &program) < 0)
+		return;
+	if (waits_by_itself(&program))
 		arrival_free(a);
 	else
 		queue(a, &program);

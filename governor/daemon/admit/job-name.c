@@ -43,7 +43,7 @@ static JobName name_by_unit(const char *unit)
 	at = strchr(known.name, '@');
 	suffix = strrchr(known.name, '.');
 	if (at && suffix > at) {
-		strcpy(known.digest, known.name);
+		memcpy(known.digest, known.name, sizeof(known.digest));
 		memmove(at + 1, suffix, strlen(suffix) + 1);
 	}
 	return known;
