@@ -108,7 +108,8 @@ def test_a_held_process_gets_to_handle_the_signal_that_stops_it(rig):
     assert process.wait(60) == 7
 
 
-@pytest.mark.debian(13)
+# On 13, the multi-generational LRU leaves a file that is only read inactive.
+@pytest.mark.debian(12)
 def test_active_cache_counts_when_policy_says_so(rig):
     def usage():
         return next(limit for limit in rig.status()["limits"] if limit["cgroup"] == "/rig")["usage_bytes"]
