@@ -13,6 +13,15 @@ static const char help[] =
 	"Example:\n"
 	"  memgovctl sizes forget nightly-import\n";
 
+/* A command's is a long hash, and a unit's is its own name. */
+static void add_digest(Table *table, const char *digest)
+{
+	if (digest[strspn(digest, "0123456789abcdef")])
+		table_add(table, "%s", digest);
+	else
+		table_add(table, "%.8s", digest);
+}
+
 static int list(bool json)
 {
 	_cleanup_table_ Table table = TABLE_INIT("NAME", ">PEAK", ">RUNS", "DIGEST", "GROUP");
@@ -26,7 +35,7 @@ static int list(bool json)
 		table_add(&table, "%s", reply_string(size, "name"));
 		table_add_size(&table, reply_u64(size, "peak_bytes"));
 		table_add(&table, "%ju", reply_u64(size, "runs"));
-		table_add(&table, "%.8s", reply_string(size, "digest"));
+		add_digest(&table, reply_string(size, "digest"));
 		table_add(&table, "%s", reply_string(size, "group"));
 	}
 	if (table.n_cells == 0)
