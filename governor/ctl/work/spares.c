@@ -161,24 +161,39 @@ static bool ask(Spares *spares, Size size, const char *outer)
 	return r > 0;
 }
 
+/*
+ * Not at once: a busy build is about to take what is on offer, and while it has no request in the
+ * queue, its turns go to others.
+ */
+static bool is_sated(Spares *spares, size_t enough)
+{
+	if (sub_sat(spares->n_held, spares->n_in_use) < enough)
+		return false;
+	if (!spares->idle_at)
+		spares->idle_at = clock_now();
+	return clock_now() - spares->idle_at >= CONTENDED_OFFER_USEC;
+}
+
 static void ask_and_offer(Spares *spares, Demand demand)
 {
 	size_t enough = demand.looks_seldom ? SELDOM_OFFERS : 1;
 
 	if (spares->n_offered < enough || spares->n_held < spares->n_in_use + spares->n_offered)
-		spares->has_enough = false;
+		spares->idle_at = 0;
+	spares->has_enough &= spares->idle_at != 0;
 	while (!spares->has_enough && spares->n_held < SPARES_MAX &&
 	       clock_now() >= spares->ask_at) {
 		bool waited = spares->asked && clock_now() - spares->asked_at > CONTENDED_WAIT_USEC;
 
 		if (!ask(spares, next_size(spares, demand), NULL)) {
-			spares->has_enough = sub_sat(spares->n_held, spares->n_in_use) >= enough;
+			spares->has_enough = is_sated(spares, enough);
 			break;
 		}
 		if (spares->n_held > spares->n_in_use + spares->n_offered)
 			spares->n_offered += token_pipe_offer(&spares->tokens);
 		if (waited && !demand.looks_seldom && spares->n_offered == 1)
 			spares->withdraw_at = clock_now() + CONTENDED_OFFER_USEC;
+		spares->idle_at = clock_now();
 		spares->has_enough = spares->n_offered >= spares->n_jobs_max;
 	}
 	if (spares->has_enough)

@@ -26,6 +26,7 @@ typedef struct Spares {
 	memgov_permit *asked; /* the one request, or NULL */
 	bool has_enough;      /* more would have to be waited for, and some are still on offer */
 	usec_t asked_at, ask_at, withdraw_at;
+	usec_t idle_at;           /* since when enough have been on offer, or 0 */
 	uint64_t recent_bytes[4]; /* what the latest steps reserved */
 	size_t n_recent;
 } Spares;

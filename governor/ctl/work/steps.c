@@ -25,6 +25,7 @@ typedef enum StepState {
 typedef struct Step {
 	List in_steps;
 	Job job;
+	char shown[80]; /* with its pid, since many have one name */
 	int pidfd;
 	StepState state;
 	bool stopped;
@@ -200,6 +201,8 @@ static void step_add(Steps *steps, pid_t pid, Kind kind)
 	*step = (Step){ .job = job_init(spares->options, permit, argv), .pidfd = TAKE_FD(pidfd) };
 	step->job.is_step = true;
 	step->job.pid = pid;
+	snprintf(step->shown, sizeof(step->shown), "%s [%d]", step->job.name.label, pid);
+	step->job.shown = step->shown;
 	list_append(&steps->all, &step->in_steps);
 	steps->count++;
 	if (kind == KIND_NESTED || steps->interrupted)
