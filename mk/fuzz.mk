@@ -6,7 +6,7 @@ $(call layers,daemon): $(filter-out %/main.o,$(call objects,governor/daemon)) $(
 
 $(FUZZERS): $(B)/%: $(B)/obj/%.o $(call layers,daemon recording policy host wire core base)
 	@mkdir -p $(@D)
-	$(LINK) -fsanitize=fuzzer $(call libs,libsystemd libbpf jansson libmicrohttpd)
+	$(LINK) -fsanitize=fuzzer $(call libs,libsystemd libbpf jansson libmicrohttpd sqlite3)
 
 .PHONY: fuzzers
 fuzzers: $(FUZZERS)
