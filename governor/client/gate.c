@@ -13,18 +13,36 @@
 
 DEFINE_CLEANUP(memgov_watch *, memgov_watch_free)
 
-/* Out of line, so that the open case stays short. */
-__attribute__((noinline, cold)) static int check_slowly(memgov *client)
+/*
+ * Even time() would triple the cost of a check, so a thread that checks many times a second leaves
+ * it out of most. One more than the most is a prime, so that none of several handles is passed
+ * over.
+ */
+#define SKIPS_MAX 60
+static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
+	unsigned left, allowed;
+	time_t second;
+} skips;
+
+/* Out of line, so that the open case needs no stack frame. */
+__attribute__((noinline)) static int check_slowly(memgov *client)
 {
+	time_t now = time(NULL);
+
+	skips.allowed =
+		now == skips.second ? (unsigned)min_u64(2 * skips.allowed + 1, SKIPS_MAX) : 0;
+	skips.left = skips.allowed;
+	skips.second = now;
 	return slot_read(client, FIRST_ANSWER_USEC) == GATE_READS_CLOSED;
 }
 
 int memgov_gate_is_closed(memgov *client)
 {
-	if (atomic_load_explicit(&client_slot(client)->gate, memory_order_relaxed) == SLOT_OPEN &&
-	    slot_is_trusted(client))
-		return 0;
-	return check_slowly(client);
+	if (atomic_load_explicit(&client_slot(client)->gate, memory_order_relaxed) != SLOT_OPEN ||
+	    skips.left == 0)
+		return check_slowly(client);
+	skips.left--;
+	return 0;
 }
 
 uint32_t memgov_gate_get_trims(memgov *client)

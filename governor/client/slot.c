@@ -8,6 +8,7 @@
 
 /* Without a daemon, checks try to connect this often and are otherwise free of system calls. */
 #define ASK_INTERVAL_USEC USEC_PER_SEC
+#define SLOT_TRUSTED_SECONDS 2
 
 static GateReading read_mapped(memgov *client)
 {
@@ -53,6 +54,17 @@ static void ask_for_slot(memgov *client, usec_t timeout_usec)
 	fd = client_open_public(client, name, O_RDONLY);
 	if (fd >= 0 && client_map_slot(client, fd) >= 0)
 		snprintf(client->slot_name, sizeof(client->slot_name), "%s", name);
+}
+
+/*
+ * An open slot has no heartbeat, so one whose file is lost would read open for good. Its file is
+ * therefore looked for now and then. time() is the cheapest clock, and a jump costs only a look.
+ */
+static bool slot_is_trusted(const memgov *client)
+{
+	time_t seen_at = atomic_load_explicit(&client->slot_seen_at, memory_order_relaxed);
+
+	return (uint64_t)(time(NULL) - seen_at) <= SLOT_TRUSTED_SECONDS;
 }
 
 static void look_for_file(memgov *client)

@@ -31,7 +31,8 @@ def main():
         (daemon.folder / "list").write_text("".join(f"{number}\n" for number in range(LINES)))
         commands = [CTL, "each", "true"], ["xargs", "-n1", f"-P{os.cpu_count()}", "true"]
         runs = [[run_list(daemon, *command) for command in commands] for _ in range(REPEATS)]
-        ratio_row(f"`each` on {LINES:,} lines, to `xargs -P`", [(ours[0], theirs[0]) for ours, theirs in runs], "s", 1.5)
+        seconds = [(ours[0], theirs[0]) for ours, theirs in runs]
+        ratio_row(f"`each` on {LINES:,} lines, to `xargs -P`", seconds, "s", 1.5)
         row("Its own memory, early and late in the list", "{1} and {2} KiB".format(*runs[-1][0]))
     finally:
         daemon.close()

@@ -177,7 +177,8 @@ def test_a_second_build_gets_a_turn_when_one_of_cargos_steps_ends(daemon, projec
 @pytest.mark.parametrize("style", ["pipe", "fifo"])
 def test_a_tool_that_counts_the_tokens_once_finds_them_all(daemon, style):
     options = ["--memory=1M", "--style", style]
-    assert daemon.start("[Pool build]\nMax=16\n").ctl("jobserver", *options, sys.executable, "-c", COUNTER).stdout == "16\n"
+    daemon.start("[Pool build]\nMax=16\n")
+    assert daemon.ctl("jobserver", *options, sys.executable, "-c", COUNTER).stdout == "16\n"
 
 
 @pytest.mark.parametrize("recipe", ["sleep .2", "true"], ids=["long steps", "steps too short to see"])
@@ -217,7 +218,8 @@ def test_nested_builds_and_commands_do_not_deadlock(daemon, project):
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
 def test_steps_that_have_no_token_are_stopped_and_never_left_so(daemon, project, ending):
     makefile(project, "sleep 600", count=5)
-    build = daemon.start("[Pool build]\nMax=2\n").spawn_ctl("jobserver", "sh", "-c", "echo $$; exec make -j5", cwd=project)
+    daemon.start("[Pool build]\nMax=2\n")
+    build = daemon.spawn_ctl("jobserver", "sh", "-c", "echo $$; exec make -j5", cwd=project)
     make = int(build.stdout.readline())
     wait_for(lambda: stopped_below(make) == 3 and daemon.pool("build") == (2, 3))
     wait_for(lambda: "steps with tokens for 1; each is stopped" in build.stderr.readline())

@@ -43,7 +43,8 @@ def calls(daemon):
     public = daemon.runtime / "public"
     public.mkdir(parents=True)
     os.mkfifo(public / "fifo")
-    with open(public / "fifo", "r+b", 0), socketserver.ThreadingUnixStreamServer(str(public / "io.memgov"), Connection) as server:
+    server = socketserver.ThreadingUnixStreamServer(str(public / "io.memgov"), Connection)
+    with server, open(public / "fifo", "r+b", 0):
         server.calls, server.daemon_threads = {}, True
         threading.Thread(target=server.serve_forever).start()
         yield server.calls

@@ -81,8 +81,8 @@ def test_a_user_gets_a_scope_from_their_own_manager(guest):
     try:
         run("systemctl", "start", f"user@{uid}")
         as_user = ["setpriv", f"--reuid={uid}", "env", f"XDG_RUNTIME_DIR=/run/user/{uid}"]
-        shown = run(*as_user, "systemd-run", "--user", "--pipe", "--quiet", *in_company(*LIMITED)[:2], '"$$@"; true', "-",
-                    *LIMITED[:-1], SHOW[2].replace("$", "$$")).stdout
+        command = [word.replace("$", "$$") for word in in_company(*LIMITED)]
+        shown = run(*as_user, "systemd-run", "--user", "--pipe", "--quiet", *command).stdout
         assert f"/user@{uid}.service/app.slice/memgov-limit-" in shown and shown.split()[1] == CEILING
     finally:
         run("systemctl", "stop", f"user@{uid}")
@@ -90,7 +90,8 @@ def test_a_user_gets_a_scope_from_their_own_manager(guest):
 
 
 def test_without_systemd_it_is_a_child_or_a_sibling(tree):
-    for command, parent in ((cgexec("made/tight", *LIMITED), "/made/tight"), (cgexec("made/free", *in_company(*LIMITED)), "/made")):
+    alone, with_others = cgexec("made/tight", *LIMITED), cgexec("made/free", *in_company(*LIMITED))
+    for command, parent in ((alone, "/made/tight"), (with_others, "/made")):
         cgroup, ceiling = run(*command).stdout.split()
         assert cgroup.startswith(f"{parent}/memgov-limit-") and ceiling == CEILING
         assert (children(tree), children(tree / "tight")) == (["free", "tight"], [])
@@ -106,7 +107,8 @@ def test_in_a_container_with_its_own_cgroupfs(tree):
 
 def test_a_job_that_outgrows_its_ceiling_is_told_what_happened(tree):
     result = run(*cgexec("made/free", "memgovctl", "run", "--limit=30M", "hog", "--rate=50", "100"), check=False)
-    assert result.returncode == -9 and "hog was" in result.stderr and "under the limit of 30M on /made/" in result.stderr
+    assert result.returncode == -9 and "hog was" in result.stderr
+    assert "under the limit of 30M on /made/" in result.stderr
 
 
 def test_a_builds_steps_take_turns_within_its_ceiling(tree, tmp_path):

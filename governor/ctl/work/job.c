@@ -1,11 +1,12 @@
 /* Describing, following and judging a job. */
 #include "ctl/work/job.h"
 
-#include <fcntl.h>
+#include <stdio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "host/activity.h"
 #include "host/own.h"
 
 #define FIRST_MEASURE_USEC (20 * USEC_PER_MSEC)
@@ -90,25 +91,6 @@ usec_t job_due_at(const Job *job)
 								  : USEC_INFINITY;
 }
 
-static int read_oom_score(pid_t pid)
-{
-	char text[16];
-
-	return proc_read(pid, "oom_score_adj", text, sizeof(text)) ? (int)strtol(text, NULL, 10)
-								   : 0;
-}
-
-static void write_oom_score(pid_t pid, int score)
-{
-	_cleanup_close_ int fd = -1;
-	char path[48];
-
-	snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);
-	fd = open(path, O_WRONLY | O_CLOEXEC);
-	if (fd >= 0)
-		dprintf(fd, "%d", score);
-}
-
 /*
  * The kernel kills the process with the most use + oom_score_adj * limit / 1000. With an adjustment
  * of 1000 * (1 - size / limit), that is the limit plus the job's excess over its size: more than
@@ -119,14 +101,13 @@ static void choose_loss(Job *job, const Family *family, size_t first)
 {
 	bool over = job->meter.latest.bytes > job->size_bytes + job->size_bytes / 8 + MIB;
 	OwnLimit limit;
-	int usual, score;
+	int usual, score, now;
 
 	if (over == job->first_to_go)
 		return;
 	job->first_to_go = over;
-	usual = read_oom_score(getpid());
 	/* Someone has said that it is never to be killed. */
-	if (usual == -OOM_SCORE_MAX)
+	if (process_read_oom_score(getpid(), &usual) < 0 || usual == -OOM_SCORE_MAX)
 		return;
 	own_limit(&limit);
 	score = usual +
@@ -135,8 +116,9 @@ static void choose_loss(Job *job, const Family *family, size_t first)
 		score = OOM_SCORE_MAX;
 	/* A process that has chosen a score of its own keeps it. */
 	for (size_t i = first; i < family->count; i++)
-		if (read_oom_score(family->processes[i].pid) == (over ? usual : score))
-			write_oom_score(family->processes[i].pid, over ? score : usual);
+		if (process_read_oom_score(family->processes[i].pid, &now) >= 0 &&
+		    now == (over ? usual : score))
+			process_write_oom_score(family->processes[i].pid, over ? score : usual);
 }
 
 static void follow_news(Job *job)
