@@ -3,6 +3,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "daemon/log.h"
@@ -12,6 +13,9 @@ static bool locked;
 void own_memory_lock(void)
 {
 	struct rlimit limit;
+
+	/* Or the kernel fills the holes in the heap again, to make huge pages of it. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 
 	/* Under a finite limit, locking would make allocations fail later. */
 	if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0 || limit.rlim_cur != RLIM_INFINITY)
