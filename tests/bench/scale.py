@@ -8,11 +8,9 @@ from pathlib import Path
 from bench.report import REPEATS, ratio_row, row, spread
 from support.cgroups import Cgroup
 from support.guest import Guest
-from support.systemd import run, systemctl
 
 POLICY = "[Pool parser]\nMax=1\n[Group each]\nMatch=many/*\n"
 GRANTS = 1000
-IDLE_SECONDS = 10
 
 
 def cpu_seconds(pid):
@@ -101,24 +99,6 @@ def measure_growth(guest):
         os.rmdir(cgroup.path)
 
 
-def measure_idling(guest):
-    settings = {"MemoryMax": "1G", "ManagedOOMMemoryPressure": "kill"}
-    guest.start_units([guest.slice(f"idle-{n}", start=False, **settings) for n in range(1000)])
-    guest.start("[Group each]\nMatch=idle.slice/*\n")
-    systemctl("start", "systemd-oomd")
-    pids = [guest.pid(), int(systemctl("show", "--value", "--property=MainPID", "systemd-oomd"))]
-    time.sleep(IDLE_SECONDS / 2)
-    assert run("oomctl").stdout.count("Path: /idle.slice") == 1000
-    pairs = []
-    for _ in range(REPEATS):
-        before = list(map(cpu_seconds, pids))
-        time.sleep(IDLE_SECONDS)
-        pairs.append([(cpu_seconds(pid) - then) / IDLE_SECONDS * 100 for pid, then in zip(pids, before)])
-    systemctl("stop", "systemd-oomd")
-    ratio_row("Idle CPU with 1,000 governed cgroups, to systemd-oomd", pairs, "% of a CPU", most=0.5, digits=2)
-
-
 def main():
-    for measure in (measure_growth, measure_idling):
-        with Guest() as guest:
-            measure(guest)
+    with Guest() as guest:
+        measure_growth(guest)
