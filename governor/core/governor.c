@@ -150,11 +150,12 @@ Node *governor_dispatch(Governor *g, usec_t now)
 		return NULL;
 	EMIT(g, .kind = EVENT_DISPATCHING);
 	heaps_expire(g);
-	workloads_place(g);
 	if (now >= g->expected_until)
 		g->n_expected = 0;
 
-	stale = review_limits(g);
+	stale = workloads_place(g);
+	if (!stale)
+		stale = review_limits(g);
 	if (!stale)
 		stale = grant_out_of_turn(g);
 	if (!stale && g->n_expected == 0)

@@ -237,7 +237,8 @@ void job_attach(Governor *g, Job *job);
 void job_note_use(Governor *g, Job *job, uint64_t used_bytes);
 
 /* workload.c */
-void workloads_place(Governor *g);
+/* Returns one that has just started, to be sampled before any review. Then call it again. */
+Node *workloads_place(Governor *g);
 void workload_note_sample(Governor *g, Node *node);
 void workload_end(Governor *g, Node *node);
 

@@ -14,8 +14,8 @@
  */
 #include "core/internal.h"
 
-#define PASSES_MAX 8
-#define STRANGERS_MAX 256
+/* For a waiter that has waited this many job lengths, or times StuckAfter=, only age counts. */
+#define OVERDUE_LENGTHS 8
 /* A job that stated its size counts as lasting this much sooner, for sizing a guess beside it. */
 #define SURE_DIVISOR 12
 
@@ -63,9 +63,12 @@ int line_compare_groups(const Governor *g, const Limit *limit, const Group *a, c
 static bool goes_before(const Governor *g, const Limit *limit, const Job *a, const Job *b)
 {
 	int order = line_compare_groups(g, limit, a->node->group, b->node->group);
+	usec_t waited = sub_sat(g->now, min_u64(a->arrived_at, b->arrived_at));
+	usec_t overdue = OVERDUE_LENGTHS *
+			 max_u64(job_length(g, limit), limit->node->group->rules.gate.stuck_after);
 
 	/* Groups that hold nothing can come without end, and must not pass a waiter for ever. */
-	if (order != 0 && max_u64(a->n_passed, b->n_passed) < STRANGERS_MAX)
+	if (order != 0 && waited < overdue)
 		return order < 0;
 	return job_is_older(a, b);
 }
@@ -88,7 +91,7 @@ bool line_keeps_room_from(const Governor *g, const Limit *limit, const Job *job,
 	if (!next || next == job ||
 	    add_sat(limit_committed_bytes(limit), next->bytes + bytes) <= limit->resume_bytes)
 		return false;
-	if (next->node->group == job->node->group && next->n_passed < PASSES_MAX)
+	if (next->node->group == job->node->group && limit->passers[0] <= next->arrived_at)
 		return false;
 	return goes_before(g, limit, next, job);
 }
@@ -113,11 +116,15 @@ void line_note_shortage(Governor *g, Limit *limit, Job *job, uint64_t bytes)
 		set_next(g, limit, job);
 }
 
+/* They are kept in order, so the first tells whether all of them came after a waiter. */
 void line_note_grant(const Job *job)
 {
 	LIMIT_FOREACH_ABOVE(limit, job->node)
-		if (limit->next && job_is_older(limit->next, job))
-			limit->next->n_passed++;
+		for (size_t i = 0; i < PASSES_MAX && limit->passers[i] < job->arrived_at; i++) {
+			if (i > 0)
+				limit->passers[i - 1] = limit->passers[i];
+			limit->passers[i] = job->arrived_at;
+		}
 }
 
 void line_forget(Governor *g, const Job *job)

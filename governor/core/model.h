@@ -56,6 +56,9 @@ typedef struct Gate {
 	usec_t trimmed_at; /* 0: never */
 } Gate;
 
+/* A waiter that this many younger jobs have passed is passed no more. */
+#define PASSES_MAX 8
+
 /* What the jobs that have lately ended under a limit were like. See estimate.c. */
 typedef struct Lately {
 	uint64_t largest_bytes, typical_bytes;
@@ -95,7 +98,8 @@ struct Limit {
 	Job *next;                          /* the waiter that the next free room is for */
 	uint64_t level;                     /* what that waiter's group has been served */
 	uint64_t lasting_bytes, sure_bytes; /* see line.c */
-	List blocked;                       /* of Queue */
+	usec_t passers[PASSES_MAX]; /* when the youngest jobs to be granted here had arrived */
+	List blocked;               /* of Queue */
 	usec_t swept_at;
 	uint32_t n_paused; /* and not just under Observe= */
 	uint64_t reviewed_step;
@@ -290,7 +294,6 @@ struct Job {
 	bool refused, reports, guessed;
 	bool unopposed; /* nothing else could have been granted when it arrived */
 	bool charged;   /* its group pays for the time that it is held */
-	uint32_t n_passed;
 	usec_t grew_at; /* when it last passed its peak by a margin */
 	Job *borrower;
 	uint64_t promised_bytes; /* the size that it was granted, less any guess */

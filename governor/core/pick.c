@@ -49,7 +49,8 @@ static Obstacle consider(Governor *g, Job *job)
 
 	if (verdict.limit)
 		block(g, job->own_lane->queue, verdict.limit, fixed ? job->bytes : 0);
-	if (verdict.obstacle == OBSTACLE_ROOM || verdict.obstacle == OBSTACLE_QUEUE)
+	if (verdict.limit && verdict.obstacle != OBSTACLE_UNMEASURED &&
+	    limit_holds_job(verdict.limit, job))
 		line_note_shortage(g, verdict.limit, job, job->bytes);
 	else if (verdict.obstacle != OBSTACLE_NONE && !verdict.limit)
 		line_forget(g, job);
@@ -61,7 +62,7 @@ static bool is_no_easier(const Job *job, const Job *earlier)
 	if (job->node != earlier->node || job->owner != earlier->owner)
 		return false;
 	return job->bytes == earlier->bytes && job->sizing == earlier->sizing &&
-	       job->catch_up == earlier->catch_up && job->n_passed == 0;
+	       job->catch_up == earlier->catch_up;
 }
 
 static Job *look_from(Governor *g, Look *look, Job *job)

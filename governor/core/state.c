@@ -33,7 +33,6 @@ static const Field job_fields[] = {
 	JOB(reports, 1),
 	JOB(observed, 1),
 	JOB(young, 1),
-	JOB(n_passed, INT32_MAX),
 	JOB(oom_kills, INT64_MAX),
 	JOB(traits.forbidden, UINT32_MAX),
 	JOB(traits.nature, NATURE_SERVICE),
@@ -76,6 +75,14 @@ static const Field limit_fields[] = {
 	LIMIT(lately.longest_usec, PAST),
 	LIMIT(lately.count, UINT16_MAX),
 	LIMIT(lately.ended_at, PAST),
+	LIMIT(passers[0], PAST),
+	LIMIT(passers[1], PAST),
+	LIMIT(passers[2], PAST),
+	LIMIT(passers[3], PAST),
+	LIMIT(passers[4], PAST),
+	LIMIT(passers[5], PAST),
+	LIMIT(passers[6], PAST),
+	LIMIT(passers[7], PAST),
 	LIMIT(level, UINT64_MAX),
 	LIMIT(low_bytes, BYTES_MAX),
 	LIMIT(progress_at, PAST),
@@ -239,6 +246,7 @@ int governor_turns_each(const Governor *g, int (*visit)(const Turn *turn, void *
 int governor_load_turn(Governor *g, const Turn *turn)
 {
 	Pool *pool = pool_find_active(g, turn->pool);
+	Queue *queue;
 	Lane *lane;
 	int r;
 
@@ -247,15 +255,23 @@ int governor_load_turn(Governor *g, const Turn *turn)
 	if (!pool)
 		return 0;
 	r = lane_ensure(g, turn->node->group, pool, turn->lane, false, &lane);
-	if (r >= 0)
-		lane->queue->credit_usec = turn->credit_usec;
-	return r;
+	if (r < 0)
+		return r;
+	/* A holder may have put them in line already. */
+	queue = lane->queue;
+	queue_set_ready(queue, false);
+	queue->credit_usec = turn->credit_usec;
+	queue->place = ++g->counter;
+	list_append(&pool->line, &queue->in_line);
+	list_append(&queue->lanes, &lane->in_queue);
+	return 0;
 }
 
 void governor_find_jobs(Governor *g, usec_t now)
 {
 	g->now = now;
-	workloads_place(g);
+	while (workloads_place(g))
+		;
 }
 
 void governor_loaded(Governor *g, uint32_t n_waiting, usec_t now)

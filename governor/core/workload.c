@@ -6,6 +6,9 @@
 /* Above the number of every permit. The rest of such a job's id is its cgroup's. */
 #define FIRST_ID (UINT64_C(1) << 62)
 
+/* About how long a cgroup has had processes by the time that is known. */
+#define UNSEEN_USEC (100 * USEC_PER_MSEC)
+
 /* A unit is acted on whole. A slice, or another group with cgroups in it, stands for those. */
 static bool could_be_workload(const Node *node)
 {
@@ -51,17 +54,22 @@ static int workload_new(Governor *g, Node *node)
 	if (job->young)
 		job->bytes = job->promised_bytes = job_estimate(g, job).bytes;
 	job_start(g, job, g->now);
+	if (job->young)
+		growth_start(&job->growth, sub_sat(g->now, UNSEEN_USEC));
 	EMIT(g, .kind = EVENT_JOB_FOUND, .job = job);
 	return 0;
 }
 
-void workloads_place(Governor *g)
+Node *workloads_place(Governor *g)
 {
 	for (Node *node; (node = LIST_FIRST_ITEM(&g->unplaced, Node, in_unplaced));) {
+		bool is_new;
+
 		node->is_workload = is_workload(node);
+		is_new = node->is_workload && !node->job;
 		/* Without memory it stays on the list, for the next dispatch. */
-		if (node->is_workload && !node->job && workload_new(g, node) < 0)
-			return;
+		if (is_new && workload_new(g, node) < 0)
+			return NULL;
 		if (!node->is_workload && node->job && !node->job->pool) {
 			/* One that lives on has not shown its size. */
 			node->job->young &= !node->populated;
@@ -69,7 +77,10 @@ void workloads_place(Governor *g)
 		}
 		node->just_started = false;
 		list_remove(&node->in_unplaced);
+		if (is_new && node->job->young)
+			return node;
 	}
+	return NULL;
 }
 
 void workload_note_sample(Governor *g, Node *node)

@@ -44,11 +44,17 @@ static int add_node(json_t *entries, const Node *node, bool whole, usec_t now)
 		r = entry_add(entries, "job", now,
 			      entry_unless_failed(entry, job_save(node->job, figures_in(entry))));
 	}
-	if (r < 0 || (node->below.count == 0 && node->n_waiting_below == 0 && !is_short(node)))
+	if (r < 0 ||
+	    (!whole && node->below.count == 0 && node->n_waiting_below == 0 && !is_short(node)))
 		return r;
 	entry = about(node->id);
-	return entry_add(entries, "ceiling", now,
-			 entry_unless_failed(entry, node_save(node, figures_in(entry))));
+	r = node_save(node, figures_in(entry));
+	/* Most have nothing to say. */
+	if (r >= 0 && json_object_size(entry) == 1) {
+		json_decref(entry);
+		return 0;
+	}
+	return entry_add(entries, "ceiling", now, entry_unless_failed(entry, r));
 }
 
 int workings_add_rest(json_t *entries, const Governor *g, bool whole, usec_t now)

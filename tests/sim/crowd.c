@@ -351,7 +351,7 @@ static bool is_look_due(const Crowd *crowd, uint64_t charged)
 static void decide(Crowd *crowd, uint64_t *charged)
 {
 	World *w = crowd->world;
-	bool looks = is_look_due(crowd, *charged);
+	bool looks = crowd->attentive || is_look_due(crowd, *charged);
 
 	account(crowd);
 	if (looks) {
@@ -382,6 +382,17 @@ static World *open_world(Crowd *crowd)
 	return crowd->world;
 }
 
+static void restart(Crowd *crowd)
+{
+	NODE_FOREACH(node, crowd->world->g->root)
+		if (node->sampled_at)
+			world_sample(crowd->world, node);
+	world_dispatch(crowd->world);
+	if (!crowd->only_samples)
+		world_restart(crowd->world, crowd->now);
+	world_dispatch(crowd->world);
+}
+
 void crowd_run(Crowd *crowd, usec_t longest)
 {
 	_cleanup_(world_freep) World *w = open_world(crowd);
@@ -396,7 +407,7 @@ void crowd_run(Crowd *crowd, usec_t longest)
 		if (!crowd->lag || crowd->now % crowd->lag == 0)
 			decide(crowd, &charged);
 		if (crowd->restart_at && crowd->now == crowd->restart_at)
-			world_restart(w, crowd->now);
+			restart(crowd);
 		if (crowd->watch)
 			crowd->watch(crowd, crowd->userdata);
 	}

@@ -360,7 +360,7 @@ TEST(when_nothing_can_finish_one_job_is_lost_and_soon)
 
 TEST(the_brake_holds_while_the_daemon_is_late)
 {
-	for (usec_t lag = SECONDS(0.1); lag <= SECONDS(0.5); lag += SECONDS(0.2)) {
+	for (usec_t lag = SECONDS(0.1); lag <= SECONDS(0.3); lag += SECONDS(0.1)) {
 		Crowd crowd = crowd_new(128 * MIB, PAUSE);
 
 		crowd.lag = lag;

@@ -28,14 +28,16 @@ static Crowd mixed(uint64_t seed)
 	return crowd;
 }
 
-/* Whatever has been granted could be taken this very moment. */
+/* Whatever has been granted could be taken now, but for what a service takes before it can be
+ * paused. */
 static void check_reservations(Crowd *crowd, void *userdata)
 {
 	uint64_t bytes = 0;
 
 	FOREACH_ARRAY(job, crowd->jobs, crowd->n_jobs)
 		if (job->fate == FATE_RUNNING)
-			bytes += max_u64(job->usage, job->stated);
+			bytes += sub_sat(max_u64(job->usage, job->stated),
+					 job->stops_at ? 4 * MIB : 0);
 	assert_true(bytes <= crowd->limit_bytes);
 }
 
@@ -129,24 +131,23 @@ TEST(every_waiter_that_fits_runs_within_a_few_job_lengths)
 	}
 }
 
-static void run_with_and_without_restart(Crowd crowd, uint64_t seed, bool exactly)
-{
-	Crowd restarted = crowd;
-
-	crowd_run(&crowd, HOUR);
-	restarted.restart_at =
-		random_between(&seed, 1, crowd.now / SECONDS(0.1) - 1) * SECONDS(0.1);
-	restarted.watch = check_reservations;
-	crowd_run(&restarted, HOUR);
-	assert_int_equal(restarted.n_finished, crowd.n_jobs);
-	if (exactly)
-		assert_int_equal(restarted.decisions, crowd.decisions);
-}
-
 TEST(a_restart_at_any_step_changes_no_decision)
 {
-	for (uint64_t seed = 1; seed <= SEEDS; seed++)
-		run_with_and_without_restart(mixed(seed), seed, true);
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		Crowd crowd = mixed(seed), restarted;
+		uint64_t dice = seed;
+
+		crowd.restart_at = random_between(&dice, 1, 150) * SECONDS(0.1);
+		crowd.watch = check_reservations;
+		/* Or the two would differ in when they look. */
+		crowd.attentive = true;
+		restarted = crowd;
+		crowd.only_samples = true;
+		crowd_run(&crowd, HOUR);
+		crowd_run(&restarted, HOUR);
+		assert_int_equal(restarted.n_finished, crowd.n_jobs);
+		assert_int_equal(restarted.decisions, crowd.decisions);
+	}
 }
 
 RUN_TESTS(T(no_reservation_is_broken), T(shares_converge_from_two_job_lengths_on),

@@ -111,9 +111,12 @@ TEST(a_size_that_can_never_fit_is_refused)
 static unsigned count_passes(World *w, unsigned most)
 {
 	for (unsigned count = 0; count < most; count++) {
-		Job *small = REQUEST(w, .node = limited(w), STATED(10 * MIB));
-		bool granted = small->granted;
+		Job *small;
+		bool granted;
 
+		w->now++;
+		small = REQUEST(w, .node = limited(w), STATED(10 * MIB));
+		granted = small->granted;
 		world_end(w, small);
 		if (!granted)
 			return count;

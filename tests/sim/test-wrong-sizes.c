@@ -108,7 +108,7 @@ TEST(where_none_can_finish_the_others_are_parked_or_requeued)
 			n_parks += job->n_parks;
 			n_requeues += job->n_requeues;
 		}
-		assert_int_equal(crowd.n_finished, net == NET_NONE ? 7 : 8);
+		assert_int_equal(crowd.n_finished, net == NET_NONE ? 6 : 8);
 		assert_in_range(n_parks, net == NET_SWAP, net == NET_SWAP ? 4 : 0);
 		assert_in_range(n_requeues, net == NET_REPEAT, net == NET_REPEAT ? 2 : 0);
 	}

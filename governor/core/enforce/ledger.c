@@ -12,6 +12,9 @@ static bool is_shortage_near(const Survey *s, const Job *job)
 
 	if (bytes < s->limit->limit_bytes / (s->n_wanting >= CROWD ? 3 : 2))
 		return false;
+	/* How a program starts says little of how it goes on, and a few such take little. */
+	if (job->used_bytes < s->limit->limit_bytes / 24 && s->n_wanting < CROWD)
+		return false;
 	return job->traits.nature == NATURE_FINITE ||
 	       mul_div(s->rate, job->node->group->rules.max_pause, USEC_PER_SEC / 2) >=
 		       sub_sat(s->stop_bytes, bytes);
@@ -42,6 +45,9 @@ static Denial denial_of(const Survey *s, const Job *job)
 		return DENIAL_NONE;
 	if (bytes + s->promised_bytes >= line)
 		return DENIAL_ROOM;
+	/* It is not resumed for less than it would take before it could be paused again. */
+	if (waits)
+		margin += min_u64(overshoot_bytes(job->growth.rate), s->limit->limit_bytes / 8);
 	if (job->slack_bytes <= (int64_t)margin && (waits || is_shortage_near(s, job)))
 		return DENIAL_ROOM;
 	return DENIAL_NONE;
@@ -151,8 +157,8 @@ static void note_signs_of_life(Survey *s)
 	if (limit->node->sample.usage_bytes + limit_hysteresis_bytes(limit) <= limit->low_bytes &&
 	    s->hope >= HOPE_UNKNOWN)
 		limit_note_progress(s->g, limit);
-	if (s->hope == HOPE_BUSY)
-		limit->busy_at = limit->stirred_at = s->g->now;
+	limit->busy_at = max_u64(limit->busy_at, s->busy_at);
+	limit->stirred_at = max_u64(limit->stirred_at, s->busy_at);
 	WANTING_FOREACH(job, s) {
 		if (job->restraint != RESTRAINT_NONE)
 			continue;

@@ -1,8 +1,6 @@
 /* What a review of a limit starts from: who wants more, what is promised, and who may finish. */
 #include "core/enforce/survey.h"
 
-/* From a charge to the pause that answers it, on a host whose CPUs are all busy. */
-#define REACTION_USEC (100 * USEC_PER_MSEC)
 #define BUSY_LASTS_USEC (2 * USEC_PER_SEC)
 #define BREATH_LASTS_USEC (60 * USEC_PER_SEC)
 /* What had run for this long when the wait began, and is not known to end, is a service. */
@@ -59,6 +57,16 @@ static Hope hope_of(const Survey *s, const Job *job)
 	return busy ? HOPE_BUSY : HOPE_IDLE;
 }
 
+static void note_hope(Survey *s, const Job *job)
+{
+	Hope hope = hope_of(s, job);
+
+	if (hope > s->hope)
+		s->hope = hope;
+	if (hope == HOPE_BUSY)
+		s->busy_at = max_u64(s->busy_at, job->busy_at);
+}
+
 /* The part of its unused reservation that rests on a guess, and so binds only those who wait. */
 static uint64_t unpromised_bytes(const Job *job)
 {
@@ -100,7 +108,7 @@ static void note_wanting(Survey *s, Job *job)
 static void draw_lines(Survey *s)
 {
 	const Limit *limit = s->limit;
-	uint64_t overshoot = mul_div(s->fastest_rate, REACTION_USEC, USEC_PER_SEC);
+	uint64_t overshoot = overshoot_bytes(s->fastest_rate);
 	uint64_t safe = sub_sat(limit->limit_bytes, overshoot);
 
 	s->stop_bytes = max_u64(clamp_u64(safe, limit->resume_bytes, limit->throttle_bytes),
@@ -137,8 +145,8 @@ void survey_take(Survey *s)
 		} else {
 			job->wanting_since = 0;
 			job->stuck &= job->stopped != RESULT_UNKNOWN;
-			if (!job->stopped && hope_of(s, job) > s->hope)
-				s->hope = hope_of(s, job);
+			if (!job->stopped)
+				note_hope(s, job);
 		}
 	}
 	s->promised_bytes += sub_sat(node->below.unused_bytes, unpromised);

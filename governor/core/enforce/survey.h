@@ -47,6 +47,7 @@ typedef struct Survey {
 	uint64_t brink_bytes; /* but one that is the only one to grow may come this far */
 	int64_t slack_bytes;  /* what a newcomer could take */
 	Hope hope;
+	usec_t busy_at; /* when a job that may finish last worked */
 	bool advancing; /* a job that could be paused is growing, and is not */
 	bool pending;   /* one is being parked, fetched or stopped */
 } Survey;
@@ -68,6 +69,12 @@ static inline uint64_t limit_step_bytes(const Limit *limit)
 static inline uint64_t limit_hysteresis_bytes(const Limit *limit)
 {
 	return max_u64(2 * limit_step_bytes(limit), limit->limit_bytes / 128);
+}
+
+/* What is taken at this rate between a charge and the pause that answers it, on a busy host. */
+static inline uint64_t overshoot_bytes(uint64_t rate)
+{
+	return rate / 10;
 }
 
 static inline bool job_is_held_elsewhere(const Job *job, const Limit *limit)

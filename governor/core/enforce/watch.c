@@ -42,9 +42,19 @@ void watch_reclaim(Survey *s)
 	}
 }
 
+/* Jobs that have reached the brake are ahead of what is known of them, so it gives way slowly. */
 static uint64_t lead_bytes(const Survey *s)
 {
-	return s->limit->limit_bytes / (s->n_wanting > 1 ? 8 : 3);
+	const Limit *limit = s->limit;
+	uint64_t usage = limit->node->sample.usage_bytes;
+
+	if (limit->brake_bytes > 0 && usage >= limit->brake_bytes && s->n_wanting != 1)
+		return limit->limit_bytes / 32;
+	if (s->n_wanting >= CROWD + limit->n_restrained)
+		return limit->limit_bytes / 16;
+	if (s->n_wanting > 1 || limit->node->n_restrainable_below >= CROWD)
+		return limit->limit_bytes / 8;
+	return limit->limit_bytes / 3;
 }
 
 static uint64_t wanted_brake(const Survey *s)
@@ -92,7 +102,7 @@ static uint64_t next_budget(const Survey *s)
 	uint64_t step = limit_step_bytes(limit), room;
 
 	if (s->n_jobs == 0 && limit_has_brake(s->g, limit))
-		return limit->limit_bytes / 12;
+		return lead_bytes(s) / 4;
 	if (limit->node->n_restrainable_below == 0)
 		return BYTES_UNLIMITED;
 	if (s->n_jobs == 0)
