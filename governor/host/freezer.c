@@ -9,6 +9,7 @@
 #include "host/cgroup.h"
 #include "host/control.h"
 #include "host/family.h"
+#include "host/fields.h"
 
 #define PREFIX "memgov-paused-"
 #define DEPTH_MAX 32
@@ -209,6 +210,22 @@ int freezer_empty(Freezer freezer)
 			return removed;
 	}
 	return r;
+}
+
+static int check_one(Walk *walk)
+{
+	uint64_t frozen = 1;
+	char text[256];
+
+	if (open_child(walk) > 0 &&
+	    file_read_text_at(walk->child_fd, "cgroup.events", text, sizeof(text)) > 0)
+		field_get(text, "frozen", &frozen);
+	return frozen ? 0 : -EBUSY;
+}
+
+bool freezer_is_still(Freezer freezer)
+{
+	return walk_freezer(freezer, (Walk){ .visit = check_one }) != -EBUSY;
 }
 
 static int kill_one(Walk *walk)

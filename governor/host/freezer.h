@@ -28,6 +28,8 @@ bool freezer_has_name(const char *name);
 int freezer_fill(Freezer freezer, pid_t top);
 /* Thaws them, moves them back and removes the children. Returns whether there were any. */
 int freezer_empty(Freezer freezer);
+/* Whether every process has stopped. One in a long system call, as MAP_POPULATE is, has not. */
+bool freezer_is_still(Freezer freezer);
 int freezer_kill(Freezer freezer);
 
 typedef int (*ProcessVisitor)(pid_t pid, void *userdata);

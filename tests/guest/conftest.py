@@ -27,7 +27,7 @@ def pytest_runtest_makereport(item):
     if report.failed and "rig" in fixtures and fixtures["rig"].folder.exists():
         report.sections.append(("log of memgovd", fixtures["rig"].log()[-3000:]))
     if report.failed and guest:
-        log = run("journalctl", "-u", "memgovd", "-o", "short-monotonic", "-n", 20, check=False)
+        log = run("journalctl", "-u", "memgovd", "-o", "short-monotonic", "-n", 60, check=False)
         report.sections.append(("journal of memgovd", log.stdout))
         said = [unit for unit in guest.units if hasattr(unit, "output") and unit.output()]
         report.sections += [(f"output of {unit}", unit.output()[-2000:]) for unit in said[:6]]

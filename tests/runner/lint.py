@@ -1,5 +1,6 @@
 """The formatter's check and the linters."""
 
+import graphlib
 import os
 import re
 import subprocess
@@ -23,7 +24,7 @@ LAYERS = {
     "daemon": "core wire policy host recording",
     "ctl": "core wire policy host recording client",
 }
-# The core does no I/O and reads no clock. Only the recording of its state may see its workings.
+# The core does no I/O and reads no clock. Nobody else may see its workings.
 FORBIDDEN_IN_CORE = re.compile(r"base/(clock|file)|(unistd|fcntl|time|jansson)\.h|(sys|systemd|linux)/")
 
 
@@ -36,11 +37,31 @@ def _misplaced_includes(sources: list[Path]) -> int:
             if (
                 (other in LAYERS and other not in (layer, "base", *LAYERS[layer].split()))
                 or (layer == "core" and FORBIDDEN_IN_CORE.match(header))
-                or (header == "core/internal.h" and layer not in ("core", "recording"))
+                or (header in ("core/internal.h", "core/enforce/survey.h") and layer != "core")
             ):
                 print(f"{source}: {layer} may not include {header}")
                 count += 1
     return count
+
+
+def _files_in_circles() -> int:
+    """By the symbols of the built objects, since files that share a header still call one another."""
+    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "FLAVOUR=release", "all"], check=True)
+    used: dict[Path, set[str]] = {}
+    homes: dict[str, Path] = {}
+    for source in Path("governor").rglob("*.c"):
+        built = Path("build/release/obj", source).with_suffix(".o")
+        lines = subprocess.check_output(["nm", "-gP", built], text=True) if built.exists() else ""
+        symbols = [line.split()[:2] for line in lines.splitlines()]
+        used[source] = {name for name, kind in symbols if kind == "U"}
+        homes |= {name: source for name, kind in symbols if kind != "U"}
+    needs = {source: {homes[name] for name in names if name in homes} for source, names in used.items()}
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        print("These files need each other in a circle:", *error.args[1])
+        return 1
+    return 0
 
 
 def _files() -> list[Path]:
@@ -85,4 +106,5 @@ def run(results: Results) -> None:
     for name, command in commands.items():
         results.add_check(name, subprocess.run(command).returncode)
     results.add_check("layers", _misplaced_includes(c_files))
+    results.add_check("circles", _files_in_circles())
     results.add_check("clang-tidy", _tidy([path for path in c_files if path.suffix == ".c"]))

@@ -1,6 +1,8 @@
 /* What a review of a limit starts from: who wants more, what is promised, and who may finish. */
 #include "core/enforce/survey.h"
 
+/* Room for the process that stops or reloads a paused job. */
+#define HELPER_BYTES (4 * MIB)
 #define BUSY_LASTS_USEC (2 * USEC_PER_SEC)
 #define BREATH_LASTS_USEC (60 * USEC_PER_SEC)
 /* What had run for this long when the wait began, and is not known to end, is a service. */
@@ -113,7 +115,8 @@ static void draw_lines(Survey *s)
 
 	s->stop_bytes = max_u64(clamp_u64(safe, limit->resume_bytes, limit->throttle_bytes),
 				limit->limit_bytes / 2);
-	s->brink_bytes = limit->limit_bytes - limit->limit_bytes / 50;
+	s->brink_bytes = limit->limit_bytes -
+			 clamp_u64(HELPER_BYTES, limit->limit_bytes / 50, limit->limit_bytes / 16);
 	/* Without a brake, only the room that is left buys time to act. */
 	if (!limit_has_brake(s->g, limit))
 		s->brink_bytes = min_u64(s->brink_bytes, safe);

@@ -52,9 +52,7 @@ static uint64_t lead_bytes(const Survey *s)
 		return limit->limit_bytes / 32;
 	if (s->n_wanting >= CROWD + limit->n_restrained)
 		return limit->limit_bytes / 16;
-	if (s->n_wanting > 1 || limit->node->n_restrainable_below >= CROWD)
-		return limit->limit_bytes / 8;
-	return limit->limit_bytes / 3;
+	return max_u64(limit->limit_bytes / 8, sub_sat(limit->limit_bytes / 3, usage));
 }
 
 static uint64_t wanted_brake(const Survey *s)
@@ -74,9 +72,8 @@ static uint64_t wanted_brake(const Survey *s)
 			return limit->brake_bytes;
 	}
 	/* The kernel's delay begins at about 1.3% over, and is 0.1 s for each 256K at 4%. */
-	if (s->n_wanting > 0 && (s->n_jobs > 1 || s->hope == HOPE_UNKNOWN))
-		bytes = min_u64(bytes, max_u64(limit->limit_bytes / 25 * 24,
-					       sample->usage_bytes + limit->limit_bytes / 256));
+	if (s->advancing && (s->n_jobs > 1 || s->hope == HOPE_UNKNOWN))
+		bytes = min_u64(bytes, s->brink_bytes - limit->limit_bytes / 100);
 	return bytes < limit->limit_bytes ? bytes : 0;
 }
 
@@ -102,7 +99,7 @@ static uint64_t next_budget(const Survey *s)
 	uint64_t step = limit_step_bytes(limit), room;
 
 	if (s->n_jobs == 0 && limit_has_brake(s->g, limit))
-		return lead_bytes(s) / 4;
+		return lead_bytes(s) / 3;
 	if (limit->node->n_restrainable_below == 0)
 		return BYTES_UNLIMITED;
 	if (s->n_jobs == 0)

@@ -148,9 +148,13 @@ static int apply_clamp(Control *c, bool clamped)
 	c->clamped = clamped;
 	if (!clamped)
 		return high_set(c->enforcer, cgroup, 0, true);
-	control_warn_of_oomd(c);
+	if (!job_is_paused(c->job))
+		control_warn_of_oomd(c);
 	r = cgroup_read_current(cgroup->fd, &current);
-	return r < 0 ? r : high_set(c->enforcer, cgroup, current + CLAMP_MARGIN_BYTES, true);
+	if (r >= 0)
+		r = high_set(c->enforcer, cgroup, current + CLAMP_MARGIN_BYTES, true);
+	/* A pause stands without it. */
+	return job_is_paused(c->job) ? 0 : r;
 }
 
 /* Only processes at the job's usual score, which is what the undo gives them back. */
@@ -214,6 +218,13 @@ static void report_failure(Control *c, int error)
 			    clock_now());
 }
 
+/* A process stops only as it leaves the kernel. Till then nothing but a clamp holds it. */
+static bool outruns_pause(const Control *c, Restraint restraint)
+{
+	return restraint == RESTRAINT_PAUSE && c->job->kind == JOB_CGROUP && c->pause.recorded &&
+	       !freezer_is_still(control_freezer(c));
+}
+
 void control_apply(Control *c)
 {
 	const Job *job = c->job;
@@ -223,7 +234,7 @@ void control_apply(Control *c)
 	list_remove(&c->in_changed);
 	apply_victim(c, job->victim_of && !job->node->group->rules.gate.observe);
 	if (r >= 0)
-		r = apply_clamp(c, restraint == RESTRAINT_CLAMP);
+		r = apply_clamp(c, restraint == RESTRAINT_CLAMP || outruns_pause(c, restraint));
 	if (r >= 0)
 		r = apply_stop(c, job->rehearsed ? RESULT_UNKNOWN : job->stopped);
 	if (r < 0) {
