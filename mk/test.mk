@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 RUN_PYTHON = PYTHONPATH=tests $(PYTHON) -m
 
-.PHONY: interfaces bench soak deps test test-kubernetes test-portability lint format demo shell guest-ready
+.PHONY: mutants interfaces bench soak deps test test-kubernetes test-portability lint format demo shell guest-ready
 
 deps: ## install the packages that the build needs; on other distributions, name them
 	@tools/install-packages build
@@ -34,14 +34,22 @@ test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability
 	@env -u MAKEFLAGS -u MAKELEVEL $(RUN_PYTHON) pytest tests/portability
 
-BENCH ?= calls lists history sensing fairness scale costs bursts mixes
+BENCH ?= calls lists history sensing fairness scale costs bursts mixes harm wrong
 LOCAL_BENCH = $(filter calls lists history,$(BENCH))
 GUEST_BENCH = $(filter-out $(LOCAL_BENCH),$(BENCH))
 
 bench: guest-ready ## measure beside the peers, in about an hour; BENCH="calls scale" picks some
 	@$(if $(LOCAL_BENCH),MEMGOV_BUILD=build/release $(RUN_PYTHON) bench $(LOCAL_BENCH))
+	@$(MAKE) -s -j$(JOBS) FLAVOUR=release unit-programs
+	@$(if $(filter scale,$(BENCH)),build/release/tests/sim/bench-waiters)
+	@$(if $(filter wrong,$(BENCH)),build/release/tests/sim/bench-wrong)
 	@$(if $(GUEST_BENCH),tests/vm/run --no-make --profile bench --timeout 0 --results build/bench \
 		exec python3 -m bench $(GUEST_BENCH))
+
+mutants: ## put faults into the core, and count those that its tests catch; MUTANTS=200 is how many
+	@tools/install-packages build test
+	@$(MAKE) -s -j$(JOBS) FLAVOUR=release unit-programs
+	@$(RUN_PYTHON) runner.mutants --count $(or $(MUTANTS),200)
 
 soak: guest-ready ## 20 minutes of seeded chaos in a guest; MEMGOV_SEED picks the seed
 	@MEMGOV_CHAOS_SECONDS=$${MEMGOV_CHAOS_SECONDS:-1200} MEMGOV_TEST_SECONDS=1800 \

@@ -105,6 +105,7 @@ struct Limit {
 	uint64_t reviewed_step;
 	uint64_t low_bytes;
 	usec_t progress_at, busy_at, stirred_at, full_since, reclaimed_at;
+	usec_t braked_until; /* a job that seems to rest may be asleep at the brake */
 	bool has_victim;
 	List in_changed, in_fresh_heaps;
 };
@@ -256,6 +257,7 @@ typedef enum Result {
  * Anything that holds or wants memory. It waits until it is granted, and then runs, but for the
  * times that it is restrained, until it ends.
  */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): members go with those they explain. */
 struct Job {
 	uint64_t id;
 	JobKind kind;

@@ -9,7 +9,9 @@
  */
 #include "core/internal.h"
 
-#define LOOK_MAX 32
+#define LOOK_MAX 8
+/* A whole queue of up to this many is looked at each time. */
+#define SHORT_QUEUE 32
 #define SWEEP_INTERVAL_USEC FRESH_USEC
 
 typedef struct Look {
@@ -59,10 +61,11 @@ static Obstacle consider(Governor *g, Job *job)
 
 static bool is_no_easier(const Job *job, const Job *earlier)
 {
-	if (job->node != earlier->node || job->owner != earlier->owner)
+	if (job->node != earlier->node || !list_is_empty(&job->node->heaps) ||
+	    job->kind != earlier->kind)
 		return false;
-	return job->bytes == earlier->bytes && job->sizing == earlier->sizing &&
-	       job->catch_up == earlier->catch_up;
+	return job->bytes >= earlier->bytes && job->sizing == earlier->sizing &&
+	       job->catch_up == earlier->catch_up && job_is_older(earlier, job);
 }
 
 static Job *look_from(Governor *g, Look *look, Job *job)
@@ -82,7 +85,9 @@ static Job *look_from(Governor *g, Look *look, Job *job)
 		if (obstacle == OBSTACLE_PER_LANE || obstacle == OBSTACLE_MAX_PERMITS)
 			break;
 		look->n_left--;
-		look->refused = job;
+		/* Room that is being kept may be kept for a later one. */
+		if (obstacle != OBSTACLE_QUEUE)
+			look->refused = job;
 	}
 	return NULL;
 }
@@ -115,7 +120,7 @@ static Job *look_further(Governor *g, Queue *queue)
 
 Job *queue_review(Governor *g, Queue *queue)
 {
-	Look look = { queue, LOOK_MAX, NULL };
+	Look look = { queue, queue->n_waiting <= SHORT_QUEUE ? SIZE_MAX : LOOK_MAX, NULL };
 	Job *job = NULL;
 
 	unblock(queue);

@@ -93,7 +93,9 @@ static int make_child(Walk *walk)
 	if (mkdirat(walk->dir_fd, walk->name, 0755) < 0 && errno != EEXIST)
 		return negative_errno();
 	r = open_child(walk);
-	return r <= 0 ? r : knob_write(walk->child_fd, KNOB_FREEZE, 1);
+	if (r <= 0)
+		return r < 0 ? r : -ENOENT;
+	return knob_write(walk->child_fd, KNOB_FREEZE, 1);
 }
 
 static int compare_pids(const void *a, const void *b)

@@ -31,8 +31,8 @@ def main():
 
     sized = results["memgovctl run, with sizes"]
     ratio_row("The burst with sizes, to -P2", [(a.seconds, b.seconds) for a, b in zip(sized, pairs)], "s", 0.55)
-    time_row("The burst without sizes, to -P2", learning, pairs, total, 1.15)
-    time_row("The burst as unmodified services, to -P2", paused, pairs, total, 1)
+    time_row("The burst without sizes, to -P2", learning, pairs, total, 0.75)
+    time_row("The burst as unmodified services, to -P2", paused, pairs, total, 0.65)
     time_row("A job of 500 MiB under 512, enforced, to ungoverned", fitting, alone, 1, 1.25)
     results |= {"xargs -P2": pairs, "memgovctl run, without sizes": learning, "memgov's Enforce=reclaim pause": paused}
     ordered = sorted(results.items(), key=lambda item: "memgov" in item[0])

@@ -1,15 +1,18 @@
 """The drain barrier, over the sockets and through restarts."""
 
 import json
+import signal
+import subprocess
+import sys
 
 from support.varlink import refusal
 
 
 class Participant:
-    def __init__(self, daemon):
+    def __init__(self, daemon, **parameters):
         self.daemon = daemon
         self.connection = daemon.public()
-        self.connection.send("Join", more=True)
+        self.connection.send("Join", more=True, **parameters)
         self.token = self.connection.receive()["participant"]
 
     def acknowledge(self, **parameters):
@@ -63,6 +66,25 @@ def test_after_a_restart_it_takes_a_new_barrier_and_the_cordon_stays(daemon):
     assert not drain(daemon)
     new.acknowledge()
     assert state(daemon)["drained"]
+
+
+def test_only_the_same_participant_stands_in_after_a_restart(daemon):
+    script = """if 1:
+        import socket, sys, time
+        s = socket.socket(socket.AF_UNIX)
+        s.connect(sys.argv[1])
+        s.send(b'{"method":"io.memgov.Join","more":true}\\0')
+        print(s.recv(999).decode().strip("\\0"), flush=True)
+        time.sleep(600)"""
+    stopped = daemon.start().spawn(sys.executable, "-c", script, daemon.runtime / "public/io.memgov", stdout=subprocess.PIPE)
+    token = json.loads(stopped.stdout.readline())["parameters"]["participant"]
+    stopped.send_signal(signal.SIGSTOP)
+    daemon.restart().restart()
+    for parameters in ({}, {"previous": "0" * 32}, {"previous": token[:8]}):
+        daemon.public().call("Leave", participant=Participant(daemon, **parameters).token)
+        assert not drain(daemon) and "lost" in state(daemon)["drained_reason"]
+    daemon.public().call("Leave", participant=Participant(daemon, previous=token).token)
+    assert drain(daemon)
 
 
 def test_a_lost_participant_is_remembered_through_a_restart(daemon):

@@ -89,3 +89,13 @@ def test_a_heap_that_is_no_longer_reported_holds_nobody(daemon):
     assert reporter.call("ReportHeap", used_bytes=99, limit_bytes=100) == {"gate": "closed"}
     assert daemon.ctl("wait", "--quiet").returncode == 0
     assert reporter.call("ReportHeap", used_bytes=99, limit_bytes=100) == {"gate": "closed"}
+
+
+def test_a_slot_that_a_new_daemon_does_not_know_is_retired(daemon):
+    slot = slot_of(daemon.start())
+    daemon.stop()
+    for record in (daemon.runtime / "records/slots").iterdir():
+        record.write_text("damaged")
+    with slot.open("rb") as mapped:
+        daemon.start()
+        assert struct.unpack("=4I", mapped.read(16))[2] == 2 and not slot.exists()

@@ -115,3 +115,44 @@ def test_threads_keep_to_the_limit_through_gates_and_restarts(daemon, flavour):
         daemon.restart()
     assert client.communicate(timeout=120)[0] == "finished\n" and client.returncode == 0
     daemon.wait_for_pool("parser", 0, 0)
+
+
+def test_a_restart_changes_no_reservation_no_place_and_no_age(daemon):
+    holder = daemon.start(ONE).public()
+    grant = holder.call("Acquire", learn=True, name="job")
+    fifo = os.open(daemon.runtime / "public" / grant["fifo"], os.O_WRONLY)
+
+    def reserved():
+        daemon.public().call("ReportUse", permit=grant["permit"], bytes=20 << 20)
+        return daemon.status()["permits"][0]["reserved_bytes"]
+
+    wait_for(lambda: reserved() == 25 << 20, "the guess to shrink", interval=0.2)
+    places = {}
+    for name in "abc":
+        waiter = daemon.public()
+        waiter.send("Acquire", more=True, name=name)
+        places[name] = waiter.receive()["place"]
+    ages = {entry["name"]: entry["age_usec"] for entry in daemon.status()["permits"]}
+    daemon.stop()
+    daemon.start()
+    assert reserved() == 25 << 20
+    os.close(fifo)
+    waiters = {name: queue(daemon, name=name, place=places[name]) for name in "cb"}
+    assert all(entry["age_usec"] > ages[entry["name"]] for entry in daemon.status()["permits"])
+    waiters["a"] = daemon.public()
+    waiters["a"].send("Acquire", more=True, name="a", place=places["a"])
+    for name in "abc":
+        assert granted(waiters[name])
+        waiters[name].close()
+
+
+def test_a_heap_does_not_size_the_work_of_other_processes(daemon):
+    heap = daemon.start().public()
+    heap.call("ReportHeap", used_bytes=1 << 20, limit_bytes=16 << 20)
+    daemon.ctl("run", "--max-wait=60s", "--memory=100M", "--", "true")
+
+
+def test_a_group_that_starves_is_in_health(daemon):
+    daemon.start("[Governor]\nStuckAfter=1s\n").close_gate()
+    queue(daemon)
+    wait_for(lambda: "has waited for" in daemon.ctl("health", check=False).stdout, interval=0.2)

@@ -3,7 +3,6 @@
 import pytest
 
 from support import burst, harm, wrong
-from support.systemd import swap
 from support.waiting import wait_for
 from support.wrong import RUN
 
@@ -39,7 +38,7 @@ def test_a_first_build_with_a_few_heavy_steps_finishes(guest, tmp_path):
     sizes = [15] * 20 + [250] * 4 + [15] * 9
     rules = "".join(f"s{n}:\n\t@play take {size} rest {'1s' if size > 15 else '200ms'}\n" for n, size in enumerate(sizes))
     (tmp_path / "Makefile").write_text(f"all: {' '.join(f's{n}' for n in range(len(sizes)))}\n{rules}")
-    guest.reload("[Pool job]\nMax=12\n")
+    guest.reload("[Pool build]\nMax=8\n")
     outcome = wrong.run(guest, f"memgovctl jobserver -- make -C {tmp_path}")
     assert (outcome.finished, outcome.oom_kills) == (33, 0), outcome.output
 
@@ -76,7 +75,7 @@ def test_a_service_is_requeued(guest):
 
 @pytest.mark.parametrize("device", [pytest.param("disk", marks=pytest.mark.debian(13)), pytest.param("zram", marks=pytest.mark.debian(12))])
 def test_a_command_that_cannot_be_repeated_is_parked(guest, device):
-    with swap(600) if device == "disk" else wrong.zram(600):
+    with wrong.slow_swap(600) if device == "disk" else wrong.zram(600):
         guest.start(**wrong.SLOW_DISK)
         script = burst.at_once(DEADLOCKED, f"{RUN} --memory 20M -- ")
         outcome = wrong.run(guest, script, "300M", MemorySwapMax="infinity", **wrong.SLOW_DISK)

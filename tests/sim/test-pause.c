@@ -292,7 +292,7 @@ TEST(the_job_that_the_others_wait_for_gets_the_room_that_is_really_left)
 			ADD(crowd, .size = 63 * MIB, FAST, .sleeps = true, .hold = SECONDS(0.5));
 
 		client->waits_for =
-			ADD(crowd, .start = start, .size = 60 * MIB, FAST, .hold = SECONDS(1));
+			ADD(crowd, .start = start, .size = 57 * MIB, FAST, .hold = SECONDS(1));
 		/* A third that is paused too must not keep the server from the last of the room. */
 		if (start > SECONDS(0.5))
 			ADD(crowd, .start = start + SECONDS(0.28), .size = 60 * MIB,

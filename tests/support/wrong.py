@@ -24,6 +24,18 @@ def run(guest, script, limit="600M", timeout=200, **settings):
 
 
 @contextmanager
+def slow_swap(mib):
+    """By way of a loop device, so that SLOW_DISK counts requests once merged, as a disk does."""
+    systemd.run("fallocate", "-l", f"{mib}M", "/var/tmp/swap")
+    device = systemd.run("losetup", "--find", "--show", "--direct-io=on", "/var/tmp/swap").stdout.strip()
+    systemd.run("sh", "-ec", f"mkswap {device}; swapon {device}")
+    try:
+        yield
+    finally:
+        systemd.run("sh", "-c", f"swapoff {device}; losetup -d {device}; rm /var/tmp/swap")
+
+
+@contextmanager
 def zram(mib):
     systemd.run("sh", "-ec", f"modprobe zram; echo {mib}M >/sys/block/zram0/disksize; mkswap /dev/zram0; swapon /dev/zram0")
     try:

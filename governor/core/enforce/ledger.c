@@ -10,10 +10,10 @@ static bool is_shortage_near(const Survey *s, const Job *job)
 {
 	uint64_t bytes = s->usage_bytes + s->promised_bytes;
 
-	if (bytes < s->limit->limit_bytes / (s->n_wanting >= CROWD ? 3 : 2))
+	if (bytes < s->limit->limit_bytes / (survey_is_crowded(s) ? 3 : 2))
 		return false;
 	/* How a program starts says little of how it goes on, and a few such take little. */
-	if (job->used_bytes < s->limit->limit_bytes / 24 && s->n_wanting < CROWD)
+	if (job->used_bytes < s->limit->limit_bytes / 24 && !survey_is_crowded(s))
 		return false;
 	return job->traits.nature == NATURE_FINITE ||
 	       mul_div(s->rate, job->node->group->rules.max_pause, USEC_PER_SEC / 2) >=
@@ -114,7 +114,8 @@ static bool is_out_of_time(const Governor *g, const Job *job)
 
 static void judge(Survey *s, Job *job)
 {
-	bool stepped = job->step_number > s->limit->reviewed_step;
+	bool stepped =
+		job->step_number > s->limit->reviewed_step || limit_is_braked(s->g, s->limit);
 	Governor *g = s->g;
 	Restraint restraint;
 	Denial denial;

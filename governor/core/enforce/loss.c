@@ -178,7 +178,9 @@ void loss_resolve(Survey *s)
 	Limit *limit = s->limit;
 	usec_t waited;
 
-	if (!is_full(s) || s->pending)
+	/* With the first in line paused only now, the order has yet to be made anew. */
+	if (!is_full(s) || s->pending ||
+	    (job_is_paused(leader) && leader->restrained_at == s->g->now))
 		return;
 	if (job_is_paused(leader) && leader->held_for == limit && leader->denial == DENIAL_FULL &&
 	    !s->advancing && make_room(s, leader))

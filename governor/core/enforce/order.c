@@ -29,8 +29,8 @@ static uint64_t doubt_bytes(const Survey *s, uint64_t attainable_bytes, uint64_t
 {
 	uint64_t half = min_u64(s->limit->limit_bytes / 2, attainable_bytes);
 
-	if (n_seen == 0)
-		return attainable_bytes - attainable_bytes / (s->n_wanting >= CROWD ? 8 : 3);
+	if (n_seen == 0 || limit_is_braked(s->g, s->limit))
+		return attainable_bytes - attainable_bytes / (survey_is_crowded(s) ? 8 : 3);
 	return mul_div(half, DOUBT_HALVED_AFTER, DOUBT_HALVED_AFTER + n_seen);
 }
 
@@ -68,7 +68,8 @@ static uint64_t reach_bytes(const Survey *s, const Job *job)
 {
 	uint64_t rate = SLOWER_BY * min_u64(job->growth.rate, BYTES_MAX), bytes;
 
-	if (job->restraint != RESTRAINT_NONE || rate >= s->fastest_rate)
+	if (job->restraint != RESTRAINT_NONE || rate >= s->fastest_rate ||
+	    limit_is_braked(s->g, s->limit))
 		return BYTES_UNLIMITED;
 	bytes = mul_div(s->limit->limit_bytes, rate, s->fastest_rate);
 	return mul_div(bytes, rate, s->fastest_rate);

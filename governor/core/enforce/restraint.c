@@ -102,7 +102,7 @@ static void describe(const Job *job, const Limit *limit, const char *ending, cha
 	snprintf(text, size, "%s has grown to %s, and %s is at %s of %s%s",
 		 job->kind == JOB_CGROUP ? "it" : job->name ?: "a command",
 		 format_size(job->used_bytes).text, limit_name(limit).text,
-		 format_size(limit->usage_bytes).text, format_size(limit->limit_bytes).text, ending);
+		 format_size(node_held_bytes(limit->node)).text, format_size(limit->limit_bytes).text, ending);
 }
 
 static const char *denial_ending(const Job *job)

@@ -3,6 +3,9 @@
 
 /* Room for the process that stops or reloads a paused job. */
 #define HELPER_BYTES (4 * MIB)
+#define STARTING_USEC (2 * USEC_PER_SEC)
+/* The longest that the kernel has a task sleep at memory.high, and a little more. */
+#define SLEEP_MAX_USEC (2200 * USEC_PER_MSEC)
 #define BUSY_LASTS_USEC (2 * USEC_PER_SEC)
 #define BREATH_LASTS_USEC (60 * USEC_PER_SEC)
 /* What had run for this long when the wait began, and is not known to end, is a service. */
@@ -92,6 +95,9 @@ static bool wants_more(const Survey *s, const Job *job)
 		return !job->stopped;
 	if (job->stopped || job_is_within_size(job) || job->borrower)
 		return false;
+	if (limit_is_braked(s->g, s->limit) && job->growth.grew_at > 0 &&
+	    sub_sat(s->g->now, job->growth.grew_at) < STARTING_USEC + SLEEP_MAX_USEC)
+		return true;
 	return job->moving || growth_is_under_way(&job->growth, s->g->now);
 }
 
@@ -123,12 +129,32 @@ static void draw_lines(Survey *s)
 	s->brink_bytes = max_u64(s->brink_bytes, s->stop_bytes);
 }
 
+static bool is_starting(const Survey *s, const Job *job)
+{
+	return job->young && job->kind == JOB_CGROUP && !job->pool && job->growth.grew_at == 0 &&
+	       job->node->n_running_below == 1 && s->g->now - job->granted_at < STARTING_USEC;
+}
+
+/* The further past the brake, the longer the kernel has each task sleep. */
+static void note_braking(const Survey *s)
+{
+	Limit *limit = s->limit;
+	uint64_t excess = sub_sat(limit->node->sample.usage_bytes, limit->brake_bytes);
+
+	if (limit->brake_bytes > 0 && excess > limit->brake_bytes / 50)
+		limit->braked_until =
+			max_u64(limit->braked_until, s->g->now + (excess > limit->brake_bytes / 10
+									  ? SLEEP_MAX_USEC
+									  : SLEEP_MAX_USEC / 3));
+}
+
 void survey_take(Survey *s)
 {
 	const Node *node = s->limit->node;
 	uint64_t unpromised = 0, known = 0, parked = 0;
 	bool parks = false;
 
+	note_braking(s);
 	RUNNING_FOREACH(job, node) {
 		s->n_jobs++;
 		/* One that has outlived that is a job like any other again. */
@@ -147,6 +173,7 @@ void survey_take(Survey *s)
 			parks |= job_means(s->g, job) & ENFORCE_PARK;
 		} else {
 			job->wanting_since = 0;
+			s->n_starting += is_starting(s, job);
 			job->stuck &= job->stopped != RESULT_UNKNOWN;
 			if (!job->stopped)
 				note_hope(s, job);

@@ -38,6 +38,7 @@ typedef struct Survey {
 	Limit *limit;
 	List order; /* of Job: those that are growing, or restrained for this limit */
 	size_t n_wanting, n_jobs;
+	size_t n_starting;       /* those that have only just begun, and have yet to grow */
 	uint64_t usage_bytes;    /* swap makes no room here if jobs can be parked */
 	uint64_t promised_bytes; /* what others have been granted, or usually take, and may yet use
 				  */
@@ -57,6 +58,16 @@ typedef struct Survey {
 static inline Job *survey_leader(const Survey *s)
 {
 	return LIST_FIRST_ITEM(&s->order, Job, in_order);
+}
+
+static inline bool survey_is_crowded(const Survey *s)
+{
+	return s->n_wanting + s->n_starting >= CROWD;
+}
+
+static inline bool limit_is_braked(const Governor *g, const Limit *limit)
+{
+	return g->now < limit->braked_until;
 }
 
 /* The least growth that counts. The floor is above the kernel's per-CPU batches of 256 KiB. */

@@ -47,10 +47,12 @@ static uint64_t lead_bytes(const Survey *s)
 {
 	const Limit *limit = s->limit;
 	uint64_t usage = limit->node->sample.usage_bytes;
+	size_t n_free = s->n_wanting + s->n_starting - min_u64(limit->n_restrained, s->n_wanting);
 
-	if (limit->brake_bytes > 0 && usage >= limit->brake_bytes && s->n_wanting != 1)
+	if (limit->brake_bytes > 0 && usage >= limit->brake_bytes &&
+	    (n_free != 1 || s->n_wanting == 0))
 		return limit->limit_bytes / 32;
-	if (s->n_wanting >= CROWD + limit->n_restrained)
+	if (n_free >= CROWD)
 		return limit->limit_bytes / 16;
 	return max_u64(limit->limit_bytes / 8, sub_sat(limit->limit_bytes / 3, usage));
 }

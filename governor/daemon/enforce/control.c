@@ -65,8 +65,37 @@ static void undo(Control *c, Change *change)
 	}
 }
 
+/* A tenth over its memory.high, a task sleeps for over half a second at each 256K. */
+static uint64_t clamp_bytes(const Job *job, uint64_t current_bytes)
+{
+	if (job_is_paused(job) && job->node->sample.swappable_bytes == 0)
+		return max_u64(current_bytes - current_bytes / 10, MIB);
+	return current_bytes + CLAMP_MARGIN_BYTES;
+}
+
+static int apply_clamp(Control *c, bool clamped)
+{
+	Cgroup *cgroup = cgroup_of(c->job->node);
+	uint64_t current = 0;
+	int r;
+
+	if (clamped == c->clamped)
+		return 0;
+	c->clamped = clamped;
+	if (!clamped)
+		return high_set(c->enforcer, cgroup, 0, true);
+	if (!job_is_paused(c->job))
+		control_warn_of_oomd(c);
+	r = cgroup_read_current(cgroup->fd, &current);
+	if (r >= 0)
+		r = high_set(c->enforcer, cgroup, clamp_bytes(c->job, current), true);
+	/* A pause stands without it. */
+	return job_is_paused(c->job) ? 0 : r;
+}
+
 void control_pause(Control *c)
 {
+	const Limit *limit = c->job->held_for;
 	int r = c->job->kind == JOB_CGROUP || c->top > 0 ? 0 : -ESRCH;
 
 	if (r >= 0 && cgroup_is_vital(c->enforcer, cgroup_of(c->job->node)) && c->top == 0)
@@ -75,6 +104,10 @@ void control_pause(Control *c)
 	c->visited_since = 0;
 	if (r >= 0)
 		r = record_pause(c);
+	/* Moving a process waits for an RCU grace period, and near the limit there is no time. */
+	if (r >= 0 && c->job->kind == JOB_CGROUP && limit && limit->brake_bytes > 0 &&
+	    limit->usage_bytes >= limit->throttle_bytes)
+		apply_clamp(c, true);
 	if (r >= 0)
 		r = freezer_fill(control_freezer(c), c->top);
 	c->error = r < 0 ? r : 0;
@@ -135,26 +168,6 @@ static void apply_park(Control *c, bool parked)
 				 &c->worker);
 	if (!c->worker)
 		report_moved(c, r);
-}
-
-static int apply_clamp(Control *c, bool clamped)
-{
-	Cgroup *cgroup = cgroup_of(c->job->node);
-	uint64_t current = 0;
-	int r;
-
-	if (clamped == c->clamped)
-		return 0;
-	c->clamped = clamped;
-	if (!clamped)
-		return high_set(c->enforcer, cgroup, 0, true);
-	if (!job_is_paused(c->job))
-		control_warn_of_oomd(c);
-	r = cgroup_read_current(cgroup->fd, &current);
-	if (r >= 0)
-		r = high_set(c->enforcer, cgroup, current + CLAMP_MARGIN_BYTES, true);
-	/* A pause stands without it. */
-	return job_is_paused(c->job) ? 0 : r;
 }
 
 /* Only processes at the job's usual score, which is what the undo gives them back. */
