@@ -50,8 +50,7 @@ class Chaos:
             except OSError as error:
                 if error.errno != errno.ENOMEM:
                     raise
-                # It is charged to its parent, which growers past their MaxPause= can keep full:
-                # the kernel lets them thrash there for over a minute.
+                # It is charged to its parent, which growers can keep full.
                 self.rig.top.write("memory.max", "max")
 
         self.cgroups[name].remove()
@@ -93,6 +92,10 @@ class Chaos:
 
     def do_grow(self):
         self.cgroups[self.pick()].spawn("hog", "--rate=100", "--hold=0.3", 45, stdout=subprocess.DEVNULL)
+
+    def do_outgrow_a_size(self):
+        command = ["memgovctl", "run", "--quiet", "--best-effort", "--max-wait=2s", "--memory=5M", "--retry-oom=1", "--"]
+        self.cgroups[self.pick()].spawn(*command, "play", "take", 45, "rest", "300ms", env=self.rig.env, stdout=subprocess.DEVNULL)
 
     def do_fill_the_runtime_directory(self):
         filler = self.rig.runtime / "filler"

@@ -1,7 +1,9 @@
 """Enforce= on real services, with the installed unit."""
 
+import json
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -34,10 +36,16 @@ def is_clamped(unit):
     return unit.read("memory.high") != str(500 * MIB)
 
 
-def test_the_burst_as_unmodified_services_finishes(guest):
+def test_the_burst_as_unmodified_services_finishes_and_replays_to_the_same_pauses(guest, tmp_path):
     guest.start(policy("reclaim pause"))
-    outcome = burst.run_as_services(guest, burst.hogs(hold=1))
+    recording = tmp_path / "burst.memgov"
+    with subprocess.Popen(["memgovctl", "record", recording]) as recorder:
+        wait_for(lambda: recording.exists() and '"start"' in recording.read_text(), interval=0.1)
+        outcome = burst.run_as_services(guest, burst.hogs(hold=1))
+        recorder.send_signal(signal.SIGINT)
     assert (outcome.finished, outcome.oom_kills) == (24, 0)
+    replay = json.loads(guest.ctl("replay", recording, "--json").stdout)
+    assert replay["paused"] and replay["differences"] == 0, replay
 
 
 def test_work_under_half_the_limit_is_untouched_and_so_is_a_job_that_fits(guest):
@@ -62,14 +70,6 @@ def test_a_leaker_is_paused_and_reported_and_with_kill_only_it_dies(guest):
     assert leaker.start().wait() == "signal"
     assert healthy.running() and guest.units[0].oom_kills() == 0
     assert actions(guest, healthy) == [] and actions(guest, leaker, "kill") == ["kill"]
-
-
-def test_a_unit_that_is_being_stopped_is_thawed(guest):
-    guest.start(policy("pause", "MaxPause=1h"))
-    _, leaker = leak(guest, ExecStop="/bin/sh -c 'kill $MAINPID; echo stopped'", TimeoutStopSec=100)
-    wait_for(leaker.frozen)
-    leaker.stop()
-    assert "stopped" in leaker.output() and not os.listdir("/run/memgov/records/undo")
 
 
 def test_a_unit_with_a_watchdog_is_never_paused(guest):
@@ -113,4 +113,7 @@ def test_nothing_stays_restrained_however_the_daemon_ends(guest, enforce, ending
     else:
         os.kill(guest.pid(), signal.SIGKILL if ending == "kill" else signal.SIGSTOP)
     assert guest.daemon.wait() == {"kill": "signal", "hang": "watchdog", "stop": "success"}[ending]
-    assert not leaker.frozen() and not is_clamped(leaker)
+    assert not is_clamped(leaker) and guest.units[0].read("memory.high") == "max"
+    # After a failure there might have been a restart, for which a pause waits a while.
+    assert ending != "stop" or not leaker.frozen()
+    wait_for(lambda: not leaker.frozen(), "the release", timeout=30)

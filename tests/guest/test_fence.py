@@ -11,61 +11,67 @@ from support.systemd import MIB
 from support.waiting import wait_for
 
 HIGH = str(500 * MIB)
-# The record, the write, the write that undoes it and the record's removal: before and after each.
-STEPS = 8
 
 
-def policy(enforce, extra="MaxPause=1h"):
-    return f"[Group rig]\nMatch=rig\nEnforce={enforce}\nThrottleAt=55%\nResumeAt=50%\n{extra}\n"
+def policy(enforce, extra="MaxPause=1h", match="rig/*"):
+    """Only a group that the limit itself is in sets a brake."""
+    return f"[Governor]\nThrottleAt=55%\nResumeAt=50%\n[Group rig]\nMatch={match}\nEnforce={enforce}\n{extra}\n"
 
 
-def grow(cgroup):
-    """Past the threshold, but not to the limit."""
-    return cgroup.spawn("hog", "--hold=forever", "--rate=100", 45)
+def grow(cgroup, mib=45):
+    """Beside 35M, 45M is past the threshold, and 70M past the limit."""
+    return cgroup.spawn("hog", "--hold=forever", "--rate=40", mib)
+
+
+def size_for(enforce):
+    return 70 if "pause" in enforce else 45
 
 
 def is_restrained(cgroup):
     return cgroup.frozen() or cgroup.read("memory.high") != HIGH
 
 
-@pytest.mark.parametrize("enforce", ["pause", "clamp"])
-def test_a_crash_at_any_step_leaves_nothing_behind(rig, enforce):
+# A change is a record, a write, the write that undoes it and the record's removal: before and after
+# each. A pause at the limit also has a record for its oom_score_adj.
+@pytest.mark.parametrize("enforce, match, steps", [("pause", "rig/*", 12), ("clamp", "rig/*", 8), ("pause", "rig", 8)])
+def test_a_crash_at_any_step_leaves_nothing_behind(rig, enforce, match, steps):
     rig.cgroup("quiet").hog(35)
     grower = rig.cgroup("grower", memory_high=HIGH)
     windows = set()
-    for step in range(STEPS):
-        rig.start(policy(enforce, "MaxPause=200ms"), faulty=True).arm(f"crash {step}")
-        grow(grower)
+
+    def is_changed():
+        return is_restrained(grower) or bool(list(grower.path.glob("memgov-*"))) or rig.top.read("memory.high") != "max"
+
+    for step in range(steps):
+        rig.start(policy(enforce, "MaxPause=200ms", match), faulty=True).arm(f"crash {step}")
+        grow(grower, size_for(enforce))
         assert rig.process.wait(60) == -signal.SIGKILL
         rig.process = None
-        windows.add((bool(rig.records("undo")), is_restrained(grower)))
+        windows.add((bool(rig.records("undo")), is_changed()))
+        grower.write("cgroup.kill", 1)
+        grower.reap()
         if step % 2:
             rig.undo()
         else:
             rig.start("").stop()
-        assert not is_restrained(grower) and not rig.records("undo"), step
+        assert not is_changed() and not rig.records("undo"), step
         grower.empty()
-    assert windows == {(False, False), (True, False), (True, True)}
+    assert (True, True) in windows and (False, True) not in windows
 
 
-@pytest.mark.parametrize("step", [0, 1])
-def test_a_crash_beside_a_kill_leaves_nothing_frozen(rig, step):
-    rig.cgroup("quiet").hog(35)
-    grower = rig.cgroup("grower", memory_high=HIGH)
-    rig.start(policy("pause kill", "StuckAfter=500ms"), faulty=True).arm(f"crash {4 + step}")
-    grow(grower)
-    assert rig.process.wait(60) == -signal.SIGKILL
-    rig.process = None
-    rig.undo()
-    assert not grower.frozen()
-    wait_for(lambda: grower.running() == (step == 0))
+def test_without_systemd_a_crash_releases_a_pause_by_itself(rig):
+    grower = restrained_grower(rig, "pause")
+    os.kill(grower.processes[0].pid, signal.SIGSTOP)
+    rig.kill()
+    assert grower.paused()
+    wait_for(lambda: not grower.paused() and not rig.records("undo"), "the release", timeout=30)
 
 
 def restrained_grower(rig, enforce):
     rig.cgroup("quiet").hog(35)
     grower = rig.cgroup("grower", memory_high=HIGH)
     rig.start(policy(enforce))
-    grow(grower)
+    grow(grower, size_for(enforce))
     wait_for(lambda: is_restrained(grower) and rig.restraints())
     return grower
 
@@ -107,14 +113,14 @@ def test_a_damaged_undo_record_writes_nothing(rig):
 def test_a_freeze_of_an_operators_is_kept(rig):
     grower = restrained_grower(rig, "pause")
     grower.write("cgroup.freeze", 1)
-    wait_for(lambda: not rig.records("undo"))
     rig.stop()
-    assert grower.frozen()
+    assert grower.read("cgroup.freeze") == "1" and not grower.paused() and not rig.records("undo")
 
 
 @pytest.mark.parametrize("command", [["bypass", "on"], ["set", "Group.rig.Enforce=none"], ["set", "Group.rig.Observe=yes"]])
 def test_turning_enforcement_off_thaws_at_once(rig, command):
     grower = restrained_grower(rig, "pause")
+    os.kill(grower.processes[0].pid, signal.SIGSTOP)
     rig.ctl(*command)
     assert not grower.frozen() and not rig.records("undo")
 

@@ -65,9 +65,8 @@ def test_permits_gates_and_pauses_go_on_while_a_reclaim_blocks(rig):
     rig.ctl("reclaim", "rig/cached", "--to=0", "--no-wait")
     assert rig.ctl("run", "echo", "ran").stdout == "ran\n"
     grower = rig.cgroup("grower")
-    grower.spawn("hog", "--hold=forever", "--rate=50", 45)
+    grower.spawn("hog", "--hold=forever", "--rate=50", 70)
     wait_for(grower.frozen)
-    rig.top.write("memory.max", "85M")
     wait_for(lambda: "Closed the gate of /rig" in rig.log())
     assert states(rig) == ["running"]
     rig.ctl("plan", "cancel")
