@@ -59,7 +59,7 @@ def test_a_permit_is_waited_for_and_held_through_restarts(daemon, jvm):
 
 
 def test_timeouts_interrupts_and_refusals_leave_nothing_behind(daemon, jvm):
-    assert "TooLarge" in jvm.ask(f"wait {500 * MIB}")
+    assert "TooLarge" in jvm.ask(f"wait {1 << 60}")
     assert "UnknownPool: none" in jvm.ask("try 0 none")
     daemon.hold()
     assert jvm.ask("try 0") == "false []"
