@@ -77,10 +77,10 @@ static const struct {
 	  "burstable", 2 },
 	{ "/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod" UID
 	  ".slice|/docker-" ID ".scope",
-	  "builtin-pod", 1 },
+	  "besteffort", 1 },
 	{ "/kubepods/pod" UID "|/" ID, "guaranteed", 4 },
 	{ "/kubepods/burstable/pod" UID "|/crio-" ID, "burstable", 2 },
-	{ "/kubepods/besteffort/pod" UID "|/" ID, "builtin-pod", 1 },
+	{ "/kubepods/besteffort/pod" UID "|/" ID, "besteffort", 1 },
 };
 
 TEST(pods_of_each_class_under_both_drivers)
