@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import subprocess
 import tarfile
 from pathlib import Path
 
@@ -15,6 +16,7 @@ HOME = Path("/var/tmp/cluster")
 CONFIG = HOME / "kubeconfig"
 PAUSE = "localhost/pause:1"
 PATIENCE = 600
+IMPORT = ["ctr", "--namespace=k8s.io", "images", "import"]
 API_ADDRESS = "10.0.0.1"
 CONTROLLERS = "daemonset,job,serviceaccount,root-ca-cert-publisher"
 
@@ -44,11 +46,7 @@ def import_image(name, root, entrypoint):
             info = tarfile.TarInfo(member)
             info.size = len(data)
             archive.addfile(info, io.BytesIO(data))
-    load_image(HOME / "image.tar")
-
-
-def load_image(archive):
-    run("ctr", "--namespace=k8s.io", "images", "import", archive, timeout=PATIENCE)
+    run(*IMPORT, HOME / "image.tar", timeout=PATIENCE)
 
 
 def total_mib():
@@ -105,6 +103,8 @@ def start(guest, for_pods_mib):
         guest.service(name, str(PROGRAMS / name), *arguments, Restart="on-failure")
 
     guest.service("runtime", "containerd", f"--config={HOME}/containerd.toml", Type="notify", Delegate="yes")
+    # Each of the two takes minutes in an emulator.
+    importing = subprocess.Popen([*IMPORT, PROGRAMS / "image.tar"], stdout=subprocess.DEVNULL)
     launch("etcd", "--data-dir=/dev/shm/etcd")
     launch(
         "kube-apiserver",
@@ -117,4 +117,5 @@ def start(guest, for_pods_mib):
     until(lambda: kubectl("get", "--raw=/readyz", check=False).returncode == 0, "kube-apiserver")
     launch("kube-controller-manager", *client, f"--controllers={CONTROLLERS}", f"--root-ca-file={HOME}/apiserver.crt")
     launch("kube-scheduler", *client)
-    launch("kubelet", f"--kubeconfig={CONFIG}", f"--config={HOME}/kubelet.json")
+    launch("kubelet", f"--kubeconfig={CONFIG}", f"--config={HOME}/kubelet.json", f"--node-ip={API_ADDRESS}")
+    assert importing.wait(PATIENCE) == 0

@@ -21,8 +21,8 @@ def test_the_agent_governs_pods_and_follows_its_configmap(tmp_path):
     guest = Guest()
     try:
         install(guest, make_root(tmp_path / "root"))
-        check_a_pod_that_asks(guest)
         check_a_job_that_has_only_a_label(guest)
+        check_a_pod_that_asks(guest)
         check_the_configmap(guest)
     except Exception:
         for unit in guest.units:
@@ -42,7 +42,6 @@ def install(guest, root):
     cluster.start(guest, FOR_PODS_MIB)
     cluster.import_image(cluster.PAUSE, root, ["/bin/sleep", "1000000"])
     cluster.import_image("docker.io/library/busybox:1", root, [])
-    cluster.load_image(cluster.PROGRAMS / "image.tar")
     kubectl("apply", "--validate=strict", "--kustomize", MANIFESTS)
     first = until(status, "the agent's pod")
     assert first["sensing"] == "bpf" and not first["degraded"] and not guest.daemon.running()
@@ -67,7 +66,7 @@ def check_a_pod_that_asks(guest):
     assert next(Path("/var/log/pods").glob("*governed*/jobs/0.log")).read_text().count("finished") == 4
 
     with urllib.request.urlopen("http://127.0.0.1:9477/metrics") as response:
-        assert b'memgov_pool_wait_seconds_count{pool="job"} 4' in response.read()
+        assert b'memgov_pool_wait_seconds_count{pool="job"} 10' in response.read()
 
 
 def check_a_job_that_has_only_a_label(guest):
