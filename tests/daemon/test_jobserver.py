@@ -48,6 +48,12 @@ print(1 + len(os.read(os.open(path, os.O_RDONLY | os.O_NONBLOCK), 100)))
 needs_cargo = pytest.mark.skipif(not shutil.which("cargo"), reason="cargo is not installed")
 
 
+@pytest.fixture(autouse=True)
+def own_tmpdir(daemon):
+    """A jobserver that is killed leaves its FIFO there."""
+    daemon.env["TMPDIR"] = str(daemon.folder)
+
+
 @pytest.fixture
 def project(tmp_path):
     (tmp_path / "running").mkdir()

@@ -24,6 +24,12 @@ while True:
 WRAPPERS = ["run", "jobserver", "each"]
 
 
+@pytest.fixture(autouse=True)
+def own_tmpdir(daemon):
+    """A jobserver that is killed leaves its FIFO there."""
+    daemon.env["TMPDIR"] = str(daemon.folder)
+
+
 def listener(daemon, wrapper):
     job = daemon.start().spawn_ctl(wrapper, sys.executable, "-c", LISTENER)
     print("line", file=job.stdin, flush=True)
