@@ -83,7 +83,7 @@ def check_a_job_that_has_only_a_label(guest):
     kubectl("create", "namespace", "etl")
     kubectl("label", "namespace", "etl", "pod-security.kubernetes.io/enforce=baseline")
     kubectl("create", "--validate=strict", "--namespace=etl", "-f", MANIFESTS / "example-job.yaml")
-    name = until(waiter, "a pod that waits")["name"]
+    name = until(waiter, "a pod that waits")["cgroup_name"]
     assert name.startswith("etl/convert-") and guest.ctl("status", name).returncode == 0
     print(guest.ctl("status").stdout)
     until(all_ended, "the Job's end")
