@@ -1,0 +1,326 @@
+/* Single actions on jobs and what comes back from them, under a limit of 1000 MiB. */
+#include "tests/sim/world.h"
+
+#define POLICY(enforce) "[Pool parser]\nMax=unlimited\n[Group a]\nMatch=A\nEnforce=" enforce "\n"
+
+static Node *limited(World *w)
+{
+	return world_limit(w, "/A", 1000 * MIB);
+}
+
+static Job *service(World *w, const char *path)
+{
+	Node *node;
+
+	limited(w);
+	node = world_cgroup(w, path);
+	world_dispatch(w);
+	require(node->job);
+	return node->job;
+}
+
+/* In steps of 10 MiB, at 200 MiB a second, until it has this much or is paused. */
+static Job *grow(World *w, Job *job, uint64_t mib)
+{
+	while (job->used_bytes < mib * MIB && !job_is_paused(job)) {
+		w->now += SECONDS(0.05);
+		if (job->kind != JOB_CGROUP)
+			governor_report_use(w->g, job, job->used_bytes + 10 * MIB, w->now);
+		world_use(w, job->node, sim(job->node)->own_bytes + 10 * MIB);
+	}
+	return job;
+}
+
+/* Beside one of 500M that rests. */
+static Job *paused_service(World *w)
+{
+	Job *job;
+
+	grow(w, service(w, "/A/holder.service"), 500);
+	world_advance(w, SECONDS(2));
+	job = grow(w, service(w, "/A/grower.service"), 600);
+	require(job_is_paused(job));
+	return job;
+}
+
+static Job *reserve(World *w, uint64_t bytes)
+{
+	Job *job = REQUEST(w, .node = limited(w), STATED(bytes));
+
+	governor_report_use(w->g, job, 0, w->now);
+	return job;
+}
+
+static void report(World *w, Job *job, Report what, uint64_t number)
+{
+	governor_report_job(w->g, job, what, number, w->now);
+	world_dispatch(w);
+}
+
+static void step(World *w, Job *job)
+{
+	w->now += SECONDS(0.01);
+	world_use(w, job->node, sim(job->node)->own_bytes + MIB);
+}
+
+TEST(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none)
+{
+	WORLD(w, POLICY("pause"));
+	Job *job = service(w, "/A/b.slice/import@3.service");
+	Node *inner = world_cgroup(w, "/A/b.slice/import@3.service/inner");
+
+	world_dispatch(w);
+	assert_true(!inner->job && !job->node->parent->job && !limited(w)->job);
+	assert_string_equal(job->name, "import@.service");
+	assert_string_equal(job->digest, "import@3.service");
+	assert_null(service(w, "/A/plain")->digest);
+	assert_null(world_cgroup(w, "/B/other.service")->job);
+	assert_ptr_equal(node_find_job(job->node, job->id), job);
+	assert_null(node_find_job(job->node, job->id + 1));
+
+	governor_set_populated(w->g, inner->parent, false, w->now);
+	world_dispatch(w);
+	assert_null(inner->parent->job);
+	assert_int_equal(world_set_policy(w, ""), 0);
+	assert_null(world_cgroup(w, "/A/plain")->job);
+}
+
+TEST(an_admitted_cgroup_takes_the_place_of_those_in_it)
+{
+	WORLD(w, POLICY("pause"));
+	Node *inner = service(w, "/A/pod.slice/one.scope")->node;
+	JobSpec spec = { .node = inner->parent, .pool = "parser", .kind = JOB_CGROUP, STATED(MIB) };
+	Job *pod = world_job(w, spec), *second;
+
+	assert_true(pod->granted && !inner->job);
+	assert_int_equal(governor_add_job(w->g, &spec, w->now, &second), -EEXIST);
+	world_end(w, pod);
+	assert_non_null(inner->job);
+}
+
+TEST(a_service_keeps_room_for_its_learned_size_until_it_rests)
+{
+	WORLD(w, POLICY("pause"));
+	Job *job = grow(w, service(w, "/A/job@1.service"), 320);
+
+	governor_remove_node(w->g, job->node, w->now);
+	job = grow(w, service(w, "/A/job@2.service"), 40);
+	assert_int_equal(limited(w)->below.unused_bytes, 300 * MIB);
+	assert_false(REQUEST(w, .node = limited(w), STATED(620 * MIB))->granted);
+	world_advance(w, SECONDS(2));
+	world_use(w, job->node, 40 * MIB);
+	assert_int_equal(limited(w)->below.count, 1);
+}
+
+TEST(a_pause_says_why_and_holds_back_those_that_have_not_started)
+{
+	WORLD(w, POLICY("pause") "ThrottleAt=99.9%\nResumeAt=99.8%\n");
+	Job *first = reserve(w, 100 * MIB), *job, *waiter;
+	Explanation why;
+
+	job = paused_service(w);
+	restraint_explain(job, &why);
+	assert_string_equal(why.text, "it has grown to 400M, and /A is at 900M of 1000M, with the "
+				      "rest kept for others to finish");
+	waiter = REQUEST(w, .node = limited(w), STATED(0));
+	job_explain(w->g, waiter, &why);
+	assert_false(waiter->granted || job_is_held_long(w->g, job));
+	world_advance(w, SECONDS(3));
+	world_end(w, first);
+	assert_true(waiter->granted && job->paused_usec == SECONDS(3));
+}
+
+TEST(a_failed_action_is_taken_back_and_not_tried_again_at_once)
+{
+	WORLD(w, POLICY("pause"));
+	Job *job = paused_service(w);
+
+	report(w, job, REPORT_FAILED, EIO);
+	step(w, job);
+	assert_false(job_is_paused(job));
+	world_advance(w, SECONDS(1));
+	step(w, job);
+	assert_true(job_is_paused(job));
+}
+
+TEST(a_job_that_someone_else_acts_on_is_left_alone_for_that_long)
+{
+	WORLD(w, POLICY("pause"));
+	Job *job = paused_service(w);
+
+	report(w, job, REPORT_CLAIMED, SECONDS(10));
+	world_advance(w, SECONDS(9));
+	step(w, job);
+	assert_false(job_is_paused(job));
+	world_advance(w, SECONDS(1));
+	step(w, job);
+	assert_true(job_is_paused(job));
+}
+
+TEST(a_visitor_is_let_in_unless_the_limit_is_full)
+{
+	WORLD(w, POLICY("pause"));
+	Job *job;
+
+	reserve(w, 200 * MIB);
+	job = paused_service(w);
+	report(w, job, REPORT_VISITED, 0);
+	step(w, job);
+	assert_false(job_is_paused(job));
+	world_advance(w, SECONDS(2));
+	step(w, job);
+	assert_true(job_is_paused(job));
+	report(w, job, REPORT_VISITED, 0);
+	world_use(w, job->node, 490 * MIB);
+	assert_true(job_is_paused(job));
+}
+
+TEST(whatever_ends_the_grounds_for_a_pause_ends_it_at_once)
+{
+	for (int way = 0; way < 6; way++) {
+		WORLD(w, POLICY("pause"));
+		Job *job = paused_service(w);
+
+		assert_true(job->victim_of && limited(w)->limit->brake_bytes > 0);
+		if (way == 0)
+			governor_set_bypass(w->g, true, w->now);
+		else if (way == 1)
+			governor_set_traits(w->g, job, &(Traits){ .forbidden = ENFORCE_PAUSE }, w->now);
+		else if (way == 2)
+			world_limit(w, "/A", BYTES_UNLIMITED);
+		else if (way == 3)
+			world_limit(w, "/A", 4000 * MIB);
+		else if (way == 4)
+			world_set_policy(w, POLICY("reclaim"));
+		else
+			world_set_policy(w, POLICY("pause") "Observe=yes\n");
+		world_dispatch(w);
+		assert_true(way == 5 ? job->rehearsed || !job_is_paused(job)
+				     : !job_is_paused(job) && !job->victim_of);
+		assert_int_equal(w->events[EVENT_RESUME], 1);
+		if (way == 0 || way >= 4)
+			assert_int_equal(limited(w)->limit->brake_bytes, 0);
+	}
+}
+
+TEST(a_job_within_its_protection_is_left_alone)
+{
+	WORLD(w, POLICY("pause"));
+	Job *job;
+
+	grow(w, service(w, "/A/holder.service"), 500);
+	job = service(w, "/A/grower.service");
+	sim(job->node)->protected_bytes = 490 * MIB;
+	assert_false(job_is_paused(grow(w, job, 490)));
+	step(w, job);
+	assert_true(job_is_paused(job));
+}
+
+TEST(a_job_is_paused_for_one_limit_at_a_time)
+{
+	WORLD(w, POLICY("pause"));
+	Node *inner = world_limit(w, "/A/in.slice", 400 * MIB);
+	Job *job;
+
+	grow(w, service(w, "/A/in.slice/holder.service"), 200);
+	world_advance(w, SECONDS(2));
+	job = grow(w, service(w, "/A/in.slice/grower.service"), 300);
+	assert_ptr_equal(job->held_for, inner->limit);
+	assert_false(job_is_paused(grow(w, service(w, "/A/outside.service"), 500)));
+	assert_true(job->held_for == inner->limit && w->events[EVENT_RESUME] == 0);
+}
+
+TEST(a_command_is_paused_in_place_of_the_service_around_it)
+{
+	WORLD(w, POLICY("pause"));
+	Job *around = service(w, "/A/ci.service"), *command;
+
+	grow(w, service(w, "/A/holder.service"), 500);
+	command = REQUEST(w, .node = around->node, .kind = JOB_COMMAND, .pausable = true, STATED(MIB));
+	assert_false(job_is_paused(grow(w, command, 490)));
+	governor_set_traits(w->g, command, &(Traits){ .nature = NATURE_FINITE }, w->now);
+	grow(w, command, 500);
+	assert_true(job_is_paused(command) && !job_is_paused(around));
+	assert_int_equal(around->used_bytes, 0);
+}
+
+static void note_reclaim(const Event *event, void *userdata)
+{
+	if (event->kind == EVENT_RECLAIM)
+		*(uint64_t *)userdata = event->number;
+}
+
+TEST(reclaim_takes_the_excess_from_the_job_that_grows)
+{
+	WORLD(w, POLICY("reclaim"));
+	Job *quiet = grow(w, service(w, "/A/quiet.service"), 300), *job = service(w, "/A/grower.service");
+	uint64_t target = 0;
+
+	w->also = note_reclaim;
+	w->userdata = &target;
+	world_advance(w, SECONDS(3));
+	sim(quiet->node)->cache_bytes = sim(job->node)->cache_bytes = 200 * MIB;
+	sim(limited(w))->cache_bytes = 400 * MIB;
+	grow(w, job, 240);
+	assert_int_equal(target, 0);
+	grow(w, job, 280);
+	assert_int_equal(target, 400 * MIB);
+	assert_int_equal(w->events[EVENT_RECLAIM], 1);
+}
+
+TEST(the_brake_stays_ahead_of_usage_and_moves_seldom)
+{
+	WORLD(w, POLICY("pause"));
+	const Limit *limit = limited(w)->limit;
+	Job *job = service(w, "/A/job.service");
+
+	assert_in_range(limit->brake_bytes, 333 * MIB, 334 * MIB);
+	for (uint64_t mib = 10; mib <= 800; mib += 10) {
+		grow(w, job, mib);
+		assert_in_range(limit->brake_bytes - mib * MIB, 90 * MIB, 334 * MIB);
+		assert_true(mib * MIB + limit->budget_bytes < limit->brake_bytes);
+	}
+	assert_in_range(w->events[EVENT_BRAKE], 10, 20);
+	grow(w, job, 900);
+	assert_int_equal(limit->brake_bytes, 0);
+
+	world_use(w, job->node, 100 * MIB);
+	assert_true(limit->brake_bytes > 0);
+	sim(limit->node)->zram_bytes = GIB;
+	limited(w);
+	assert_int_equal(limit->brake_bytes, 0);
+}
+
+TEST(each_wait_has_its_sentence)
+{
+	static const struct {
+		const char *policy, *lane;
+		uint64_t first_mib, use_mib;
+		const char *text;
+	} cases[] = {
+		{ "[Pool parser]\nMax=1\n", NULL, 0, 0, "the pool parser has granted 1 of its 1 permits" },
+		{ "[Pool parser]\nMax=9\nPerLane=1\n", "x", 0, 0, "the lane x holds 1 of its 1 permits" },
+		{ POLICY("none") "MaxPermits=1\n", NULL, 0, 0, "/A holds 1 of its 1 permits" },
+		{ POLICY("none") "MaxReserved=300M\n", NULL, 200, 0, "/A has reserved 200M of its 300M, and this needs 200M" },
+		{ POLICY("none"), NULL, 800, 0, "/A has no room for 200M: of 1000M, 0B is in use and 800M more is reserved" },
+		{ POLICY("none"), NULL, 0, 960, "the gate of /A is closed: 960M of 1000M is in use, and it opens at 900M" },
+	};
+
+	FOREACH_ARRAY(each, cases, ELEMENTSOF(cases)) {
+		WORLD(w, each->policy);
+		Job *waiters[2];
+		Explanation why;
+
+		REQUEST(w, .node = limited(w), .lane = each->lane, STATED(each->first_mib * MIB));
+		world_use(w, limited(w), each->use_mib * MIB);
+		FOREACH_ARRAY(job, waiters, ELEMENTSOF(waiters))
+			*job = REQUEST(w, .node = limited(w), .lane = each->lane, STATED(200 * MIB));
+		job_explain(w->g, waiters[0], &why);
+		assert_string_equal(why.text, each->text);
+		assert_true(job_position(waiters[0]) == 0 && job_position(waiters[1]) == 1);
+		node_explain(w->g, limited(w), &why);
+		assert_int_equal(why.obstacle, each->use_mib ? OBSTACLE_GATE : OBSTACLE_NONE);
+	}
+}
+
+RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none), T(an_admitted_cgroup_takes_the_place_of_those_in_it), T(a_service_keeps_room_for_its_learned_size_until_it_rests), T(a_pause_says_why_and_holds_back_those_that_have_not_started), T(a_failed_action_is_taken_back_and_not_tried_again_at_once), T(a_job_that_someone_else_acts_on_is_left_alone_for_that_long), T(a_visitor_is_let_in_unless_the_limit_is_full), T(whatever_ends_the_grounds_for_a_pause_ends_it_at_once), T(a_job_within_its_protection_is_left_alone), T(a_job_is_paused_for_one_limit_at_a_time), T(a_command_is_paused_in_place_of_the_service_around_it), T(reclaim_takes_the_excess_from_the_job_that_grows), T(the_brake_stays_ahead_of_usage_and_moves_seldom), T(each_wait_has_its_sentence))
