@@ -119,11 +119,12 @@ but not inside another group.
 	size, and at first its own memory limit.
 
 *Enforce=* none
-	Any of reclaim, clamp, pause and kill.
+	Any of reclaim, clamp, pause, park, requeue and kill. park and requeue
+	include pause, and requeue says that the services are safe to repeat.
 
 *MaxPause=* 30s
-	The longest clamp, and the longest pause during which nothing else
-	finishes or frees memory.
+	The longest clamp, and the longest pause during which no other job
+	works, ends or frees memory.
 
 *TrimSignal=* none, *TrimUnit=* none
 	On a trim request, a signal for those of its processes that handle it,

@@ -48,17 +48,23 @@ what it is doing without.
 
 *--undo*
 	Thaw and unclamp whatever a dead daemon left, and exit. The unit runs
-	this whenever the daemon ends, and the daemon does the same at start.
+	this whenever the daemon ends. If a restart is to follow, it leaves
+	paused jobs to the next daemon and starts *--undo-later*.
+
+*--undo-later*
+	The same, once standard input has ended and about 9 seconds have passed,
+	unless another daemon has taken over by then.
 
 # SIGNALS
 
-*SIGHUP* reloads the policy. *SIGTERM* and *SIGINT* undo every pause and clamp,
-and then stop it. Permits, overrides, cordons and plans last through a restart.
+*SIGHUP* reloads the policy. *SIGTERM* and *SIGINT* stop it. It undoes every
+clamp first, and every pause too unless *MEMGOV_HAND_OVER* is set, as it is in
+the unit. Permits, pauses, overrides, cordons and plans last through a restart.
 
 # JOURNAL FIELDS
 
 *MEMGOV_EVENT* is _gate_, _stuck_, _pause_, _thaw_, _clamp_, _unclamp_,
-_reclaim_, _kill_, _yield_, _overwritten_, _failure_, _oom-kill_ or _hoarding_,
+_park_, _requeue_, _reclaim_, _kill_, _yield_, _overwritten_, _failure_, _oom-kill_ or _hoarding_,
 and *MEMGOV_CGROUP* says where. A gate's entries add *MEMGOV_GATE*,
 *MEMGOV_CGROUP_ID*, *MEMGOV_LIMIT_KIND*, *MEMGOV_USAGE_BYTES*,
 *MEMGOV_LIMIT_BYTES* and *MEMGOV_STALL_PPM*. *MEMGOV_OBSERVED* marks what only

@@ -55,7 +55,7 @@ static const char help[] =
 	"  --no-bpf            poll instead of loading the tripwire\n"
 	"  --reload-on-change  reload whenever the policy files change\n"
 	"  --undo              lift what a dead daemon left paused or clamped, and exit\n"
-	"  --undo-later        the same once standard input ends and 9 s have passed,\n"
+	"  --undo-later        the same once standard input ends and about 9 s have passed,\n"
 	"                      unless another daemon has taken over by then\n"
 	"  --help, --version\n\n"
 	"Example, without root or systemd:\n"

@@ -562,6 +562,9 @@ int tree_new(Manager *m, Tree **ret)
 	} else {
 		r = sd_event_add_io(m->event, &tree->source, tree->inotify_fd, EPOLLIN, on_inotify,
 				    tree);
+		/* A new job must be known by the time that its charges wake the daemon. */
+		if (r >= 0)
+			r = sd_event_source_set_priority(tree->source, PRIORITY_SENSE);
 		if (r < 0) {
 			tree_free(tree);
 			return r;

@@ -1,6 +1,8 @@
 /* Each job has a service of its own, in /work.slice or in a team's slice there. */
 #include "tests/sim/crowd.h"
 
+#include "base/random.h"
+
 #define TICK_USEC (5 * USEC_PER_MSEC)
 #define REPORT_USEC (100 * USEC_PER_MSEC)
 /* What all jobs together can fault in, in a second. */
@@ -263,6 +265,16 @@ static bool is_still(const Crowd *crowd, const SimJob *job)
 	       (job->stops_at && crowd->now >= job->stops_at && !job->clamped_above);
 }
 
+static uint64_t starved_rate(const Crowd *crowd, const SimJob *job, uint64_t rate)
+{
+	static const uint64_t tenths[] = { 0, 0, 1, 3, 10 };
+	uint64_t dice = crowd->now / SECONDS(0.2) * CROWD_MAX + (uint64_t)(job - crowd->jobs);
+
+	if (job->progress < 3 * MIB)
+		rate = min_u64(rate, 16 * MIB);
+	return rate * tenths[random_between(&dice, 0, ELEMENTSOF(tenths) - 1)] / 10;
+}
+
 /* Returns the bytes charged. */
 static uint64_t advance(Crowd *crowd)
 {
@@ -279,6 +291,8 @@ static uint64_t advance(Crowd *crowd)
 
 		rate = min_u64(rate,
 			       min_u64(braked, throttled_rate(job->usage, job->clamped_above)));
+		if (crowd->starved)
+			rate = starved_rate(crowd, job, rate);
 		if (job->stops_at) {
 			job->restrained_for += TICK_USEC;
 			job->longest_restraint =

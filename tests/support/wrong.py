@@ -26,6 +26,7 @@ def run(guest, script, limit="600M", timeout=200, **settings):
 @contextmanager
 def slow_swap(mib):
     """By way of a loop device, so that SLOW_DISK counts requests once merged, as a disk does."""
+    systemd.run("sh", "-c", "modprobe loop; test -e /dev/loop0 || mknod /dev/loop0 b 7 0")
     systemd.run("fallocate", "-l", f"{mib}M", "/var/tmp/swap")
     device = systemd.run("losetup", "--find", "--show", "--direct-io=on", "/var/tmp/swap").stdout.strip()
     systemd.run("sh", "-ec", f"mkswap {device}; swapon {device}")

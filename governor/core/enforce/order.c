@@ -18,6 +18,7 @@
 #define DOUBT_HALVED_AFTER 12
 /* A job that grows this many times more slowly than another begins to matter less. */
 #define SLOWER_BY 4
+#define SHOWN_USEC (2 * USEC_PER_SEC)
 
 typedef struct Guess {
 	uint64_t worst_bytes;   /* what room is kept for */
@@ -28,10 +29,21 @@ typedef struct Guess {
 static uint64_t doubt_bytes(const Survey *s, uint64_t attainable_bytes, uint64_t n_seen)
 {
 	uint64_t half = min_u64(s->limit->limit_bytes / 2, attainable_bytes);
+	uint64_t most = attainable_bytes - attainable_bytes / (survey_is_crowded(s) ? 8 : 3);
 
 	if (n_seen == 0 || limit_is_braked(s->g, s->limit))
-		return attainable_bytes - attainable_bytes / (survey_is_crowded(s) ? 8 : 3);
-	return mul_div(half, DOUBT_HALVED_AFTER, DOUBT_HALVED_AFTER + n_seen);
+		return most;
+	return max_u64(mul_div(most, 2, 2 + n_seen),
+		       mul_div(half, DOUBT_HALVED_AFTER, DOUBT_HALVED_AFTER + n_seen));
+}
+
+/* One that is small and has only just stopped may be waiting for the CPU. */
+static bool has_shown_size(const Survey *s, const Job *job)
+{
+	if (!job->young || job->growth.rate == 0 || job_breathes(job))
+		return false;
+	return job->used_bytes >= s->limit->limit_bytes / 16 ||
+	       sub_sat(s->g->now, job->growth.grew_at) >= SHOWN_USEC;
 }
 
 static Guess guess_from_others(const Survey *s, uint64_t free_bytes)
@@ -44,7 +56,7 @@ static Guess guess_from_others(const Survey *s, uint64_t free_bytes)
 		if (list_is_linked(&job->in_order)) {
 			attainable += job->restraint == RESTRAINT_PARK ? 0 : job->used_bytes;
 			rising = max_u64(rising, sub_sat(job->peak_bytes, job->growth.base_bytes));
-		} else if (job->young && job->growth.rate > 0 && !job_breathes(job)) {
+		} else if (has_shown_size(s, job)) {
 			rested = max_u64(rested, job->peak_bytes);
 			sum += job->peak_bytes;
 			count++;

@@ -3,7 +3,7 @@
 
 /* Room for the process that stops or reloads a paused job. */
 #define HELPER_BYTES (4 * MIB)
-#define STARTING_USEC (2 * USEC_PER_SEC)
+#define STARTING_USEC (3 * USEC_PER_SEC)
 /* The longest that the kernel has a task sleep at memory.high, and a little more. */
 #define SLEEP_MAX_USEC (2200 * USEC_PER_MSEC)
 #define BUSY_LASTS_USEC (2 * USEC_PER_SEC)
@@ -96,7 +96,7 @@ static bool wants_more(const Survey *s, const Job *job)
 	if (job->stopped || job_is_within_size(job) || job->borrower)
 		return false;
 	if (limit_is_braked(s->g, s->limit) && job->growth.grew_at > 0 &&
-	    sub_sat(s->g->now, job->growth.grew_at) < STARTING_USEC + SLEEP_MAX_USEC)
+	    sub_sat(s->g->now, job->growth.grew_at) < 2 * SLEEP_MAX_USEC)
 		return true;
 	return job->moving || growth_is_under_way(&job->growth, s->g->now);
 }
@@ -131,8 +131,10 @@ static void draw_lines(Survey *s)
 
 static bool is_starting(const Survey *s, const Job *job)
 {
-	return job->young && job->kind == JOB_CGROUP && !job->pool && job->growth.grew_at == 0 &&
-	       job->node->n_running_below == 1 && s->g->now - job->granted_at < STARTING_USEC;
+	if (!job->young || job->pool || job->node->n_running_below > 1)
+		return false;
+	return job->used_bytes < s->limit->limit_bytes / 16 &&
+	       s->g->now - job->granted_at < STARTING_USEC;
 }
 
 /* The further past the brake, the longer the kernel has each task sleep. */

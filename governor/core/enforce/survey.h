@@ -38,7 +38,7 @@ typedef struct Survey {
 	Limit *limit;
 	List order; /* of Job: those that are growing, or restrained for this limit */
 	size_t n_wanting, n_jobs;
-	size_t n_starting;       /* those that have only just begun, and have yet to grow */
+	size_t n_starting;       /* those that have only just begun, and are still small */
 	uint64_t usage_bytes;    /* swap makes no room here if jobs can be parked */
 	uint64_t promised_bytes; /* what others have been granted, or usually take, and may yet use
 				  */

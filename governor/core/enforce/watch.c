@@ -49,8 +49,8 @@ static uint64_t lead_bytes(const Survey *s)
 	uint64_t usage = limit->node->sample.usage_bytes;
 	size_t n_free = s->n_wanting + s->n_starting - min_u64(limit->n_restrained, s->n_wanting);
 
-	if (limit->brake_bytes > 0 && usage >= limit->brake_bytes &&
-	    (n_free != 1 || s->n_wanting == 0))
+	if (limit->brake_bytes > 0 && usage + limit->limit_bytes / 64 >= limit->brake_bytes &&
+	    (s->n_jobs != limit->n_restrained + 1 || s->hope == HOPE_UNKNOWN))
 		return limit->limit_bytes / 32;
 	if (n_free >= CROWD)
 		return limit->limit_bytes / 16;
