@@ -51,7 +51,7 @@ typedef struct Crowd {
 	const char *enforce, *policy; /* Enforce=, and any other keys of the group */
 	unsigned most_at_once;        /* 0: no limit. Otherwise as xargs -P. */
 	usec_t freeze_delay, lag;     /* lag: the daemon gets the CPU only this often */
-	bool starved; /* of CPU: jobs start slowly, and grow in fits */
+	bool starved;                 /* of CPU: jobs start slowly, and grow in fits */
 	bool attentive;               /* the daemon looks at every tick */
 	bool only_samples; /* at restart_at it takes a new daemon's samples, and no more */
 	usec_t restart_at; /* 0: never */

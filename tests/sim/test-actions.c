@@ -185,7 +185,8 @@ TEST(whatever_ends_the_grounds_for_a_pause_ends_it_at_once)
 		if (way == 0)
 			governor_set_bypass(w->g, true, w->now);
 		else if (way == 1)
-			governor_set_traits(w->g, job, &(Traits){ .forbidden = ENFORCE_PAUSE }, w->now);
+			governor_set_traits(w->g, job, &(Traits){ .forbidden = ENFORCE_PAUSE },
+					    w->now);
 		else if (way == 2)
 			world_limit(w, "/A", BYTES_UNLIMITED);
 		else if (way == 3)
@@ -236,7 +237,8 @@ TEST(a_command_is_paused_in_place_of_the_service_around_it)
 	Job *around = service(w, "/A/ci.service"), *command;
 
 	grow(w, service(w, "/A/holder.service"), 500);
-	command = REQUEST(w, .node = around->node, .kind = JOB_COMMAND, .pausable = true, STATED(MIB));
+	command = REQUEST(w, .node = around->node, .kind = JOB_COMMAND, .pausable = true,
+			  STATED(MIB));
 	assert_false(job_is_paused(grow(w, command, 490)));
 	governor_set_traits(w->g, command, &(Traits){ .nature = NATURE_FINITE }, w->now);
 	grow(w, command, 500);
@@ -253,7 +255,8 @@ static void note_reclaim(const Event *event, void *userdata)
 TEST(reclaim_takes_the_excess_from_the_job_that_grows)
 {
 	WORLD(w, POLICY("reclaim"));
-	Job *quiet = grow(w, service(w, "/A/quiet.service"), 300), *job = service(w, "/A/grower.service");
+	Job *quiet = grow(w, service(w, "/A/quiet.service"), 300),
+	    *job = service(w, "/A/grower.service");
 	uint64_t target = 0;
 
 	w->also = note_reclaim;
@@ -298,12 +301,17 @@ TEST(each_wait_has_its_sentence)
 		uint64_t first_mib, use_mib;
 		const char *text;
 	} cases[] = {
-		{ "[Pool parser]\nMax=1\n", NULL, 0, 0, "the pool parser has granted 1 of its 1 permits" },
-		{ "[Pool parser]\nMax=9\nPerLane=1\n", "x", 0, 0, "the lane x holds 1 of its 1 permits" },
+		{ "[Pool parser]\nMax=1\n", NULL, 0, 0,
+		  "the pool parser has granted 1 of its 1 permits" },
+		{ "[Pool parser]\nMax=9\nPerLane=1\n", "x", 0, 0,
+		  "the lane x holds 1 of its 1 permits" },
 		{ POLICY("none") "MaxPermits=1\n", NULL, 0, 0, "/A holds 1 of its 1 permits" },
-		{ POLICY("none") "MaxReserved=300M\n", NULL, 200, 0, "/A has reserved 200M of its 300M, and this needs 200M" },
-		{ POLICY("none"), NULL, 800, 0, "/A has no room for 200M: of 1000M, 0B is in use and 800M more is reserved" },
-		{ POLICY("none"), NULL, 0, 960, "the gate of /A is closed: 960M of 1000M is in use, and it opens at 900M" },
+		{ POLICY("none") "MaxReserved=300M\n", NULL, 200, 0,
+		  "/A has reserved 200M of its 300M, and this needs 200M" },
+		{ POLICY("none"), NULL, 800, 0,
+		  "/A has no room for 200M: of 1000M, 0B is in use and 800M more is reserved" },
+		{ POLICY("none"), NULL, 0, 960,
+		  "the gate of /A is closed: 960M of 1000M is in use, and it opens at 900M" },
 	};
 
 	FOREACH_ARRAY(each, cases, ELEMENTSOF(cases)) {
@@ -314,7 +322,8 @@ TEST(each_wait_has_its_sentence)
 		REQUEST(w, .node = limited(w), .lane = each->lane, STATED(each->first_mib * MIB));
 		world_use(w, limited(w), each->use_mib * MIB);
 		FOREACH_ARRAY(job, waiters, ELEMENTSOF(waiters))
-			*job = REQUEST(w, .node = limited(w), .lane = each->lane, STATED(200 * MIB));
+			*job = REQUEST(w, .node = limited(w), .lane = each->lane,
+				       STATED(200 * MIB));
 		job_explain(w->g, waiters[0], &why);
 		assert_string_equal(why.text, each->text);
 		assert_true(job_position(waiters[0]) == 0 && job_position(waiters[1]) == 1);
@@ -323,4 +332,15 @@ TEST(each_wait_has_its_sentence)
 	}
 }
 
-RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none), T(an_admitted_cgroup_takes_the_place_of_those_in_it), T(a_service_keeps_room_for_its_learned_size_until_it_rests), T(a_pause_says_why_and_holds_back_those_that_have_not_started), T(a_failed_action_is_taken_back_and_not_tried_again_at_once), T(a_job_that_someone_else_acts_on_is_left_alone_for_that_long), T(a_visitor_is_let_in_unless_the_limit_is_full), T(whatever_ends_the_grounds_for_a_pause_ends_it_at_once), T(a_job_within_its_protection_is_left_alone), T(a_job_is_paused_for_one_limit_at_a_time), T(a_command_is_paused_in_place_of_the_service_around_it), T(reclaim_takes_the_excess_from_the_job_that_grows), T(the_brake_stays_ahead_of_usage_and_moves_seldom), T(each_wait_has_its_sentence))
+RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none),
+	  T(an_admitted_cgroup_takes_the_place_of_those_in_it),
+	  T(a_service_keeps_room_for_its_learned_size_until_it_rests),
+	  T(a_pause_says_why_and_holds_back_those_that_have_not_started),
+	  T(a_failed_action_is_taken_back_and_not_tried_again_at_once),
+	  T(a_job_that_someone_else_acts_on_is_left_alone_for_that_long),
+	  T(a_visitor_is_let_in_unless_the_limit_is_full),
+	  T(whatever_ends_the_grounds_for_a_pause_ends_it_at_once),
+	  T(a_job_within_its_protection_is_left_alone), T(a_job_is_paused_for_one_limit_at_a_time),
+	  T(a_command_is_paused_in_place_of_the_service_around_it),
+	  T(reclaim_takes_the_excess_from_the_job_that_grows),
+	  T(the_brake_stays_ahead_of_usage_and_moves_seldom), T(each_wait_has_its_sentence))

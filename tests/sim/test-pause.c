@@ -39,6 +39,20 @@ TEST(the_burst_finishes_in_any_order_and_far_sooner_than_two_at_a_time)
 	assert_true(governed * 100 <= fixed * 56);
 }
 
+TEST(and_also_on_a_host_that_is_short_of_cpu)
+{
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		Crowd crowd =
+			load_burst(PAUSE, seed, (SimJob){ .rate = (seed % 2 ? 100 : 250) * MIB });
+
+		crowd.starved = true;
+		crowd.lag = seed % 3 * SECONDS(0.025);
+		crowd.freeze_delay = SECONDS(0.04);
+		crowd_run(&crowd, HOUR);
+		assert_int_equal(crowd.n_finished, 24);
+	}
+}
+
 TEST(random_mixes_finish_and_quiet_services_are_never_touched)
 {
 	static const char *const policies[] = { PAUSE, EVERYTHING };
@@ -385,6 +399,7 @@ TEST(observing_decides_and_changes_nothing)
 }
 
 RUN_TESTS(T(the_burst_finishes_in_any_order_and_far_sooner_than_two_at_a_time),
+	  T(and_also_on_a_host_that_is_short_of_cpu),
 	  T(random_mixes_finish_and_quiet_services_are_never_touched),
 	  T(work_under_a_third_of_the_limit_is_never_touched),
 	  T(nor_are_a_few_jobs_under_half_of_it), T(a_load_that_fits_loses_no_job_and_little_time),

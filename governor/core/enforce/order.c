@@ -80,6 +80,9 @@ static uint64_t reach_bytes(const Survey *s, const Job *job)
 {
 	uint64_t rate = SLOWER_BY * min_u64(job->growth.rate, BYTES_MAX), bytes;
 
+	/* In a crowd, and at the brake, a job's rate shows only how much of the CPU it gets. */
+	if (survey_is_crowded(s))
+		return BYTES_UNLIMITED;
 	if (job->restraint != RESTRAINT_NONE || rate >= s->fastest_rate ||
 	    limit_is_braked(s->g, s->limit))
 		return BYTES_UNLIMITED;

@@ -70,7 +70,8 @@ static uint64_t wanted_brake(const Survey *s)
 			return 0;
 		/* It may not have stopped yet. */
 		if (job_is_paused(job) && s->g->now - job->restrained_at < BITE_USEC &&
-		    limit->brake_bytes > 0 && (job->denial == DENIAL_FULL || limit_is_braked(s->g, limit)))
+		    limit->brake_bytes > 0 &&
+		    (job->denial == DENIAL_FULL || limit_is_braked(s->g, limit)))
 			return limit->brake_bytes;
 	}
 	/* The kernel's delay begins at about 1.3% over, and is 0.1 s for each 256K at 4%. */
