@@ -77,6 +77,7 @@ typedef enum EventKind {
 
 struct Event {
 	EventKind kind;
+	int error; /* EVENT_REFUSED: as from governor_add_job() */
 	usec_t time;
 	/* Whichever apply; the rest are NULL. node is set whenever one of the others is. */
 	Node *node;
@@ -84,12 +85,11 @@ struct Event {
 	Group *group;
 	Job *job;
 	Participant *participant;
-	const Outcome *outcome; /* EVENT_REQUEST_ENDED, or NULL */
-	const Sample
-		*report; /* EVENT_HEAP_REPORTED: its usage and limit, or NULL if it has ended */
+	const Outcome *outcome; /* EVENT_JOB_ENDED, or NULL */
+	/* EVENT_HEAP_REPORTED: its usage and limit, or NULL if it has ended */
+	const Sample *report;
 	uint64_t number; /* EVENT_FLUSH, EVENT_ACKNOWLEDGED */
 	Report job_report;
-	int error; /* EVENT_REFUSED: as from governor_add_job() */
 
 	/* Set on the events that an operator is told of, and that metrics count. */
 	const char *word;   /* a constant from a small set, such as "pause" or "oom-kill" */

@@ -120,9 +120,9 @@ typedef struct Size {
 } Size;
 
 /* All zeros if nothing is known. digest may be NULL. */
-Size sizes_find(const Sizes *sizes, const char *scope, const char *name, const char *digest);
+Size sizes_find(const Sizes *sizes, const char *path, const char *name, const char *digest);
 /* It has been seen to use this much. finished: that was the peak of a whole run. */
-void sizes_note(Sizes *sizes, const char *scope, const char *name, const char *digest,
+void sizes_note(Sizes *sizes, const char *path, const char *name, const char *digest,
 		uint64_t bytes, bool finished);
 void sizes_done(Sizes *sizes);
 

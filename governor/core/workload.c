@@ -77,7 +77,7 @@ Node *workloads_place(Governor *g)
 		}
 		node->just_started = false;
 		list_remove(&node->in_unplaced);
-		if (is_new && node->job->young)
+		if (is_new && node->job && node->job->young)
 			return node;
 	}
 	return NULL;

@@ -5,7 +5,7 @@
 #define PAUSE "reclaim pause"
 #define EVERYTHING "reclaim clamp pause kill"
 #define SEEDS UINT64_C(30)
-#define FAST .rate = 200 * MIB
+#define FAST (200 * MIB)
 
 #define ADD(crowd, ...) crowd_add(&(crowd), (SimJob){ __VA_ARGS__ })
 
@@ -105,7 +105,7 @@ TEST(nor_are_a_few_jobs_under_half_of_it)
 	Crowd crowd = crowd_new(1000 * MIB, EVERYTHING);
 
 	for (int i = 0; i < 4; i++)
-		ADD(crowd, .size = 120 * MIB, FAST, .hold = SECONDS(1));
+		ADD(crowd, .size = 120 * MIB, .rate = FAST, .hold = SECONDS(1));
 	crowd_run(&crowd, HOUR);
 	assert_int_equal(count_pauses(&crowd), 0);
 }
@@ -123,7 +123,7 @@ TEST(a_load_that_fits_loses_no_job_and_little_time)
 		governed += crowd.now;
 		free += alone.now;
 	}
-	assert_true(governed * 100 <= free * 110);
+	assert_in_range(governed, 0, free * 110 / 100);
 }
 
 static usec_t time_alone(const char *enforce, uint64_t size)
@@ -266,7 +266,7 @@ TEST(groups_take_turns_among_the_paused)
 	Crowd crowd = crowd_new(1000 * MIB, PAUSE);
 
 	for (unsigned i = 0; i < 10; i++)
-		ADD(crowd, .size = 550 * MIB, FAST, .hold = SECONDS(2), .team = 1 + i / 8);
+		ADD(crowd, .size = 550 * MIB, .rate = FAST, .hold = SECONDS(2), .team = 1 + i / 8);
 	crowd_run(&crowd, HOUR);
 	assert_int_equal(crowd.n_finished, 10);
 	assert_true(crowd.jobs[9].ended_at < crowd.now / 2);
@@ -276,11 +276,11 @@ TEST(a_service_that_breathes_is_never_paused_beside_a_leaker)
 {
 	Crowd crowd = crowd_new(128 * MIB, PAUSE);
 	const SimJob *healthy =
-		ADD(crowd, .size = 20 * MIB, FAST, .breath = 6 * MIB, .hold = FOREVER);
+		ADD(crowd, .size = 20 * MIB, .rate = FAST, .breath = 6 * MIB, .hold = FOREVER);
 	const SimJob *leaker =
 		ADD(crowd, .start = SECONDS(3), .size = GIB, .rate = 4 * MIB, .hold = FOREVER);
-	const SimJob *small =
-		ADD(crowd, .start = SECONDS(18), .size = 10 * MIB, FAST, .hold = SECONDS(1));
+	const SimJob *small = ADD(crowd, .start = SECONDS(18), .size = 10 * MIB, .rate = FAST,
+				  .hold = SECONDS(1));
 
 	crowd_run(&crowd, HOUR);
 	assert_true(healthy->fate == FATE_RUNNING && healthy->n_pauses == 0);
@@ -293,7 +293,7 @@ TEST(a_job_that_fits_beside_a_slow_grower_is_not_paused)
 	Crowd crowd = crowd_new(128 * MIB, PAUSE);
 
 	ADD(crowd, .resident = 66 * MIB, .size = 80 * MIB, .rate = 2 * MIB, .hold = SECONDS(1));
-	ADD(crowd, .start = SECONDS(5), .size = 30 * MIB, FAST, .hold = SECONDS(1));
+	ADD(crowd, .start = SECONDS(5), .size = 30 * MIB, .rate = FAST, .hold = SECONDS(1));
 	crowd_run(&crowd, HOUR);
 	assert_int_equal(count_pauses(&crowd), 0);
 }
@@ -302,11 +302,11 @@ TEST(the_job_that_the_others_wait_for_gets_the_room_that_is_really_left)
 {
 	for (usec_t start = 0; start <= SECONDS(1); start += SECONDS(0.1)) {
 		Crowd crowd = crowd_new(128 * MIB, PAUSE);
-		SimJob *client =
-			ADD(crowd, .size = 63 * MIB, FAST, .sleeps = true, .hold = SECONDS(0.5));
+		SimJob *client = ADD(crowd, .size = 63 * MIB, .rate = FAST, .sleeps = true,
+				     .hold = SECONDS(0.5));
 
-		client->waits_for =
-			ADD(crowd, .start = start, .size = 57 * MIB, FAST, .hold = SECONDS(1));
+		client->waits_for = ADD(crowd, .start = start, .size = 57 * MIB, .rate = FAST,
+					.hold = SECONDS(1));
 		/* A third that is paused too must not keep the server from the last of the room. */
 		if (start > SECONDS(0.5))
 			ADD(crowd, .start = start + SECONDS(0.28), .size = 60 * MIB,
@@ -322,8 +322,9 @@ TEST(a_pause_lasts_for_as_long_as_the_job_ahead_works)
 	for (int sleeps = 0; sleeps <= 1; sleeps++) {
 		Crowd crowd = crowd_new(1000 * MIB, PAUSE);
 
-		ADD(crowd, .size = 600 * MIB, FAST, .hold = SECONDS(200), .sleeps = sleeps);
-		ADD(crowd, .start = SECONDS(5), .size = 600 * MIB, FAST, .hold = SECONDS(1));
+		ADD(crowd, .size = 600 * MIB, .rate = FAST, .hold = SECONDS(200), .sleeps = sleeps);
+		ADD(crowd, .start = SECONDS(5), .size = 600 * MIB, .rate = FAST,
+		    .hold = SECONDS(1));
 		crowd_run(&crowd, HOUR);
 		assert_int_equal(crowd.jobs[0].fate, FATE_FINISHED);
 		assert_int_equal(crowd.jobs[1].fate, sleeps ? FATE_OOM_KILLED : FATE_FINISHED);
@@ -334,8 +335,8 @@ TEST(but_a_service_is_never_kept_from_its_clients_for_that_long)
 {
 	Crowd crowd = crowd_new(1000 * MIB, PAUSE);
 
-	ADD(crowd, .size = 600 * MIB, FAST, .hold = SECONDS(200));
-	ADD(crowd, .start = SECONDS(5), .size = 600 * MIB, FAST, .hold = SECONDS(1),
+	ADD(crowd, .size = 600 * MIB, .rate = FAST, .hold = SECONDS(200));
+	ADD(crowd, .start = SECONDS(5), .size = 600 * MIB, .rate = FAST, .hold = SECONDS(1),
 	    .traits.nature = NATURE_SERVICE);
 	crowd_run(&crowd, HOUR);
 	assert_in_range(crowd.jobs[1].longest_restraint, SECONDS(29), SECONDS(31));
@@ -347,15 +348,17 @@ TEST(a_job_with_a_timeout_goes_first_and_keeps_half_its_time)
 	const SimJob *urgent;
 
 	for (int i = 0; i < 4; i++)
-		ADD(crowd, .size = 550 * MIB, FAST, .hold = SECONDS(10));
-	urgent = ADD(crowd, .size = 550 * MIB, FAST, .hold = SECONDS(3), .timeout = SECONDS(8));
+		ADD(crowd, .size = 550 * MIB, .rate = FAST, .hold = SECONDS(10));
+	urgent = ADD(crowd, .size = 550 * MIB, .rate = FAST, .hold = SECONDS(3),
+		     .timeout = SECONDS(8));
 	crowd_run(&crowd, HOUR);
 	assert_true(crowd.n_finished == 5 && urgent->n_pauses == 0);
 
 	crowd = crowd_new(1000 * MIB, PAUSE);
-	ADD(crowd, .asks = true, .stated = 800 * MIB, .size = MIB, FAST, .hold = SECONDS(100));
-	urgent = ADD(crowd, .start = SECONDS(1), .size = 300 * MIB, FAST, .hold = SECONDS(7),
-		     .timeout = SECONDS(20));
+	ADD(crowd, .asks = true, .stated = 800 * MIB, .size = MIB, .rate = FAST,
+	    .hold = SECONDS(100));
+	urgent = ADD(crowd, .start = SECONDS(1), .size = 300 * MIB, .rate = FAST,
+		     .hold = SECONDS(7), .timeout = SECONDS(20));
 	crowd_run(&crowd, HOUR);
 	assert_int_equal(urgent->fate, FATE_FINISHED);
 	assert_in_range(urgent->restrained_for, SECONDS(9.9), SECONDS(10.2));
@@ -366,7 +369,7 @@ TEST(when_nothing_can_finish_one_job_is_lost_and_soon)
 	Crowd crowd = crowd_new(1000 * MIB, PAUSE);
 
 	for (int i = 0; i < 2; i++)
-		ADD(crowd, .first = 400 * MIB, .rest = SECONDS(4), .size = 800 * MIB, FAST,
+		ADD(crowd, .first = 400 * MIB, .rest = SECONDS(4), .size = 800 * MIB, .rate = FAST,
 		    .hold = SECONDS(1));
 	crowd_run(&crowd, HOUR);
 	assert_true(crowd.n_finished == 1 && crowd.now < SECONDS(18));
@@ -389,7 +392,7 @@ TEST(the_brake_holds_while_the_daemon_is_late)
 
 TEST(observing_decides_and_changes_nothing)
 {
-	Crowd crowd = load_burst(EVERYTHING, 1, (SimJob){ FAST }), alone = load_ungoverned(crowd);
+	Crowd crowd = load_burst(EVERYTHING, 1, (SimJob){ .rate = FAST }), alone = load_ungoverned(crowd);
 
 	crowd.policy = "Observe=yes\n";
 	crowd_run(&alone, HOUR);

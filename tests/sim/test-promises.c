@@ -96,7 +96,7 @@ TEST(shares_converge_from_two_job_lengths_on)
 			stream_step(w, &b, w->now >= b.from + 2 * length);
 			world_advance(w, STEP_USEC);
 		}
-		percent = 100 * b.served / (a.served + b.served);
+		percent = 100 * b.served / max_u64(a.served + b.served, 1);
 		assert_in_range(percent, weight == 1 ? 40 : 57, weight == 1 ? 60 : 77);
 	}
 }

@@ -120,8 +120,8 @@ TEST(the_job_that_is_requeued_is_the_one_that_loses_least)
 
 	for (int i = 0; i < 2; i++)
 		ADD(crowd, COMMAND, .repeatable = true, .stated = 20 * MIB,
-		    .start = SECONDS(i * 20), .first = 250 * MIB, .rest = SECONDS(25 - i * 20),
-		    .size = 500 * MIB);
+		    .start = i * SECONDS(20), .first = 250 * MIB,
+		    .rest = SECONDS(25) - i * SECONDS(20), .size = 500 * MIB);
 	crowd_run(&crowd, HOUR);
 	assert_true(crowd.n_finished == 2 && crowd.jobs[0].n_requeues == 0 &&
 		    crowd.jobs[1].n_requeues > 0);

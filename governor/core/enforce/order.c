@@ -15,7 +15,7 @@
 /* No job is expected to be more than this many times the largest seen so far. */
 #define SURPRISE_MAX 32
 /* This many jobs of known size halve the fear of one that takes half the limit. */
-#define DOUBT_HALVED_AFTER 12
+#define DOUBT_HALVED_AFTER 8
 /* A job that grows this many times more slowly than another begins to matter less. */
 #define SLOWER_BY 4
 #define SHOWN_USEC (2 * USEC_PER_SEC)
