@@ -101,7 +101,7 @@ static void ask(Crowd *crowd, SimJob *job)
 
 static void begin(Crowd *crowd, SimJob *job)
 {
-	char path[64], team[32] = "";
+	char path[128], team[32] = "";
 
 	if (job->team)
 		snprintf(team, sizeof(team), "/team%u.slice", job->team);

@@ -392,7 +392,8 @@ TEST(the_brake_holds_while_the_daemon_is_late)
 
 TEST(observing_decides_and_changes_nothing)
 {
-	Crowd crowd = load_burst(EVERYTHING, 1, (SimJob){ .rate = FAST }), alone = load_ungoverned(crowd);
+	Crowd crowd = load_burst(EVERYTHING, 1, (SimJob){ .rate = FAST }),
+	      alone = load_ungoverned(crowd);
 
 	crowd.policy = "Observe=yes\n";
 	crowd_run(&alone, HOUR);
