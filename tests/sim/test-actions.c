@@ -1,35 +1,5 @@
 /* Single actions on jobs and what comes back from them, under a limit of 1000 MiB. */
-#include "tests/sim/world.h"
-
-#define POLICY(enforce) "[Pool parser]\nMax=unlimited\n[Group a]\nMatch=A\nEnforce=" enforce "\n"
-
-static Node *limited(World *w)
-{
-	return world_limit(w, "/A", 1000 * MIB);
-}
-
-static Job *service(World *w, const char *path)
-{
-	Node *node;
-
-	limited(w);
-	node = world_cgroup(w, path);
-	world_dispatch(w);
-	require(node->job);
-	return node->job;
-}
-
-/* In steps of 10 MiB, at 200 MiB a second, until it has this much or is paused. */
-static Job *grow(World *w, Job *job, uint64_t mib)
-{
-	while (job->used_bytes < mib * MIB && !job_is_paused(job)) {
-		w->now += SECONDS(0.05);
-		if (job->kind != JOB_CGROUP)
-			governor_report_use(w->g, job, job->used_bytes + 10 * MIB, w->now);
-		world_use(w, job->node, sim(job->node)->own_bytes + 10 * MIB);
-	}
-	return job;
-}
+#include "tests/sim/growers.h"
 
 /* Beside one of 500M that rests. */
 static Job *paused_service(World *w)
@@ -55,12 +25,6 @@ static void report(World *w, Job *job, Report what, uint64_t number)
 {
 	governor_report_job(w->g, job, what, number, w->now);
 	world_dispatch(w);
-}
-
-static void step(World *w, Job *job)
-{
-	w->now += SECONDS(0.01);
-	world_use(w, job->node, sim(job->node)->own_bytes + MIB);
 }
 
 TEST(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none)
@@ -294,44 +258,6 @@ TEST(the_brake_stays_ahead_of_usage_and_moves_seldom)
 	assert_int_equal(limit->brake_bytes, 0);
 }
 
-TEST(each_wait_has_its_sentence)
-{
-	static const struct {
-		const char *policy, *lane;
-		uint64_t first_mib, use_mib;
-		const char *text;
-	} cases[] = {
-		{ "[Pool parser]\nMax=1\n", NULL, 0, 0,
-		  "the pool parser has granted 1 of its 1 permits" },
-		{ "[Pool parser]\nMax=9\nPerLane=1\n", "x", 0, 0,
-		  "the lane x holds 1 of its 1 permits" },
-		{ POLICY("none") "MaxPermits=1\n", NULL, 0, 0, "/A holds 1 of its 1 permits" },
-		{ POLICY("none") "MaxReserved=300M\n", NULL, 200, 0,
-		  "/A has reserved 200M of its 300M, and this needs 200M" },
-		{ POLICY("none"), NULL, 800, 0,
-		  "/A has no room for 200M: of 1000M, 0B is in use and 800M more is reserved" },
-		{ POLICY("none"), NULL, 0, 960,
-		  "the gate of /A is closed: 960M of 1000M is in use, and it opens at 900M" },
-	};
-
-	FOREACH_ARRAY(each, cases, ELEMENTSOF(cases)) {
-		WORLD(w, each->policy);
-		Job *waiters[2];
-		Explanation why;
-
-		REQUEST(w, .node = limited(w), .lane = each->lane, STATED(each->first_mib * MIB));
-		world_use(w, limited(w), each->use_mib * MIB);
-		FOREACH_ARRAY(job, waiters, ELEMENTSOF(waiters))
-			*job = REQUEST(w, .node = limited(w), .lane = each->lane,
-				       STATED(200 * MIB));
-		job_explain(w->g, waiters[0], &why);
-		assert_string_equal(why.text, each->text);
-		assert_true(job_position(waiters[0]) == 0 && job_position(waiters[1]) == 1);
-		node_explain(w->g, limited(w), &why);
-		assert_int_equal(why.obstacle, each->use_mib ? OBSTACLE_GATE : OBSTACLE_NONE);
-	}
-}
-
 RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none),
 	  T(an_admitted_cgroup_takes_the_place_of_those_in_it),
 	  T(a_service_keeps_room_for_its_learned_size_until_it_rests),
@@ -343,4 +269,4 @@ RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none),
 	  T(a_job_within_its_protection_is_left_alone), T(a_job_is_paused_for_one_limit_at_a_time),
 	  T(a_command_is_paused_in_place_of_the_service_around_it),
 	  T(reclaim_takes_the_excess_from_the_job_that_grows),
-	  T(the_brake_stays_ahead_of_usage_and_moves_seldom), T(each_wait_has_its_sentence))
+	  T(the_brake_stays_ahead_of_usage_and_moves_seldom))

@@ -1,0 +1,40 @@
+/* Jobs that a test grows by hand, under a limit of 1000 MiB. */
+#pragma once
+
+#include "tests/sim/world.h"
+
+#define POLICY(enforce) "[Pool parser]\nMax=unlimited\n[Group a]\nMatch=A\nEnforce=" enforce "\n"
+
+static inline Node *limited(World *w)
+{
+	return world_limit(w, "/A", 1000 * MIB);
+}
+
+static inline Job *service(World *w, const char *path)
+{
+	Node *node;
+
+	limited(w);
+	node = world_cgroup(w, path);
+	world_dispatch(w);
+	require(node->job);
+	return node->job;
+}
+
+/* In steps of 10 MiB, at 200 MiB a second, until it has this much or is paused. */
+static inline Job *grow(World *w, Job *job, uint64_t mib)
+{
+	while (job->used_bytes < mib * MIB && !job_is_paused(job)) {
+		w->now += SECONDS(0.05);
+		if (job->kind != JOB_CGROUP)
+			governor_report_use(w->g, job, job->used_bytes + 10 * MIB, w->now);
+		world_use(w, job->node, sim(job->node)->own_bytes + 10 * MIB);
+	}
+	return job;
+}
+
+static inline void step(World *w, Job *job)
+{
+	w->now += SECONDS(0.01);
+	world_use(w, job->node, sim(job->node)->own_bytes + MIB);
+}
