@@ -55,7 +55,7 @@ soak: guest-ready ## 20 minutes of seeded chaos in a guest; MEMGOV_SEED picks th
 	@MEMGOV_CHAOS_SECONDS=$${MEMGOV_CHAOS_SECONDS:-1200} MEMGOV_TEST_SECONDS=1800 \
 		tests/vm/run --no-make --timeout 2000 test -s tests/guest/test_chaos.py
 
-demo: guest-ready ## in a disposable guest, run a burst of jobs without and with memgov
+demo: guest-ready ## in a disposable guest, run a burst and a real batch without and with memgov
 	@tests/vm/run --no-make exec python3 -m bench.demo
 
 shell: guest-ready ## open a shell in a disposable guest that runs memgov

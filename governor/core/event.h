@@ -89,13 +89,14 @@ struct Event {
 	/* EVENT_HEAP_REPORTED: its usage and limit, or NULL if it has ended */
 	const Sample *report;
 	uint64_t number; /* EVENT_FLUSH, EVENT_ACKNOWLEDGED */
-	Report job_report;
 
 	/* Set on the events that an operator is told of, and that metrics count. */
 	const char *word;   /* a constant from a small set, such as "pause" or "oom-kill" */
 	const char *detail; /* one printable sentence */
 	bool alarming;      /* an operator should look */
 	bool observed;      /* under Observe=, it only would have happened */
+
+	Report job_report; /* EVENT_JOB_REPORTED */
 };
 
 /* May read the model and call the functions that take const pointers, but no others. */

@@ -71,9 +71,11 @@ const Job *group_starved_job(const Governor *g, const Group *group)
 		return NULL;
 	LIST_FOREACH(Queue, queue, &group->queues, in_group) {
 		const Job *first = first_waiter(queue);
+		const Limit *closed = first ? node_closed_limit(g, first->node) : NULL;
 		usec_t usual = 0;
 
-		if (!first)
+		/* A stuck gate is reported by itself. */
+		if (!first || (closed && closed->gate.stuck))
 			continue;
 		LIMIT_FOREACH_ABOVE(limit, first->node)
 			if (limit == queue->blocked_on || !limit->node->parent)

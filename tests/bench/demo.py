@@ -1,22 +1,22 @@
-"""`make demo`: the burst, without and then with memgov."""
+"""`make demo`: the burst and a real batch, each without and then with memgov."""
 
 import sys
+import tempfile
+from pathlib import Path
 
-from support import burst
+from support import batch, burst
 from support.guest import Guest
 from support.systemd import MIB
 
-JOBS = len(burst.SIZES)
 
-
-def reporter():
+def reporter(n_jobs, limit_mib):
     last = [None]
 
     def report(outcome, used):
-        state = (int(outcome.seconds) // 2, outcome.finished == JOBS)
+        state = (int(outcome.seconds) // 2, outcome.finished == n_jobs)
         if state != last[0]:
             last[0] = state
-            bar = "#" * (used * 32 // (512 * MIB))
+            bar = "#" * (used * 32 // (limit_mib * MIB))
             print(
                 f"  {outcome.seconds:3.0f} s  [{bar:<32}] {used // MIB:3} MiB"
                 f"  {outcome.finished:2} finished  {outcome.oom_kills:2} killed",
@@ -26,18 +26,35 @@ def reporter():
     return report
 
 
-def main():
-    print(f"{JOBS} jobs that need {sum(burst.SIZES)} MiB in all start at once under MemoryMax=512M.")
-    with Guest() as guest:
-        print("\nWithout memgov:")
-        alone = burst.run(guest, burst.at_once(burst.hogs()), progress=reporter())
-        print("\nEach through `memgovctl run --memory SIZE -- JOB`:")
-        governed = burst.run(guest.start(), burst.with_sizes(), progress=reporter())
+def compare(guest, n_jobs, limit_mib, plain, governed):
+    """Each way is what the user is told, and its script. Returns whether memgov finished every job."""
+    outcomes = []
+    for name, (title, script) in (("the kernel alone", plain), ("with memgov", governed)):
+        print(f"\n{title}:")
+        outcomes.append((name, burst.run(guest, script, progress=reporter(n_jobs, limit_mib), MemoryMax=f"{limit_mib}M")))
     print(f"\n{'':16}{'finished':>10}{'OOM kills':>11}{'time':>7}")
-    for name, result in (("the kernel alone", alone), ("with memgov", governed)):
-        finished = f"{result.finished} of {JOBS}"
-        print(f"{name:16}{finished:>10}{result.oom_kills:>11}{result.seconds:5.0f} s")
-    return 0 if governed.finished == JOBS else 1
+    for name, outcome in outcomes:
+        finished = f"{outcome.finished} of {n_jobs}"
+        print(f"{name:16}{finished:>10}{outcome.oom_kills:>11}{outcome.seconds:5.0f} s")
+    return outcomes[-1][1].finished == n_jobs
+
+
+def main():
+    n_jobs = len(burst.SIZES)
+    print(f"1. {n_jobs} jobs that need {sum(burst.SIZES)} MiB in all start at once under MemoryMax=512M.")
+    with Guest() as guest:
+        plain = "As they are", burst.at_once(burst.hogs())
+        stated = "Each through `memgovctl run --memory SIZE -- JOB`", burst.with_sizes()
+        passed = compare(guest.start(), n_jobs, 512, plain, stated)
+
+    with Guest() as guest, tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        files = batch.write_inputs(Path(name))
+        print(f"\n2. Python loads {len(files)} JSON files under MemoryMax={batch.LIMIT_MIB}M. Nobody knows their sizes.")
+        commands = ["xargs -n1 -P0 python3 load.py", "memgovctl each --retry-oom 2 -- python3 load.py"]
+        plain, governed = ((f"ls *.json | {command}", f"cd {name} && ls *.json | {command}") for command in commands)
+        passed &= compare(guest.start(), len(files), batch.LIMIT_MIB, plain, governed)
+        print("\n$ memgovctl report\n" + guest.ctl("report").stdout)
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

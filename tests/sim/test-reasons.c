@@ -128,6 +128,7 @@ TEST(a_gate_that_is_closed_by_use)
 	assert_waits(w, REQUEST(w, .node = node), OBSTACLE_GATE, text);
 	world_advance(w, SECONDS(120));
 	assert_non_null(strstr(why_held(w, node).text, "is closed and stuck: "));
+	assert_null(group_starved_job(w->g, node->group));
 	governor_set_bypass(w->g, true, w->now);
 	assert_int_equal(why_held(w, node).obstacle, OBSTACLE_NONE);
 }
