@@ -51,13 +51,13 @@ static ContainerId parse_pod(const char *name)
 
 	if (length < POD_UID_MIN || length > CONTAINER_ID_MAX ||
 	    (uid[length] && !streq(uid + length, ".slice")))
-		return (ContainerId){ CONTAINER_NONE };
+		return (ContainerId){ .kind = CONTAINER_NONE };
 	return id_new(CONTAINER_POD, uid, length);
 }
 
 ContainerId container_id_parse(const char *path)
 {
-	const char *name = strrchr(path, '/') + 1;
+	const char *name = basename(path);
 
 	FOREACH_ARRAY(known, prefixes, ELEMENTSOF(prefixes)) {
 		const char *digits = startswith(name, known->prefix);
@@ -70,7 +70,7 @@ ContainerId container_id_parse(const char *path)
 		if (!digits[CONTAINER_ID_MAX] || streq(digits + CONTAINER_ID_MAX, ".scope"))
 			return id_new(known->kind, digits, CONTAINER_ID_MAX);
 	}
-	return strstr(path, "kubepods") ? parse_pod(name) : (ContainerId){ CONTAINER_NONE };
+	return strstr(path, "kubepods") ? parse_pod(name) : (ContainerId){ .kind = CONTAINER_NONE };
 }
 
 static json_t *load(const char *path)

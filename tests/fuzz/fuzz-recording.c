@@ -23,6 +23,12 @@ static int on_held(void *userdata, Side side, const Node *node, bool held, usec_
 	return 0;
 }
 
+static int on_paused(void *userdata, Side side, uint64_t job_id, const Node *node, bool paused,
+		     usec_t time)
+{
+	return 0;
+}
+
 static int on_fate(void *userdata, const Fate *fate)
 {
 	return fate->cgroup[0] == '/' ? 0 : (abort(), 0);
@@ -30,7 +36,8 @@ static int on_fate(void *userdata, const Fate *fate)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const Audience audience = { on_span, on_usage, on_gate, on_held, on_fate, NULL };
+	static const Audience audience = { on_span,   on_usage, on_gate, on_held,
+					   on_paused, on_fate,  NULL };
 	_cleanup_(fclosep) FILE *file = fmemopen((void *)data, size, "r");
 	_cleanup_(problems_clear) Problems problems = { 0 };
 	size_t line;

@@ -25,8 +25,8 @@ static void parse_as_undo(const char *text)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const names[] = { ("records/permits/" TOKEN), "records/slots/1",
-					     "records/drains/1", "records/config/policy",
-					     "records/plans/plan" };
+					     "records/drains/1",         "records/config/policy",
+					     "records/plans/plan",       "records/turns/turns" };
 	_cleanup_free_ char *text = strndup((const char *)data, size), *record = NULL;
 	_cleanup_close_ _unused_ int holder = -1;
 	int fd = scratch_open();
