@@ -123,3 +123,12 @@ Job *job_walk_next(const Node *top, const Job *job)
 		next = LIST_FIRST_ITEM(&node->running, Job, in_running);
 	return next;
 }
+
+/* A unit is acted on whole. A slice, or another group with cgroups in it, stands for those. */
+bool node_could_be_workload(const Node *node)
+{
+	if (!node->parent || !node->group->rules.enforce || endswith(node->path, ".slice"))
+		return false;
+	return endswith(node->path, ".service") || endswith(node->path, ".scope") ||
+	       !node_is_group(node) || list_is_empty(&node->children);
+}

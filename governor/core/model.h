@@ -105,7 +105,8 @@ struct Limit {
 	uint64_t reviewed_step;
 	uint64_t low_bytes;
 	usec_t progress_at, busy_at, stirred_at, full_since, reclaimed_at;
-	usec_t braked_until; /* a job that seems to rest may be asleep at the brake */
+	/* Between these, a job that seems to rest may be asleep at the brake. */
+	usec_t braked_at, braked_until;
 	bool has_victim;
 	List in_changed, in_fresh_heaps;
 };
@@ -383,6 +384,8 @@ struct Governor {
 /* The node after this one in a walk of top's subtree, parents first; NULL at the end. */
 Node *node_walk_next(const Node *top, const Node *node);
 bool node_is_within(const Node *node, const Node *top);
+/* Whether Enforce= would take it for one job, once it had processes. */
+bool node_could_be_workload(const Node *node);
 
 /* Declares item. The body must not remove nodes. */
 #define NODE_FOREACH(item, top)                                                                    \

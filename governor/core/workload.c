@@ -9,21 +9,12 @@
 /* About how long a cgroup has had processes by the time that is known. */
 #define UNSEEN_USEC (100 * USEC_PER_MSEC)
 
-/* A unit is acted on whole. A slice, or another group with cgroups in it, stands for those. */
-static bool could_be_workload(const Node *node)
-{
-	if (!node->parent || !node->group->rules.enforce || endswith(node->path, ".slice"))
-		return false;
-	return endswith(node->path, ".service") || endswith(node->path, ".scope") ||
-	       !node_is_group(node) || list_is_empty(&node->children);
-}
-
 static bool is_workload(const Node *node)
 {
-	if (!node->populated || !could_be_workload(node))
+	if (!node->populated || !node_could_be_workload(node))
 		return false;
 	for (node = node->parent; node; node = node->parent)
-		if (could_be_workload(node) || (node->job && node->job->pool))
+		if (node_could_be_workload(node) || (node->job && node->job->pool))
 			return false;
 	return true;
 }

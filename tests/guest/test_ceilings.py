@@ -105,6 +105,8 @@ def test_in_a_container_with_its_own_cgroupfs(tree):
     assert cgroup.startswith("/memgov-limit-") and ceiling == CEILING and children(tree / "tight") == []
 
 
+# Linux 6.1 can kill the wrapper too, before the job's memory has come free.
+@pytest.mark.debian(13)
 def test_a_job_that_outgrows_its_ceiling_is_told_what_happened(tree):
     result = run(*cgexec("made/free", "memgovctl", "run", "--limit=30M", "hog", "--rate=50", "100"), check=False)
     assert result.returncode == -9 and "hog was" in result.stderr

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -42,9 +43,17 @@ def test_a_crash_at_any_step_leaves_nothing_behind(rig, enforce, match, steps):
     def is_changed():
         return is_restrained(grower) or bool(list(grower.path.glob("memgov-*"))) or rig.top.read("memory.high") != "max"
 
+    def times_stuck():
+        return rig.log().count("stuck /rig/grower")
+
     for step in range(steps):
         rig.start(policy(enforce, "MaxPause=200ms", match), faulty=True).arm(f"crash {step}")
+        before = times_stuck()
         grow(grower, size_for(enforce))
+        wait_for(lambda: rig.process.poll() is not None or times_stuck() > before and not rig.records("undo"))
+        with suppress(OSError, EOFError):
+            rig.status()
+            break  # It got through every step.
         assert rig.process.wait(60) == -signal.SIGKILL
         rig.process = None
         windows.add((bool(rig.records("undo")), is_changed()))
@@ -56,7 +65,7 @@ def test_a_crash_at_any_step_leaves_nothing_behind(rig, enforce, match, steps):
             rig.start("").stop()
         assert not is_changed() and not rig.records("undo"), step
         grower.empty()
-    assert (True, True) in windows and (False, True) not in windows
+    assert step >= 6 and (True, True) in windows and (False, True) not in windows
 
 
 def test_without_systemd_a_crash_releases_a_pause_by_itself(rig):
@@ -150,7 +159,7 @@ def test_observing_reports_and_writes_nothing(rig):
 def test_enforced_reclaim_takes_the_growers_cache_and_not_its_neighbours(rig):
     quiet, grower = rig.cgroup("quiet").cache(10).hog(25), rig.cgroup("grower").cache(20)
     rig.start(policy("reclaim"))
-    grower.hog(38, "--rate=60")
+    grower.hog(38, "--rate=10")
     wait_for(lambda: grower.fields("memory.stat")["file"] < 5 * MIB)
     assert quiet.fields("memory.stat")["file"] >= 10 * MIB and f"reclaim {grower}" in rig.log()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import harm
-from support.systemd import journal, run, systemctl
+from support.systemd import MIB, journal, run, systemctl
 from support.waiting import wait_for
 
 PATIENT = harm.POLICY + "MaxPause=1h\n"
@@ -18,12 +18,14 @@ HOLDER, GROWER = "play take 70 say holding rest 1h", "play trap take 90 say grow
 def paused_grower(guest, **settings):
     parent, (holder, grower) = harm.make_units(guest, [(HOLDER, {}), (GROWER, settings)])
     holder.start().wait_for_output("holding")
-    wait_for(grower.start("--no-block").paused)
+    grower.start("--no-block")
+    # It may be paused for a moment on its way, while the holder could still be growing.
+    wait_for(lambda: parent.current() > 120 * MIB and grower.paused())
     return parent, holder, grower
 
 
 def pauses(guest, unit):
-    return len(guest.journal(f"MEMGOV_CGROUP={unit.cgroup}", "MEMGOV_EVENT=pause"))
+    return len(guest.journal(f"MEMGOV_CGROUP={unit.cgroup}", "MEMGOV_EVENT=pause", f"_PID={guest.pid()}"))
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,10 @@ static Denial denial_of(const Survey *s, const Job *job)
 		return DENIAL_FULL;
 	if (s->g->now < job->visited_until)
 		return DENIAL_NONE;
+	/* No brake guards room that is promised, so what a job takes while it is being paused must
+	 * fit. */
+	if (s->promised_bytes >= limit_hysteresis_bytes(s->limit))
+		line = s->stop_bytes;
 	if (bytes + s->promised_bytes >= line)
 		return DENIAL_ROOM;
 	/* It is not resumed for less than it would take before it could be paused again. */

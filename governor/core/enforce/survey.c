@@ -30,8 +30,8 @@ bool limit_has_brake(const Governor *g, const Limit *limit)
 
 	if (g->bypass || rules->gate.observe || !(rules->enforce & ENFORCE_ALL_PAUSES))
 		return false;
-	return node->parent && !node->job && !node->is_workload && !node->sample_failed &&
-	       node->sample.parkable_bytes == 0;
+	return node->parent && !node->job && !node_could_be_workload(node) &&
+	       !node->sample_failed && node->sample.parkable_bytes == 0;
 }
 
 bool job_is_protected(const Job *job, const Limit *limit)
@@ -95,7 +95,9 @@ static bool wants_more(const Survey *s, const Job *job)
 		return !job->stopped;
 	if (job->stopped || job_is_within_size(job) || job->borrower)
 		return false;
-	if (limit_is_braked(s->g, s->limit) && job->growth.grew_at > 0 &&
+	/* One that had come to rest before the brake was reached cannot be asleep there. */
+	if (limit_is_braked(s->g, s->limit) &&
+	    growth_is_under_way(&job->growth, s->limit->braked_at) &&
 	    sub_sat(s->g->now, job->growth.grew_at) < 2 * SLEEP_MAX_USEC)
 		return true;
 	return job->moving || growth_is_under_way(&job->growth, s->g->now);
@@ -142,12 +144,13 @@ static void note_braking(const Survey *s)
 {
 	Limit *limit = s->limit;
 	uint64_t excess = sub_sat(limit->node->sample.usage_bytes, limit->brake_bytes);
+	usec_t sleep = excess > limit->brake_bytes / 10 ? SLEEP_MAX_USEC : SLEEP_MAX_USEC / 3;
 
-	if (limit->brake_bytes > 0 && excess > limit->brake_bytes / 50)
-		limit->braked_until =
-			max_u64(limit->braked_until, s->g->now + (excess > limit->brake_bytes / 10
-									  ? SLEEP_MAX_USEC
-									  : SLEEP_MAX_USEC / 3));
+	if (limit->brake_bytes == 0 || excess <= limit->brake_bytes / 50)
+		return;
+	if (!limit_is_braked(s->g, limit))
+		limit->braked_at = s->g->now;
+	limit->braked_until = max_u64(limit->braked_until, s->g->now + sleep);
 }
 
 void survey_take(Survey *s)

@@ -75,8 +75,16 @@ static uint64_t wanted_brake(const Survey *s)
 			return limit->brake_bytes;
 	}
 	/* The kernel's delay begins at about 1.3% over, and is 0.1 s for each 256K at 4%. */
-	if (s->advancing && (s->n_jobs > 1 || s->hope == HOPE_UNKNOWN))
-		bytes = min_u64(bytes, s->brink_bytes - limit->limit_bytes / 100);
+	if (s->n_jobs > 1 || s->hope == HOPE_UNKNOWN) {
+		uint64_t margin = limit->limit_bytes / 100;
+
+		if (s->advancing)
+			bytes = min_u64(bytes, s->brink_bytes - margin);
+		/* Near the top, a job that wakes up has little room to be noticed in. */
+		else if (sample->usage_bytes >= limit->resume_bytes)
+			bytes = min_u64(bytes,
+					max_u64(s->brink_bytes, sample->usage_bytes) - margin);
+	}
 	return bytes < limit->limit_bytes ? bytes : 0;
 }
 
