@@ -28,7 +28,9 @@
 		(__typeof__(&(name)))(real ? real : (real = dlsym(RTLD_NEXT, #name)));             \
 	})
 
-static _Thread_local long n_counted;
+/* The steps of one action are on several threads. */
+static _Atomic long n_steps;
+static _Thread_local long n_calls;
 static const char *fault_path;
 
 /* Before this, a sanitizer that is still starting may call malloc(), and cannot be called back. */
@@ -48,7 +50,7 @@ static long armed_number(const char *kind)
 		syscall(SYS_read, fd, text, sizeof(text) - 1);
 		syscall(SYS_close, fd);
 	} else {
-		n_counted = 0;
+		n_steps = n_calls = 0;
 	}
 	rest = startswith(text, kind);
 	return rest ? strtol(rest, NULL, 10) : -1;
@@ -58,7 +60,7 @@ static bool strikes(const char *kind)
 {
 	int saved = errno;
 	long number = fault_path ? armed_number(kind) : -1;
-	bool now = number >= 0 && n_counted++ == number;
+	bool now = number >= 0 && (streq(kind, "crash") ? n_steps++ : n_calls++) == number;
 
 	if (now)
 		syscall(SYS_unlinkat, AT_FDCWD, fault_path, 0);
