@@ -49,7 +49,7 @@ static bool fits(const Limit *limit, const Job *job, uint64_t bytes, bool nested
 {
 	uint64_t committed = limit_committed_bytes(limit), total = add_sat(committed, bytes);
 
-	if (total <= limit->resume_bytes)
+	if (total <= limit_fill_bytes(limit, job))
 		return true;
 	if (total < limit->throttle_bytes && job->node->group->n_granted <= nested)
 		return true;

@@ -11,6 +11,7 @@
 #define FRESH_USEC (100 * USEC_PER_MSEC)
 /* Sizes are cut to this, so that no sum of them overflows. */
 #define BYTES_MAX (UINT64_C(1) << 46)
+#define CREDIT_MAX_USEC (INT64_C(1) << 56)
 
 /* One group's jobs in one pool, and its standing there. */
 typedef struct Queue {
@@ -108,6 +109,8 @@ void room_account(Governor *g, const Job *job, bool add);
 void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes);
 void room_note_sample(Governor *g, Node *node);
 uint64_t limit_committed_bytes(const Limit *limit);
+/* How much may be committed once this job has started beside others of its group. */
+uint64_t limit_fill_bytes(const Limit *limit, const Job *job);
 /* Whether the job needs room there: not in another process's heap, nor under its own limit. */
 bool limit_holds_job(const Limit *limit, const Job *job);
 /* Group.served as of now. */

@@ -89,7 +89,8 @@ bool line_keeps_room_from(const Governor *g, const Limit *limit, const Job *job,
 	const Job *next = limit->next;
 
 	if (!next || next == job ||
-	    add_sat(limit_committed_bytes(limit), next->bytes + bytes) <= limit->resume_bytes)
+	    add_sat(limit_committed_bytes(limit), next->bytes + bytes) <=
+		    min_u64(limit_fill_bytes(limit, next), limit_fill_bytes(limit, job)))
 		return false;
 	if (next->node->group == job->node->group && limit->passers[0] <= next->arrived_at)
 		return false;

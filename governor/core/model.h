@@ -141,7 +141,7 @@ struct Group {
 
 /* Totals over permits. */
 typedef struct Holdings {
-	uint64_t count;
+	uint64_t count, n_pausable;
 	uint64_t claimed_bytes; /* for each, the larger of its reservation and its use */
 	uint64_t used_bytes;    /* as holders report */
 	uint64_t unused_bytes;  /* reserved and not yet used */
@@ -201,6 +201,7 @@ struct Pool {
 	uint32_t n_jobs;  /* of every kind */
 	List line, ready; /* of Share, in order: all, and those with a grantable request */
 	uint64_t n_ready, ready_weight, ready_granted, round;
+	usec_t brief_usec; /* how long its short jobs take, if under a second; or 0 */
 	List in_turn;
 };
 

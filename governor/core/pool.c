@@ -40,6 +40,7 @@ void pool_free_if_unused(Pool *pool)
 		return;
 	LIST_FOREACH(Queue, queue, &pool->line, in_line)
 		queue_free(queue);
+	pool->brief_usec = 0;
 	if (!pool->retired)
 		return;
 	list_remove(&pool->in_governor);

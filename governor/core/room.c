@@ -21,6 +21,16 @@ uint64_t limit_committed_bytes(const Limit *limit)
 	return add_sat(bytes, limit->unseen_bytes + node->below.unused_bytes);
 }
 
+/* The room above ResumeAt= is for jobs that outgrow their sizes, and a pause answers those too. */
+uint64_t limit_fill_bytes(const Limit *limit, const Job *job)
+{
+	const Holdings *held = &limit->node->below;
+
+	if (job->pausable && held->n_pausable == held->count)
+		return sub_sat(limit->throttle_bytes, 1);
+	return limit->resume_bytes;
+}
+
 bool limit_holds_job(const Limit *limit, const Job *job)
 {
 	if (limit->kind == LIMIT_HEAP)
@@ -42,6 +52,7 @@ static void add_up(Node *node, Holdings delta)
 		uint64_t passed;
 
 		node->below.count += delta.count;
+		node->below.n_pausable += delta.n_pausable;
 		node->below.claimed_bytes += delta.claimed_bytes;
 		node->below.used_bytes += delta.used_bytes;
 		node->below.unused_bytes += delta.unused_bytes;
@@ -87,6 +98,7 @@ void room_account(Governor *g, const Job *job, bool add)
 	group->reserved_bytes += sign * bytes;
 	add_up(node, (Holdings){
 			     .count = sign,
+			     .n_pausable = sign * job->pausable,
 			     .claimed_bytes = sign * claimed,
 			     .used_bytes = sign * job->used_bytes,
 			     .unused_bytes = sign * job->reports * unused,

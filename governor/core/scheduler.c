@@ -9,6 +9,8 @@
 
 #define GRANT_COST_USEC ((int64_t)USEC_PER_SEC)
 #define SAVED_ROUNDS_MAX 64
+/* Below this, how long a permit is held says more about the CPU's scheduler than about the job. */
+#define BRIEF_MIN_USEC (20 * USEC_PER_MSEC)
 
 static int64_t quantum(const Queue *queue)
 {
@@ -113,9 +115,30 @@ void queue_charge_grant(Governor *g, Job *job)
 		send_to_back(g, queue);
 }
 
+/*
+ * A grant pays for a second. Where jobs take a tenth of that, it pays for a tenth, and all longer
+ * jobs cost ten times as much. This falls quickly and rises slowly, to stay with the short ones.
+ */
+static void note_length(Pool *pool, usec_t held)
+{
+	usec_t brief = pool->brief_usec ?: USEC_PER_SEC;
+
+	if (held < brief)
+		brief -= (brief - held) / 8;
+	else
+		brief += min_u64(held - brief, brief) / 32;
+	brief = clamp_u64(brief, BRIEF_MIN_USEC, USEC_PER_SEC);
+	pool->brief_usec = brief < USEC_PER_SEC ? brief : 0;
+}
+
 void queue_charge_release(const Governor *g, const Job *job)
 {
-	if (job->charged && job->own_lane)
-		job->own_lane->queue->credit_usec -=
-			(int64_t)sub_sat(g->now - job->granted_at, GRANT_COST_USEC);
+	usec_t held = g->now - job->granted_at, brief;
+
+	if (!job->charged || !job->own_lane)
+		return;
+	brief = job->pool->brief_usec ?: USEC_PER_SEC;
+	job->own_lane->queue->credit_usec -= (int64_t)min_u64(
+		mul_div(sub_sat(held, brief), USEC_PER_SEC, brief), CREDIT_MAX_USEC);
+	note_length(job->pool, held);
 }

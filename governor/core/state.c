@@ -3,7 +3,6 @@
 
 #include "core/internal.h"
 
-#define CREDIT_MAX_USEC (INT64_C(1) << 56)
 /* Clients that have lost the daemon try again more often than this. */
 #define EXPECTED_USEC (1500 * USEC_PER_MSEC)
 
@@ -234,7 +233,7 @@ int governor_turns_each(const Governor *g, int (*visit)(const Turn *turn, void *
 		LIST_FOREACH(Queue, queue, &pool->line, in_line)
 			LIST_FOREACH(Lane, lane, &queue->lanes, in_queue) {
 				Turn turn = { queue->group->node, pool->name, lane->name,
-					      queue->credit_usec };
+					      queue->credit_usec, pool->brief_usec };
 				int r = visit(&turn, userdata);
 
 				if (r < 0)
@@ -261,6 +260,7 @@ int governor_load_turn(Governor *g, const Turn *turn)
 	queue = lane->queue;
 	queue_set_ready(queue, false);
 	queue->credit_usec = turn->credit_usec;
+	pool->brief_usec = turn->brief_usec < USEC_PER_SEC ? turn->brief_usec : 0;
 	queue->place = ++g->counter;
 	list_append(&pool->line, &queue->in_line);
 	list_append(&queue->lanes, &lane->in_queue);

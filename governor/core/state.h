@@ -28,6 +28,7 @@ typedef struct Turn {
 	const Node *node;
 	const char *pool, *lane; /* lane is empty for jobs that name none */
 	int64_t credit_usec;
+	usec_t brief_usec; /* the pool's */
 } Turn;
 
 /* In order. Stops at, and returns, the first negative result. */

@@ -11,9 +11,9 @@ static int add_turn(const Turn *turn, void *userdata)
 	const Turns *turns = userdata;
 
 	return entry_add(turns->entries, "share", turns->now,
-			 json_pack("{s:I s:s s:I s:[s]}", "cgroup", NUMBER(turn->node->id), "pool",
-				   turn->pool, "credit_usec", NUMBER(turn->credit_usec), "lanes",
-				   turn->lane));
+			 json_pack("{s:I s:s s:I s:I s:[s]}", "cgroup", NUMBER(turn->node->id),
+				   "pool", turn->pool, "credit_usec", NUMBER(turn->credit_usec),
+				   "brief_usec", NUMBER(turn->brief_usec), "lanes", turn->lane));
 }
 
 int workings_add_turns(json_t *entries, const Governor *g, usec_t now)
@@ -80,7 +80,8 @@ static int load_turns(Governor *g, const json_t *entry)
 	const json_t *lanes = json_object_get(entry, "lanes");
 	Turn turn = { .node = map_get(&g->nodes, entry_number(entry, "cgroup")),
 		      .pool = entry_text(entry, "pool"),
-		      .credit_usec = (int64_t)entry_number(entry, "credit_usec") };
+		      .credit_usec = (int64_t)entry_number(entry, "credit_usec"),
+		      .brief_usec = entry_number(entry, "brief_usec") };
 	int r = 0;
 
 	for (size_t i = 0; r >= 0 && turn.node && turn.pool && i < json_array_size(lanes); i++) {

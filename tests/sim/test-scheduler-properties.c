@@ -198,14 +198,14 @@ static double jain_index(const char *policy, const usec_t lengths[3])
 	double sum = 0, squares = 0, held[3] = { 0 };
 	Node *nodes[] = { world_cgroup(w, "/A"), world_cgroup(w, "/B"), world_cgroup(w, "/C") };
 
-	for (int tick = 0; tick < 4000; tick++) {
+	for (int tick = 0; tick < 2000; tick++) {
 		for (size_t i = 0; i < 3; i++) {
 			while (nodes[i]->group->n_waiting < 10)
 				REQUEST(w, .node = nodes[i]);
 			held[i] +=
 				(double)nodes[i]->group->n_granted / nodes[i]->group->rules.weight;
 		}
-		w->now += SECONDS(0.5);
+		w->now += lengths[2];
 		for (size_t i = 0; i < 3; i++)
 			LIST_FOREACH(Job, job, &nodes[i]->jobs, in_node)
 				if (job->granted && w->now - job->granted_at >= lengths[i])
@@ -222,6 +222,8 @@ TEST(permit_time_is_shared_by_weight_whatever_the_length_of_jobs)
 {
 	static const usec_t even[] = { SECONDS(1), SECONDS(1), SECONDS(1) };
 	static const usec_t uneven[] = { SECONDS(20), SECONDS(1), SECONDS(1) };
+	static const usec_t brief[] = { SECONDS(2), SECONDS(0.1), SECONDS(0.1) };
+	static const usec_t all_brief[] = { SECONDS(0.9), SECONDS(0.3), SECONDS(0.05) };
 
 	for (int max = 1; max <= 8; max++) {
 		char plain[64], weighted[160];
@@ -231,6 +233,8 @@ TEST(permit_time_is_shared_by_weight_whatever_the_length_of_jobs)
 			 "%s[Group b]\nMatch=B\nWeight=2\n[Group c]\nMatch=C\nWeight=4\n", plain);
 		assert_true(jain_index(weighted, even) >= 0.96);
 		assert_true(jain_index(plain, uneven) >= 0.96);
+		assert_true(jain_index(plain, brief) >= 0.96);
+		assert_true(jain_index(plain, all_brief) >= 0.96);
 	}
 }
 
