@@ -34,13 +34,17 @@ test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability
 	@env -u MAKEFLAGS -u MAKELEVEL $(RUN_PYTHON) pytest tests/portability
 
-BENCH ?= calls lists history sensing fairness scale costs bursts mixes harm wrong
+BENCH ?= calls lists history sensing fairness scale costs bursts mixes harm wrong real
 LOCAL_BENCH = $(filter calls lists history,$(BENCH))
 GUEST_BENCH = $(filter-out $(LOCAL_BENCH),$(BENCH))
 
+$(B)/tests/Parse.class: tests/bench/Parse.java $(B)/memgov.jar
+	javac --release 17 -Xlint:all -cp $(B)/memgov.jar -d $(@D) $<
+
 bench: guest-ready ## measure beside the peers, in about an hour; BENCH="calls scale" picks some
 	@$(if $(LOCAL_BENCH),MEMGOV_BUILD=build/release $(RUN_PYTHON) bench $(LOCAL_BENCH))
-	@$(MAKE) -s -j$(JOBS) FLAVOUR=release unit-programs
+	@tools/install-packages test
+	@$(MAKE) -s -j$(JOBS) FLAVOUR=release unit-programs build/release/tests/Parse.class
 	@$(if $(filter scale,$(BENCH)),build/release/tests/sim/bench-waiters)
 	@$(if $(filter wrong,$(BENCH)),build/release/tests/sim/bench-wrong)
 	@$(if $(GUEST_BENCH),tests/vm/run --no-make --profile bench --timeout 0 --results build/bench \
@@ -52,8 +56,8 @@ mutants: ## put faults into the core, and count those that its tests catch; MUTA
 	@$(RUN_PYTHON) runner.mutants --count $(or $(MUTANTS),200)
 
 soak: guest-ready ## 20 minutes of seeded chaos in a guest; MEMGOV_SEED picks the seed
-	@MEMGOV_CHAOS_SECONDS=$${MEMGOV_CHAOS_SECONDS:-1200} MEMGOV_TEST_SECONDS=1800 \
-		tests/vm/run --no-make --timeout 2000 test -s tests/guest/test_chaos.py
+	@MEMGOV_CHAOS_SECONDS=$${MEMGOV_CHAOS_SECONDS:-600} MEMGOV_TEST_SECONDS=1800 \
+		tests/vm/run --no-make --timeout 2000 test -s tests/guest/test_chaos_*.py
 
 demo: guest-ready ## in a disposable guest, run a burst and a real batch without and with memgov
 	@tests/vm/run --no-make exec python3 -m bench.demo

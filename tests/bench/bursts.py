@@ -3,13 +3,20 @@
 from pathlib import Path
 
 from bench import plot
-from bench.loads import Load, compare, medians, time_row
-from bench.report import REPEATS, ratio_row
+from bench.loads import Load, compare_sized, finished, medians, time_row
+from bench.peers import KILLERS, SAVERS
+from bench.report import PEER_REPEATS, REPEATS, row
 from support import burst
 from support.guest import Guest
 
 ENFORCE = "[Group burst]\nMatch=burst.slice\nEnforce=reclaim pause\n"
-LOAD = Load("The burst", burst.hogs(), burst.SIZES, 512, 50)
+LOAD = Load("The burst", burst.hogs(), max(burst.SIZES), 512, 60)
+# The policy, how the jobs are run, and the target against -P2.
+UNSIZED = {
+    "memgovctl run --retry-oom, no sizes": ("", lambda guest: burst.run(guest, burst.without_sizes(options="--retry-oom 3")), 0.55),
+    "memgovctl run, no sizes": ("", lambda guest: burst.run(guest, burst.without_sizes()), 0.75),
+    "memgov's Enforce=reclaim pause": (ENFORCE, lambda guest: burst.run_as_services(guest, LOAD.commands), 0.65),
+}
 
 
 def with_new_daemon(policy, action):
@@ -19,21 +26,20 @@ def with_new_daemon(policy, action):
 
 
 def main():
-    total = len(burst.SIZES)
+    total, results, job = len(burst.SIZES), {}, ["hog --hold 1 500"]
     with Guest() as guest:
-        results = compare(guest, LOAD)
+        count, fixed, sized = compare_sized(guest, LOAD, burst.SIZES)
         pairs = [LOAD.fixed(guest, 2) for _ in range(REPEATS)]
-        job = ["hog --hold 1 500"]
-        alone = [burst.run_as_services(guest, job) for _ in range(REPEATS)]
-    learning = [with_new_daemon("", lambda guest: burst.run(guest, burst.without_sizes())) for _ in pairs]
-    paused = [with_new_daemon(ENFORCE, lambda guest: burst.run_as_services(guest, LOAD.commands)) for _ in pairs]
-    fitting = [with_new_daemon(ENFORCE + "Enforce=reclaim clamp pause\n", lambda guest: burst.run_as_services(guest, job)) for _ in pairs]
-
-    sized = results["memgovctl run, with sizes"]
-    ratio_row("The burst with sizes, to -P2", [(a.seconds, b.seconds) for a, b in zip(sized, pairs)], "s", 0.55)
-    time_row("The burst without sizes, to -P2", learning, pairs, total, 0.75)
-    time_row("The burst as unmodified services, to -P2", paused, pairs, total, 0.65)
+        time_row("The burst with sizes, to -P2", sized, pairs, total, 0.4)
+        for name, peer in (KILLERS | SAVERS).items():
+            results[name] = [peer(guest, LOAD) for _ in range(PEER_REPEATS)]
+            row(f"  {name}", finished(results[name]))
+        alone = [burst.run_as_services(guest, job) for _ in pairs]
+    results |= {"xargs -P2": pairs, f"xargs -P{count}, found by trial": fixed, "memgovctl run, with sizes": sized}
+    for name, (policy, action, most) in UNSIZED.items():
+        results[name] = [with_new_daemon(policy, action) for _ in pairs]
+        time_row(f"The burst under {name}, to -P2", results[name], pairs, total, most)
+    clamping = ENFORCE + "Enforce=reclaim clamp pause\n"
+    fitting = [with_new_daemon(clamping, lambda guest: burst.run_as_services(guest, job)) for _ in pairs]
     time_row("A job of 500 MiB under 512, enforced, to ungoverned", fitting, alone, 1, 1.25)
-    results |= {"xargs -P2": pairs, "memgovctl run, without sizes": learning, "memgov's Enforce=reclaim pause": paused}
-    ordered = sorted(results.items(), key=lambda item: "memgov" in item[0])
-    Path("results/burst.svg").write_text(plot.draw({name: medians(runs) for name, runs in ordered}, total))
+    Path("results/burst.svg").write_text(plot.draw({name: medians(runs) for name, runs in results.items()}, total))

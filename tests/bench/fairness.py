@@ -9,7 +9,7 @@ from bench.report import REPEATS, row, spread
 from support.guest import Guest
 
 WARM_UP, SECONDS = 20, 100
-# Weights and lengths of jobs. A grant costs at least a second, which the last case is below.
+# Weights and lengths of jobs.
 CASES = {
     "weights 1:2:4": ([1, 2, 4], [1, 1, 1]),
     "jobs of 20 s beside jobs of 1 s": ([1, 1, 1], [20, 1, 1]),

@@ -1,34 +1,40 @@
-"""Sets of jobs under one limit, and running one beside every peer."""
+"""A set of jobs under one limit, and the fixed counts that it is compared with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
-from bench.peers import PEERS
-from bench.report import PEER_REPEATS, REPEATS, ratio_row, row, spread
+from bench.report import REPEATS, ratio_row, row, spread
 from support import burst
-
-# A count found by trial may fill the whole limit. This shows what the default's margin costs.
-NO_MARGIN = "[Group burst]\nMatch=burst.slice\nThrottleAt=99%\nResumeAt=98%\n"
 
 
 @dataclass
 class Load:
     name: str
     commands: list
-    sizes: list
+    largest_mib: int
     limit_mib: int
     timeout: float
+    # How many jobs a peer is told to run at once, at most. 0 is for jobs that use no CPU.
+    cpus: int = 0
+    # Settings of the service that starts the jobs.
+    service: dict = field(default_factory=dict)
 
-    def run(self, guest, script, **settings):
-        return burst.run(guest, script, self.timeout, MemoryMax=f"{self.limit_mib}M", **settings)
+    def run(self, guest, script, service=None, **settings):
+        service = {**self.service, **(service or {})}
+        return burst.run(guest, script, self.timeout, service=service, MemoryMax=f"{self.limit_mib}M", **settings)
+
+    def fixed_script(self, count):
+        return burst.fixed(count, self.commands)
 
     def fixed(self, guest, count):
-        return self.run(guest, burst.fixed(count, self.commands))
+        return self.run(guest, self.fixed_script(count))
 
-    def governed(self, guest, policy=""):
-        outcome = self.run(guest.start(policy), burst.sized(self.commands, self.sizes))
-        guest.stop()
-        return outcome
+    def safe_count(self):
+        """The most that fit in any order."""
+        return max(self.limit_mib // (self.largest_mib + 2), 1)
+
+    def is_whole(self, outcome):
+        return outcome.finished == len(self.commands)
 
 
 def finished(outcomes):
@@ -36,11 +42,18 @@ def finished(outcomes):
 
 
 def best_count(guest, load):
-    """By trial: upwards from the largest count that is safe in any order, until a job is lost."""
-    count = load.limit_mib // (max(load.sizes) + 2)
-    while count < len(load.commands) and load.fixed(guest, count + 1).finished == len(load.commands):
-        count += 1
-    return count
+    """By trial, upwards from the safe count until a job is lost or the CPUs are full. Returns it with its runs."""
+    count, runs = load.safe_count(), []
+    most = load.cpus + 1 if load.cpus else len(load.commands)
+    while count < most and load.is_whole(trial := load.fixed(guest, count + 1)):
+        if load.cpus and runs and trial.seconds > runs[0].seconds:
+            break
+        count, runs = count + 1, [trial]
+    while len(runs) < REPEATS:
+        runs.append(load.fixed(guest, count))
+        if count > 1 and not load.is_whole(runs[-1]):
+            count, runs = count - 1, []  # Its trial was lucky.
+    return count, runs
 
 
 def time_row(title, ours, theirs, total, most):
@@ -48,22 +61,14 @@ def time_row(title, ours, theirs, total, most):
     row("  jobs finished", spread((o.finished for o in ours), 0), f"all {total}", all(o.finished == total for o in ours))
 
 
-def compare(guest, load):
-    """Returns the outcomes of each way, by name."""
-    count, total = best_count(guest, load), len(load.commands)
-    while True:
-        rounds = [(load.governed(guest), load.fixed(guest, count), load.governed(guest, NO_MARGIN)) for _ in range(REPEATS)]
-        ours, fixed, daring = zip(*rounds)
-        if count == 1 or all(outcome.finished == total for outcome in fixed):
-            break
-        count -= 1  # Its one trial was lucky.
-    time_row(f"{load.name} with sizes, to the best fixed count, -P{count}", ours, fixed, total, 1)
-    time_row("  the same with ResumeAt=98%", daring, fixed, total, None)
-    results = {name: [peer(guest, load) for _ in range(PEER_REPEATS)] for name, peer in PEERS.items()}
-    results[f"xargs -P{count}, found by trial"] = fixed
-    for name, outcomes in results.items():
-        row(f"  {name}", finished(outcomes))
-    return {**results, "memgovctl run, with sizes": ours}
+def compare_sized(guest, load, sizes):
+    """With stated sizes, beside the best fixed count. Returns that count, its runs, and ours."""
+    count, fixed = best_count(guest, load)
+    guest.start()
+    ours = [load.run(guest, burst.sized(load.commands, sizes)) for _ in fixed]
+    guest.stop()
+    time_row(f"{load.name} with sizes, to the best fixed count, -P{count}", ours, fixed, len(sizes), 1)
+    return count, fixed, ours
 
 
 def medians(outcomes):

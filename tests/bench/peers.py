@@ -5,9 +5,11 @@ import shlex
 from contextlib import contextmanager
 from pathlib import Path
 
-from support import burst
+from bench.small_host import small_host
+from support import burst, wrong
 from support.systemd import run, systemctl
 
+SERVICE = "burst.slice/burst.service"
 OOMD_RULES = {
     "rulesets": [
         {
@@ -15,7 +17,7 @@ OOMD_RULES = {
             "detectors": [
                 ["pressure", {"name": "pressure_above", "args": {"cgroup": "burst.slice", "resource": "memory", "threshold": "10", "duration": "1"}}]
             ],
-            "actions": [{"name": "kill_by_memory_size_or_growth", "args": {"cgroup": "burst.slice/*"}}],
+            "actions": [{"name": "kill_by_memory_size_or_growth", "args": {"cgroup": f"{SERVICE}/job*"}}],
         }
     ]
 }
@@ -29,6 +31,14 @@ def running(*command):
     systemctl("stop", "peer")
 
 
+def each_in_a_cgroup(guest, load, **settings):
+    """So that a daemon which kills by cgroup takes one job."""
+    enter = f'enter() {{ mkdir /sys/fs/cgroup/{SERVICE}/$1 && echo 0 >/sys/fs/cgroup/{SERVICE}/$1/cgroup.procs; }}'
+    jobs = [f"(enter job{number} && exec {command})" for number, command in enumerate(load.commands)]
+    script = f"{enter}; enter shell; echo +memory >/sys/fs/cgroup/{SERVICE}/cgroup.subtree_control; {burst.at_once(jobs)}"
+    return load.run(guest, script, {"Delegate": "yes"}, **settings)
+
+
 def kernel_alone(guest, load):
     return load.run(guest, burst.at_once(load.commands))
 
@@ -39,8 +49,7 @@ def memory_high(guest, load):
 
 def systemd_oomd(guest, load):
     systemctl("start", "systemd-oomd")
-    settings = {"ManagedOOMMemoryPressure": "kill", "ManagedOOMMemoryPressureLimit": "10%"}
-    outcome = load.run(guest, burst.at_once(load.commands), **settings)
+    outcome = each_in_a_cgroup(guest, load, ManagedOOMMemoryPressure="kill", ManagedOOMMemoryPressureLimit="10%")
     systemctl("stop", "systemd-oomd")
     return outcome
 
@@ -48,23 +57,47 @@ def systemd_oomd(guest, load):
 def oomd(guest, load):
     Path("/run/oomd.json").write_text(json.dumps(OOMD_RULES))
     with running("oomd", "--config", "/run/oomd.json", "--interval", "1"):
-        return kernel_alone(guest, load)
+        return each_in_a_cgroup(guest, load)
 
 
 def earlyoom(guest, load):
-    with running("earlyoom"):
+    with small_host(load.limit_mib) as view, running(*view, "earlyoom", "--prefer", "^hog$"):
         return kernel_alone(guest, load)
 
 
-def parallel(guest, load):
-    return load.run(guest, f"parallel -j0 --memfree {max(load.sizes)}M ::: {shlex.join(load.commands)}")
+def with_swap(guest, load, script):
+    with wrong.slow_swap(1500):
+        return load.run(guest, script, MemorySwapMax="infinity", **wrong.SLOW_DISK)
 
 
-PEERS = {
+def kernel_with_swap(guest, load):
+    return with_swap(guest, load, load.fixed_script(load.cpus))
+
+
+def parallel(view, load, *options):
+    return shlex.join([*view, "parallel", f"--jobs={load.cpus}", *options, ":::", *load.commands])
+
+
+def parallel_memfree(guest, load):
+    with small_host(load.limit_mib) as view:
+        return load.run(guest, parallel(view, load, f"--memfree={load.largest_mib}M", "--retries=10"))
+
+
+def parallel_memsuspend(guest, load):
+    """It begins to suspend jobs at twice the size given, and needs swap for them."""
+    with small_host(load.limit_mib) as view:
+        return with_swap(guest, load, parallel(view, load, f"--memsuspend={load.largest_mib // 2}M"))
+
+
+KILLERS = {
     "the kernel alone": kernel_alone,
     "MemoryHigh= at 90%": memory_high,
     "systemd-oomd": systemd_oomd,
     "oomd": oomd,
     "earlyoom": earlyoom,
-    "parallel --memfree": parallel,
+}
+SAVERS = {
+    "the kernel with swap": kernel_with_swap,
+    "parallel --memfree": parallel_memfree,
+    "parallel --memsuspend": parallel_memsuspend,
 }

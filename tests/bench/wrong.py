@@ -32,12 +32,7 @@ def mix(seed):
 def main():
     late = wrong.late_growers("12s", "3s")
     with Guest() as guest:
-        pairs = [burst.run(guest, burst.fixed(2, burst.hogs())) for _ in range(REPEATS)]
-        safe = [wrong.run(guest, burst.fixed(3, late)) for _ in pairs]
-    for options, most in ((REPEATABLE, 0.55), ("", 0.75)):
-        ours = [governed(burst.without_sizes(options=options), limit="512M") for _ in pairs]
-        time_row(f"The burst without sizes{', repeatable' * bool(options)}, to -P2", ours, pairs, len(burst.SIZES), most)
-
+        safe = [wrong.run(guest, burst.fixed(3, late)) for _ in range(REPEATS)]
     ours = [governed(burst.at_once(late, f"{RUN} {REPEATABLE} -- ")) for _ in safe]
     time_row("Nine that grow late, repeatable, to -P3", ours, safe, len(late), 1.3)
     row("  kernel kills", sum(o.oom_kills for o in ours), "none", not any(o.oom_kills for o in ours))

@@ -16,12 +16,12 @@ print("done", sum(record["amount"] for record in records))
 """
 
 
-def write_inputs(folder):
+def write_inputs(folder, counts=RECORDS):
     """Writes load.py, and JSON files that have a record on each line."""
     records = ({"id": n, "name": f"item {n * 7919 % 1000}", "amount": n * 0.25, "tags": [n]} for n in range(1000))
     thousand = ",\n".join(map(json.dumps, records))
-    files = [folder / f"day{number:02}.json" for number in range(len(RECORDS))]
-    for file, count in zip(files, RECORDS):
+    files = [folder / f"day{number:02}.json" for number in range(len(counts))]
+    for file, count in zip(files, counts):
         file.write_text("[" + ",\n".join([thousand] * count) + "]\n")
     (folder / "load.py").write_text(LOAD)
     # So that Python itself is in the page cache of some other cgroup.

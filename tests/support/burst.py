@@ -16,6 +16,7 @@ class Outcome:
     oom_kills: int
     seconds: float
     output: str = ""
+    cpu_seconds: float = 0
 
 
 def hogs(sizes=SIZES, hold=HOLD):
@@ -61,13 +62,16 @@ def watch(limit, units, timeout, progress=None):
         if progress:
             progress(outcome(), limit.current())
         time.sleep(0.05)
-    return outcome()
+    last = outcome()
+    last.output = "".join(unit.output() for unit in units)
+    last.cpu_seconds = limit.fields("cpu.stat")["usage_usec"] / 1e6
+    return last
 
 
-def run(guest, script, timeout=200, progress=None, **settings):
-    """Runs a shell script as one service under the limit."""
+def run(guest, script, timeout=200, progress=None, service=None, **settings):
+    """Runs a shell script as one service under the limit. service has that unit's own settings."""
     parent = guest.slice("burst", **{**LIMIT, **settings})
-    unit = guest.service("burst", "sh", "-c", script, slice=parent)
+    unit = guest.service("burst", "sh", "-c", script, **{"slice": parent, **(service or {})})
     outcome = watch(parent, [unit], timeout, progress)
     guest.remove_units()
     return outcome

@@ -15,12 +15,7 @@ def late_growers(rest, work):
 
 def run(guest, script, limit="600M", timeout=200, **settings):
     """As one service, which systemd stops at the first OOM kill, as it does by default."""
-    parent = guest.slice("burst", **{**burst.LIMIT, "MemoryMax": limit, **settings})
-    unit = guest.service("burst", "sh", "-c", script, slice=parent, OOMPolicy="stop")
-    outcome = burst.watch(parent, [unit], timeout)
-    outcome.output = unit.output()
-    guest.remove_units()
-    return outcome
+    return burst.run(guest, script, timeout, service={"OOMPolicy": "stop"}, MemoryMax=limit, **settings)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Seeded chaos. `make soak` runs it for 20 minutes."""
+"""Seeded chaos among permits, drains and cgroups. `make soak` runs it for ten minutes."""
 
 import errno
 import fcntl
