@@ -27,6 +27,6 @@ $(B)/obj/governor/host/victims.o: build/gen/victims.skel.h
 $(B)/obj/governor/daemon/introspection.o: build/gen/interfaces.inc
 
 $(B)/memgovd: $(call objects,governor/daemon) $(call layers,recording policy host wire core base)
-	$(LINK) $(call libs,libsystemd libbpf jansson libmicrohttpd sqlite3)
+	$(LINK) $(call libs,libsystemd libbpf jansson sqlite3) -ldl
 
 all: $(B)/memgovd

@@ -8,7 +8,7 @@ $(B)/tests/fuzz/fuzz-names: $(B)/obj/governor/ctl/work/job-name.o $(B)/obj/gover
 
 $(FUZZERS): $(B)/%: $(B)/obj/%.o $(call layers,daemon recording policy host wire core base)
 	@mkdir -p $(@D)
-	$(LINK) -fsanitize=fuzzer $(call libs,libsystemd libbpf jansson libmicrohttpd sqlite3)
+	$(LINK) -fsanitize=fuzzer $(call libs,libsystemd libbpf jansson sqlite3) -ldl
 
 .PHONY: fuzzers
 fuzzers: $(FUZZERS)

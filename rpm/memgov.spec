@@ -17,6 +17,7 @@ BuildRequires:  pkgconfig(jansson) pkgconfig(libbpf) >= 1.0 pkgconfig(libcgroup)
 BuildRequires:  pkgconfig(libmicrohttpd) pkgconfig(libsystemd) pkgconfig(ncursesw)
 BuildRequires:  pkgconfig(sqlite3)
 # memgovctl loads it only for --limit, so the automatic dependencies miss it.
+Requires:       libmicrohttpd.so.12()(64bit)
 Recommends:     libcgroup
 %{?systemd_ordering}
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/load.h"
 #include "ctl/cli.h"
-#include "ctl/work/load.h"
 #include "host/own.h"
 
 #define MOVE_USEC (30 * USEC_PER_SEC)

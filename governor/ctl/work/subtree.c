@@ -13,8 +13,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/load.h"
 #include "ctl/cli.h"
-#include "ctl/work/load.h"
 #include "host/cgroup.h"
 
 #define ASIDE "memgov-others"

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/load.h"
 #include "client/cancel.h"
 #include "client/permit.h"
-#include "ctl/work/load.h"
 #include "ctl/work/signals.h"
 
 #define CONNECT_TIMEOUT_USEC (30 * USEC_PER_SEC)

@@ -7,6 +7,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/load.h"
+
+/* It brings TLS libraries with it, which take a third of the memory of a daemon at rest. */
+#define LIBRARY "libmicrohttpd.so.12"
+#define MHD(name) LOAD(RTLD_DEFAULT, MHD_##name)
 
 /* With a scrape's own state, these bound the endpoint's memory at under 1 MiB. */
 #define CLIENTS_MAX 8
@@ -73,12 +78,12 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 
 	if (!response)
 		return MHD_NO;
-	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-				"text/plain; version=0.0.4; charset=utf-8");
-	MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
-	MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
-	result = MHD_queue_response(connection, status, response);
-	MHD_destroy_response(response);
+	MHD(add_response_header)
+	(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8");
+	MHD(add_response_header)(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+	MHD(add_response_header)(response, MHD_HTTP_HEADER_CONNECTION, "close");
+	result = MHD(queue_response)(connection, status, response);
+	MHD(destroy_response)(response);
 	return result;
 }
 
@@ -86,8 +91,8 @@ static enum MHD_Result respond_text(struct MHD_Connection *connection, unsigned 
 				    const char *text)
 {
 	return respond(connection, status,
-		       MHD_create_response_from_buffer(strlen(text), (void *)text,
-						       MHD_RESPMEM_PERSISTENT));
+		       MHD(create_response_from_buffer)(strlen(text), (void *)text,
+							MHD_RESPMEM_PERSISTENT));
 }
 
 static enum MHD_Result respond_metrics(Endpoint *endpoint, struct MHD_Connection *connection)
@@ -96,8 +101,8 @@ static enum MHD_Result respond_metrics(Endpoint *endpoint, struct MHD_Connection
 	struct MHD_Response *response = NULL;
 
 	if (body && scrape_new(endpoint->manager, endpoint->counters, &body->scrape) >= 0)
-		response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, CLIENT_BUFFER_BYTES,
-							     body_read, body, body_free);
+		response = MHD(create_response_from_callback)(MHD_SIZE_UNKNOWN, CLIENT_BUFFER_BYTES,
+							      body_read, body, body_free);
 	if (response)
 		return respond(connection, MHD_HTTP_OK, response);
 	body_free(body);
@@ -147,7 +152,7 @@ static void on_connection(void *userdata, struct MHD_Connection *connection, voi
 	if (!client)
 		return;
 	client->fd =
-		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+		MHD(get_connection_info)(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 	client->connected_at = clock_now();
 	list_append(&endpoint->clients, &client->in_endpoint);
 	endpoint->n_clients++;
@@ -172,9 +177,9 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 	usec_t when = USEC_INFINITY;
 
 	endpoint->busy = true;
-	MHD_run(endpoint->server);
+	MHD(run)(endpoint->server);
 	endpoint->busy = false;
-	if (MHD_get_timeout(endpoint->server, &msec) == MHD_YES)
+	if (MHD(get_timeout)(endpoint->server, &msec) == MHD_YES)
 		when = add_sat(clock_now(), mul_div(msec, USEC_PER_MSEC, 1));
 	if (manager_set_timer(endpoint->manager, &endpoint->timer, when, on_timer, endpoint) >= 0 &&
 	    endpoint->timer)
@@ -219,6 +224,8 @@ int endpoint_new(Manager *m, const Counters *counters, const char *address, Endp
 
 	if (!endpoint)
 		return -ENOMEM;
+	if (!dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL))
+		return -ELIBACC;
 	*endpoint = (Endpoint){ .manager = m, .counters = counters };
 	fd = listen_on(address);
 	if (fd < 0)
@@ -226,7 +233,7 @@ int endpoint_new(Manager *m, const Counters *counters, const char *address, Endp
 
 	/* The library owns fd from here on. Its limit leaves room for clients on their way out. */
 	/* clang-format off */
-	endpoint->server = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, endpoint,
+	endpoint->server = MHD(start_daemon)(MHD_USE_EPOLL, 0, NULL, NULL, on_request, endpoint,
 		MHD_OPTION_LISTEN_SOCKET, fd,
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, endpoint,
 		MHD_OPTION_CONNECTION_LIMIT, 2U * CLIENTS_MAX,
@@ -237,7 +244,7 @@ int endpoint_new(Manager *m, const Counters *counters, const char *address, Endp
 	if (!endpoint->server)
 		return negative_errno();
 
-	fd = MHD_get_daemon_info(endpoint->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+	fd = MHD(get_daemon_info)(endpoint->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
 	r = sd_event_add_io(m->event, &endpoint->source, fd, EPOLLIN, on_io, endpoint);
 	if (r >= 0)
 		r = sd_event_source_set_priority(endpoint->source, PRIORITY_HTTP);
@@ -254,6 +261,6 @@ void endpoint_free(Endpoint *endpoint)
 	sd_event_source_disable_unref(endpoint->source);
 	sd_event_source_disable_unref(endpoint->timer);
 	if (endpoint->server)
-		MHD_stop_daemon(endpoint->server);
+		MHD(stop_daemon)(endpoint->server);
 	free(endpoint);
 }

@@ -1,4 +1,4 @@
-/* Libraries that few runs need are loaded on demand: linking them would double the cost of all. */
+/* Libraries that few runs need are loaded on demand: if they were linked, all would pay. */
 #pragma once
 
 #include <dlfcn.h>
