@@ -22,7 +22,7 @@ static void note_breath(Growth *growth, uint64_t bytes, usec_t now)
 		growth->top_at = now;
 	}
 	/* A long fall is one breath, however often it is seen. */
-	if (growth->grew_at > growth->breathed_at && growth->n_breaths < BREATHS_MIN)
+	if (growth->grew_at > growth->breathed_at)
 		growth->n_breaths++;
 	/* A job that goes from one stage to the next gives back most of what it has. */
 	if (bytes >= growth->mark_bytes / 3 * 2)

@@ -1,10 +1,6 @@
 /* The verdict on each job that wants more: let it run, clamp it, or pause it. */
 #include "core/enforce/survey.h"
 
-/* With those ahead idle for this long, the first of the paused gets the room that is really left.
- */
-#define IDLE_USEC USEC_PER_SEC
-
 /* Waiting is no use to a service against a shortage that lies much further off than MaxPause=. */
 static bool is_shortage_near(const Survey *s, const Job *job)
 {
@@ -22,10 +18,7 @@ static bool is_shortage_near(const Survey *s, const Job *job)
 
 static uint64_t line_for(const Survey *s, const Job *job)
 {
-	if (job == survey_leader(s) &&
-	    (s->n_wanting == 1 || s->g->now - s->limit->stirred_at >= IDLE_USEC))
-		return s->brink_bytes;
-	return s->stop_bytes;
+	return job == survey_leader(s) && !survey_has_rivals(s) ? s->brink_bytes : s->stop_bytes;
 }
 
 static Denial denial_of(const Survey *s, const Job *job)

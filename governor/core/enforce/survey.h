@@ -65,6 +65,12 @@ static inline bool survey_is_crowded(const Survey *s)
 	return s->n_wanting + s->n_starting >= CROWD;
 }
 
+/* Once all others have been still for a second, the first gets the room that is really left. */
+static inline bool survey_has_rivals(const Survey *s)
+{
+	return s->n_wanting > 1 && s->g->now - s->limit->stirred_at < USEC_PER_SEC;
+}
+
 static inline bool limit_is_braked(const Governor *g, const Limit *limit)
 {
 	return g->now < limit->braked_until;

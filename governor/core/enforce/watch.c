@@ -57,6 +57,25 @@ static uint64_t lead_bytes(const Survey *s)
 	return max_u64(limit->limit_bytes / 8, sub_sat(limit->limit_bytes / 3, usage));
 }
 
+/*
+ * The kernel's delay begins at about 1.3% over, and is 0.1 s for each 256K at 4%. So the brake is
+ * 1% below where jobs are to stop, and does nothing to those that keep to that.
+ */
+static uint64_t highest_brake(const Survey *s)
+{
+	const Limit *limit = s->limit;
+	uint64_t usage = limit->node->sample.usage_bytes, percent = limit->limit_bytes / 100;
+
+	if (survey_has_rivals(s))
+		return max_u64(s->brink_bytes - 3 * percent, usage) - percent;
+	if (s->advancing)
+		return s->brink_bytes - percent;
+	/* Near the top, a job that wakes up or has yet to stop has little room to be noticed in. */
+	if (usage >= limit->resume_bytes || limit->n_restrained > 0)
+		return max_u64(s->brink_bytes, usage) - percent;
+	return BYTES_UNLIMITED;
+}
+
 static uint64_t wanted_brake(const Survey *s)
 {
 	const Limit *limit = s->limit;
@@ -74,17 +93,8 @@ static uint64_t wanted_brake(const Survey *s)
 		    (job->denial == DENIAL_FULL || limit_is_braked(s->g, limit)))
 			return limit->brake_bytes;
 	}
-	/* The kernel's delay begins at about 1.3% over, and is 0.1 s for each 256K at 4%. */
-	if (s->n_jobs > 1 || s->hope == HOPE_UNKNOWN) {
-		uint64_t margin = limit->limit_bytes / 100;
-
-		if (s->advancing)
-			bytes = min_u64(bytes, s->brink_bytes - margin);
-		/* Near the top, a job that wakes up has little room to be noticed in. */
-		else if (sample->usage_bytes >= limit->resume_bytes)
-			bytes = min_u64(bytes,
-					max_u64(s->brink_bytes, sample->usage_bytes) - margin);
-	}
+	if (s->n_jobs > 1 || s->hope == HOPE_UNKNOWN)
+		bytes = min_u64(bytes, highest_brake(s));
 	return bytes < limit->limit_bytes ? bytes : 0;
 }
 
