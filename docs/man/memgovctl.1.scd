@@ -38,7 +38,8 @@ written as in *memgov.conf*(5).
 
 *each* [_OPTION_...] *--* _COMMAND_...
 	Runs _COMMAND_ as *run* does, once for each line of standard input, and
-	as many at a time as there is room for or as *--jobs* _N_ allows. The
+	as many at a time as there is room for. It starts no more while they keep
+	the CPUs busy, or with *--jobs* _N_ while that many run. The
 	line replaces each *{}*, or else is the last argument. With *-0* or
 	*--null*, lines
 	end with NUL. One *--limit* is for all of the jobs together.

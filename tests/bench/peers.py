@@ -10,6 +10,7 @@ from support import burst, wrong
 from support.systemd import run, systemctl
 
 SERVICE = "burst.slice/burst.service"
+PARALLEL_MIB = 25
 OOMD_RULES = {
     "rulesets": [
         {
@@ -79,8 +80,10 @@ def parallel(view, load, *options):
 
 
 def parallel_memfree(guest, load):
+    """It kills a job once half of that much is free, which the largest alone must not bring about."""
+    mib = min(load.largest_mib, 2 * (load.limit_mib - load.largest_mib - PARALLEL_MIB))
     with small_host(load.limit_mib) as view:
-        return load.run(guest, parallel(view, load, f"--memfree={load.largest_mib}M", "--retries=10"))
+        return load.run(guest, parallel(view, load, f"--memfree={mib}M", "--retries=10"))
 
 
 def parallel_memsuspend(guest, load):

@@ -15,7 +15,7 @@ from support.systemd import run
 LIMIT_MIB, BUILD_LIMIT_MIB = 200, 150
 TIMEOUT = 150
 CPUS = os.cpu_count()
-HEAP_MIB = 64
+HEAP_MIB = 32
 
 LIGHT_SOURCE = """
 #include <cstdio>
@@ -63,7 +63,7 @@ def _shuffled(items):
 
 
 def _write_sources(folder):
-    sources = _shuffled([HEAVY_SOURCE] * 3 + [LIGHT_SOURCE] * 13)
+    sources = _shuffled([HEAVY_SOURCE] * 3 + [LIGHT_SOURCE] * 9)
     for number, source in enumerate(sources):
         (folder / f"part{number:02}.cc").write_text(source.replace("NAME", f"part{number}"))
     commands = {f"part{n:02}": _job(f"g++ -c {folder}/part{n:02}.cc -o /dev/null") for n in range(len(sources))}
@@ -83,9 +83,8 @@ def ninja(folder):
     commands, largest = _write_sources(folder)
     builds = "".join(f"build {name}: run\n  line = {command}\n" for name, command in commands.items())
     (folder / "build.ninja").write_text(f"rule run\n  command = $line\n  description = $out\n{builds}")
-    # It prints the command of a step that fails, which must not be counted as done.
-    tool = f"ninja -k0 -C {folder} {{}} | grep -v g++"
-    scripts = {"tool": tool.format("-j{count}"), "governed": "memgovctl jobserver -- " + tool.format("")}
+    tool = f"ninja -k0 -C {folder}"
+    scripts = {"tool": tool + " -j{count}", "governed": f"memgovctl jobserver -- {tool}"}
     return _load("ninja", [*commands.values()], largest, BUILD_LIMIT_MIB, has_peers=False, **scripts)
 
 
@@ -125,14 +124,14 @@ def containers(folder):
 def parsers(folder):
     """Threads of one JVM, whose limit is its heap. No peer can govern those."""
     files = []
-    for number, thousands in enumerate(_shuffled([40, 36, 32, 8, 8, 4, 4, 2, 2, 1, 1, 1])):
+    for number, thousands in enumerate(_shuffled([18, 17, 16, 4, 4, 2, 2, 1, 1, 1])):
         files.append(folder / f"orders{number:02}.xml")
         orders = (f'<order id="{n}"><item>part {n * 7919 % 1000}</item><count>{n % 9}</count></order>\n' for n in range(thousands * 1000))
         files[-1].write_text(f"<orders>{''.join(orders)}</orders>")
     build = ROOT / os.environ["MEMGOV_BUILD"]
-    java = f"java -Xmx{HEAP_MIB}m -XX:+UseG1GC -cp {build}/memgov.jar:{build}/tests Parse {{count}} {shlex.join(map(str, files))}"
+    java = f"java -Xmx{HEAP_MIB}m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp {build}/memgov.jar:{build}/tests Parse {{count}} {shlex.join(map(str, files))}"
     run("sh", "-c", java.format(count=1))
-    policy = "[Pool parser]\nMax=100%\n[Governor]\nTrimInterval=1s\n"
+    policy = "[Pool parser]\nMax=100%\nReserve=1M\n[Governor]\nTrimInterval=1s\n"
     # With the whole limit for the largest, the safe count is one.
     return RealLoad("JVM parsers", files, 512, 512, TIMEOUT, CPUS, {}, java.format(count="permits"), java, policy, False)
 

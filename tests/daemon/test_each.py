@@ -3,10 +3,13 @@
 import os
 import pty
 import signal
+import subprocess
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
 
+from support.daemon import CTL
 from support.waiting import wait_for
 
 SHOW = ["sh", "-c", 'printf "[%s]" "$@"', "-"]
@@ -101,3 +104,11 @@ def test_a_terminal_shows_progress(daemon):
     print("0\nx\n600", file=job.stdin, flush=True)
     with open(ours), open(theirs):
         wait_for(lambda: b"1 done, 1 failed, 1 running" in os.read(ours, 4096))
+
+
+def test_jobs_that_use_the_cpu_start_only_as_it_comes_free(daemon, tmp_path):
+    log, cpu = tmp_path / "log", min(os.sched_getaffinity(0))
+    spin = f"echo 1 >>{log}; i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done; echo -1 >>{log}"
+    command = ["taskset", "-c", str(cpu), CTL, "each", "--memory=2M", "sh", "-c", spin]
+    subprocess.run(command, input=b"x\n" * 10, env=daemon.start().env, check=True)
+    assert 2 <= max(accumulate(map(int, log.read_text().split()))) <= 4

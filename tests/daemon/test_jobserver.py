@@ -325,3 +325,16 @@ def test_make_gets_its_variables_and_no_false_warning(daemon, make):
     command = [make, *options, "-f/dev/null", "--eval=x:;echo '$(value A)'"]
     result = daemon.start().ctl("jobserver", *command, env=env)
     assert (result.stdout, result.stderr) == (subprocess.check_output(command, env=env, text=True), "")
+
+
+def test_a_small_step_passes_a_large_one_that_waits(daemon, project):
+    daemon.start("[Pool build]\nMax=2\n[Group root]\nMatch=/\nMaxReserved=110M\n")
+    large = f"{HOG} --hold 300ms 60; until [ -e passed ]; do sleep .05; done"
+    steps = {"early": "sleep .2", "large1": large, "large2": large, "small": "sleep .2; touch passed"}
+    (project / "Makefile").write_text(f"all: {' '.join(steps)}\n" + "".join(f"{k}:\n\t@{v}\n" for k, v in steps.items()))
+    (project / "passed").touch()
+    # Until no size is in doubt.
+    for _ in range(8):
+        daemon.ctl("jobserver", "make", cwd=project)
+    (project / "passed").unlink()
+    assert daemon.ctl("jobserver", "make", cwd=project).stdout.count("done 60") == 2

@@ -14,6 +14,8 @@ from pathlib import Path
 
 OBJECTS = Path("build/release/obj")
 TARGET_PERCENT = 90
+# As `make test` has it, but for speed only the changed file is instrumented.
+SANITIZE = "-fsanitize=address"
 LAYERS = ["test-helpers", "recording", "policy", "host", "wire", "core", "base"]
 
 # The formatter puts blanks around a binary operator, and around nothing else that looks like one.
@@ -61,9 +63,9 @@ def all_mutants() -> list[Mutant]:
 def passes(test: Path, objects: list[str], folder: str, seconds: float) -> bool:
     program = f"{folder}/test"
     layers = [OBJECTS / f"{layer}.a" for layer in LAYERS]
-    subprocess.run(["cc", "-s", "-o", program, test, *objects, *layers, "-lcmocka", "-ljansson", "-lsystemd"], check=True)
+    subprocess.run(["cc", SANITIZE, "-s", "-o", program, test, *objects, *layers, "-lcmocka", "-ljansson", "-lsystemd"], check=True)
     try:
-        return not subprocess.run(program, capture_output=True, timeout=seconds, cwd=folder, env={"CMOCKA_TEST_ABORT": "1"}).returncode
+        return not subprocess.run(program, capture_output=True, timeout=seconds, cwd=folder, env={"CMOCKA_TEST_ABORT": "1", "ASAN_OPTIONS": "symbolize=0"}).returncode
     except subprocess.TimeoutExpired:
         return False
 
@@ -83,7 +85,7 @@ def time_tests() -> dict[Path, float]:
 def is_caught(mutant: Mutant, tests: dict[Path, float]) -> bool | None:
     """None if it does not compile."""
     with tempfile.TemporaryDirectory() as folder:
-        command = ["cc", "-std=gnu11", "-D_GNU_SOURCE", "-O1", "-w", "-Igovernor", "-xc", "-c", "-o", f"{folder}/mutant.o", "-"]
+        command = ["cc", "-std=gnu11", "-D_GNU_SOURCE", SANITIZE, "-O1", "-w", "-Igovernor", "-xc", "-c", "-o", f"{folder}/mutant.o", "-"]
         if subprocess.run(command, input=mutant.text(), text=True, capture_output=True).returncode:
             return None
         caught = not all(passes(test, [f"{folder}/mutant.o"], folder, 5 * seconds + 5) for test, seconds in tests.items())

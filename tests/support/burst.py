@@ -1,5 +1,6 @@
 """The burst: 24 jobs that together want four times their limit. Each holds its memory for 3 s."""
 
+import re
 import shlex
 import time
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ def watch(limit, units, timeout, progress=None):
     started = time.monotonic()
 
     def outcome():
-        finished = sum(unit.output().count("done ") for unit in units)
+        finished = sum(len(re.findall(r"(?<!echo )done ", unit.output())) for unit in units)
         return Outcome(finished, limit.oom_kills(), time.monotonic() - started)
 
     while any(unit.running() for unit in units) and time.monotonic() - started < timeout:

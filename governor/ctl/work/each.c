@@ -2,6 +2,7 @@
  * memgovctl each: one job for each line of input. Only the next line is ever in the daemon's queue,
  * and the rest stay unread, so that a list of any length costs one process and one request.
  */
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,7 +24,8 @@ static const char help[] =
 	"Runs COMMAND once for each line of standard input, as many at a time as there is\n"
 	"room for. The line takes the place of each {}, or else is the last argument.\n\n"
 	"  -0, --null       lines end with NUL, as from find -print0\n"
-	"  --jobs N         run at most N at a time (default and most: 480)\n"
+	"  --jobs N         run up to N at a time, at most 480; by default, as many as\n"
+	"                   keep the CPUs busy\n"
 	"  --limit SIZE     give them all one cgroup, with this ceiling\n" COMMAND_OPTIONS_HELP "\n"
 	"The exit status is as for xargs: 123 if a job failed, 124 if one exited with 255\n"
 	"or waited too long, 125 if one was killed or memgovctl failed, 126 or 127 if\n"
@@ -43,7 +45,7 @@ typedef struct Item {
 typedef struct Each {
 	JobOptions options;
 	char *const *pattern;
-	uint64_t n_running_max;
+	uint64_t n_running_max, n_busy_max;
 
 	memgov *client;
 	Signals signals;
@@ -103,14 +105,29 @@ static int add_item(Each *each, const char *line)
 	return r;
 }
 
-static bool may_start(const Each *each)
-{
-	return !each->stopped && !each->needs_an_end && each->n_running < each->n_running_max;
-}
-
 static Item *first_waiting(const Each *each)
 {
 	return LIST_FIRST_ITEM(&each->waiting, Item, in_list);
+}
+
+/* More jobs would then finish no sooner, and all would be half grown at once. */
+static bool are_cpus_full(const Each *each)
+{
+	uint64_t n_busy = 0;
+
+	LIST_FOREACH(Item, item, &each->running, in_list)
+		n_busy += item->job.meter.busy && job_due_at(&item->job) != USEC_INFINITY;
+	return n_busy >= each->n_busy_max;
+}
+
+static bool may_start(const Each *each)
+{
+	const Item *next = first_waiting(each);
+
+	if (each->stopped || each->needs_an_end || each->n_running >= each->n_running_max)
+		return false;
+	/* A request may be granted at any time, and must then not lie unused. */
+	return (next && permit_is_asked(next->job.permit)) || !are_cpus_full(each);
 }
 
 static void start(Each *each, Item *item)
@@ -354,6 +371,13 @@ static int parse_option(Each *each, int option)
 	return job_options_parse(&each->options, option);
 }
 
+static uint64_t count_cpus(void)
+{
+	cpu_set_t cpus;
+
+	return sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? CPU_SETSIZE : CPU_COUNT(&cpus);
+}
+
 static int run(int argc, char *argv[])
 {
 	static const struct option known[] = {
@@ -373,8 +397,8 @@ static int run(int argc, char *argv[])
 		if (parse_option(&each, option) < 0)
 			return cli_help_or_usage(option, help) ? EXIT_OWN_FAILURE : EXIT_SUCCESS;
 	each.pattern = argv + optind;
-	if (each.n_running_max == 0)
-		each.n_running_max = RUNNING_MAX;
+	each.n_busy_max = each.n_running_max ?: count_cpus() + 1;
+	each.n_running_max = each.n_running_max ?: RUNNING_MAX;
 	if (cli_check_arguments(argc, argv, 1, INT_MAX) != CLI_GO_ON ||
 	    job_options_check(&each.options) < 0 ||
 	    ceiling_enter(&ceiling, each.options.limit_bytes) < 0)

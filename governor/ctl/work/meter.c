@@ -30,6 +30,7 @@ Meter meter_begin(usec_t delay)
 	return (Meter){
 		.interval = INTERVAL_MIN_USEC,
 		.due_at = clock_now() + delay,
+		.busy = true,
 		.shared_bytes = shared_bytes,
 		.least_shared_bytes = shared_bytes,
 	};
@@ -62,12 +63,27 @@ static uint64_t measure_files(Meter *meter, const Family *family, size_t first, 
 	return sub_sat(max_u64(meter->tmpfs_bytes, meter->open_file_bytes), mapped);
 }
 
+/* A process's state is only its first thread's, and one tick can be any wake-up. */
+static void note_activity(Meter *meter, const Family *family, size_t first)
+{
+	uint64_t ticks = 0;
+
+	meter->busy = false;
+	for (size_t i = first; i < family->count; i++) {
+		meter->busy |= family->processes[i].state == 'R';
+		ticks += family->processes[i].cpu_ticks;
+	}
+	meter->busy |= ticks > meter->cpu_ticks + 1;
+	meter->cpu_ticks = ticks;
+}
+
 void meter_update(Meter *meter, const Family *family, size_t first, usec_t cost_usec)
 {
 	usec_t began = cpu_time_now();
 	Footprint now = footprint_measure(family, first), *peak = &meter->peak;
 
 	now.bytes += measure_files(meter, family, first, now.shared_bytes);
+	note_activity(meter, family, first);
 	cost_usec += cpu_time_now() - began;
 	cost_usec = mul_div(cost_usec, max_u64(meter->n_jobs, FULL_SHARES), FULL_SHARES);
 	if (distance(now.bytes, meter->latest.bytes) < MIB)

@@ -8,7 +8,9 @@ typedef struct Meter {
 	Footprint latest, peak; /* with the job's files on tmpfs; each field of peak on its own */
 	usec_t due_at, interval;
 	size_t n_jobs; /* that this process measures, if they are several */
+	bool busy;     /* it is using a CPU, or waiting for one */
 
+	uint64_t cpu_ticks;
 	uint64_t shared_bytes, least_shared_bytes; /* of everything in the caller's cgroup */
 	uint64_t written_bytes, tmpfs_bytes, open_file_bytes;
 } Meter;

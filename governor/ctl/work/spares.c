@@ -19,13 +19,10 @@
 /* For a pool with no Max=, unless there are more CPUs. */
 #define JOBS_MAX_DEFAULT 16
 
-typedef enum Size {
-	SIZE_LEARNED, /* from the steps of earlier builds */
-	SIZE_RECENT,
-	SIZE_LEAST, /* the step that it leads to asks for its own */
-} Size;
+/* In place of a size: what the steps of earlier builds needed, or else a guess. */
+#define LEARNED BYTES_UNLIMITED
 
-static int new_request(const Spares *spares, Size size, const char *outer, memgov_permit **ret)
+static int new_request(const Spares *spares, uint64_t bytes, const char *outer, memgov_permit **ret)
 {
 	const JobOptions *options = spares->options;
 	_cleanup_(memgov_permit_freep) memgov_permit *permit = NULL;
@@ -35,19 +32,9 @@ static int new_request(const Spares *spares, Size size, const char *outer, memgo
 	if (r < 0)
 		return r;
 	job.permit = permit;
-	if (options->stated) {
-		job.stated = true;
-		job.bytes = options->bytes;
-	} else if (size == SIZE_RECENT) {
-		job.stated = true;
-		job.bytes = BYTES_UNLIMITED;
-		FOREACH_ARRAY(bytes, spares->recent_bytes,
-			      min_u64(spares->n_recent, ELEMENTSOF(spares->recent_bytes)))
-			job.bytes = min_u64(job.bytes, *bytes);
-	} else if (size == SIZE_LEAST) {
-		job.stated = true;
-		job.bytes = LEAST_BYTES;
-	}
+	job.stated = options->stated || bytes != LEARNED;
+	if (job.stated)
+		job.bytes = options->stated ? options->bytes : bytes;
 	r = job_describe(&job, spares->name, spares->former_name,
 			 outer ? outer : getenv(PERMIT_VARIABLE));
 	if (r >= 0)
@@ -67,7 +54,7 @@ int spares_begin(Spares *spares, memgov *client, const JobOptions *options, char
 		 key ? key : job_name_of(argv).label);
 	snprintf(spares->former_name, sizeof(spares->former_name), "jobserver:%s",
 		 key ? key : basename(argv[0]));
-	r = new_request(spares, SIZE_LEARNED, NULL, &spares->asked);
+	r = new_request(spares, LEARNED, NULL, &spares->asked);
 	if (r < 0) {
 		cli_error_errno(r, "cannot use that pool or name");
 		return EXIT_OWN_FAILURE;
@@ -130,22 +117,32 @@ void spares_withdraw_idle(Spares *spares)
 	trim_offers(spares);
 }
 
-static Size next_size(const Spares *spares, Demand demand)
+/* The step that it leads to asks for its own, so the least that a recent one had will do. */
+static uint64_t next_size(const Spares *spares, Demand demand)
 {
-	if (spares->n_recent == 0)
-		return SIZE_LEARNED;
+	uint64_t least = LEARNED;
+
+	FOREACH_ARRAY(bytes, spares->recent_bytes,
+		      min_u64(spares->n_recent, ELEMENTSOF(spares->recent_bytes)))
+		least = min_u64(least, *bytes);
+	if (demand.n_steps > demand.n_running)
+		return LEAST_BYTES;
 	/* The room that recent steps had may be gone, and a build must not stop for that alone. */
-	return spares->n_held + demand.n_running == 0 ? SIZE_LEAST : SIZE_RECENT;
+	return least != LEARNED && spares->n_held + demand.n_running == 0 ? LEAST_BYTES : least;
 }
 
 /* Returns whether one more is held. */
-static bool ask(Spares *spares, Size size, const char *outer)
+static bool ask(Spares *spares, uint64_t bytes, const char *outer)
 {
 	int r = 0;
 
+	/* Far less would do by now, and may be had at once. */
+	if (bytes < spares->asked_bytes / 2 && !spares->options->stated)
+		withdraw_request(spares);
 	if (!spares->asked) {
 		spares->asked_at = clock_now();
-		r = new_request(spares, size, outer, &spares->asked);
+		spares->asked_bytes = bytes;
+		r = new_request(spares, bytes, outer, &spares->asked);
 		if (r >= 0)
 			r = permit_ask(spares->asked, ANSWER_USEC);
 	} else {
@@ -200,13 +197,26 @@ static void ask_and_offer(Spares *spares, Demand demand)
 		withdraw_request(spares);
 }
 
+/*
+ * While a large step waits for one that runs, small ones can use the CPUs. Their requests are
+ * behind its own in the queue, so they get only what it cannot use.
+ */
+static bool waiting_steps_come_first(const Spares *spares, Demand demand)
+{
+	size_t n_waiting = demand.n_steps - demand.n_running;
+
+	return n_waiting > 0 && (demand.n_running == 0 || n_waiting > spares->n_jobs_max);
+}
+
 void spares_update(Spares *spares, Demand demand)
 {
+	bool yields = waiting_steps_come_first(spares, demand);
+
 	/* A token that has come back goes through the queue before it is offered again. */
 	keep_at_most(spares, spares->n_in_use + spares->n_offered);
-	if (demand.step_waits || (spares->withdraw_at && clock_now() >= spares->withdraw_at))
+	if (yields || (spares->withdraw_at && clock_now() >= spares->withdraw_at))
 		give_back_idle(spares);
-	if (!demand.step_waits)
+	if (!yields)
 		ask_and_offer(spares, demand);
 	trim_offers(spares);
 	if (spares->n_offered == 0)
@@ -238,7 +248,7 @@ memgov_permit *spares_take_request(Spares *spares)
 void spares_ask_in_place_of(Spares *spares, const memgov_permit *permit)
 {
 	withdraw_request(spares);
-	ask(spares, SIZE_LEAST, memgov_permit_get_id(permit));
+	ask(spares, LEAST_BYTES, memgov_permit_get_id(permit));
 }
 
 void spares_note_step(Spares *spares, uint64_t reserved_bytes)
@@ -257,8 +267,7 @@ void spares_teach(Spares *spares, uint64_t step_bytes)
 	withdraw_request(spares);
 	keep_at_most(spares, 1);
 	if (spares->n_held > 0 &&
-	    new_request(spares, SIZE_LEARNED, memgov_permit_get_id(spares->held[0]), &permit) >=
-		    0 &&
+	    new_request(spares, LEARNED, memgov_permit_get_id(spares->held[0]), &permit) >= 0 &&
 	    permit_ask(permit, RETRY_USEC) > 0)
 		permit_set_result(permit, "success", step_bytes);
 }

@@ -24,7 +24,8 @@ typedef struct Spares {
 	size_t n_in_use; /* of those taken, the ones that no step accounts for */
 
 	memgov_permit *asked; /* the one request, or NULL */
-	bool has_enough;      /* more would have to be waited for, and some are still on offer */
+	uint64_t asked_bytes;
+	bool has_enough; /* more would have to be waited for, and some are still on offer */
 	usec_t asked_at, ask_at, withdraw_at;
 	usec_t idle_at;           /* since when enough have been on offer, or 0 */
 	uint64_t recent_bytes[4]; /* what the latest steps reserved */
@@ -33,9 +34,8 @@ typedef struct Spares {
 
 /* What the build's steps are doing, as far as that bears on its tokens. */
 typedef struct Demand {
-	size_t n_steps, n_running;
-	bool step_waits;   /* for a permit, and so comes before any new step */
-	bool looks_seldom; /* at the tokens on offer */
+	size_t n_steps, n_running; /* the rest wait for their permits */
+	bool looks_seldom;         /* at the tokens on offer */
 } Demand;
 
 /* Waits for the first, with which the build may start. An exit status. */

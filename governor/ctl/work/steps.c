@@ -251,10 +251,8 @@ Demand steps_demand(const Steps *steps)
 {
 	Demand demand = { .n_steps = steps->count };
 
-	LIST_FOREACH(Step, step, &steps->all, in_steps) {
+	LIST_FOREACH(Step, step, &steps->all, in_steps)
 		demand.n_running += step->state != STEP_WAITING;
-		demand.step_waits |= step->state == STEP_WAITING;
-	}
 	return demand;
 }
 
