@@ -85,8 +85,10 @@ static Job *job_allocate(const JobSpec *spec)
 static void take_cgroup(Governor *g, Job *job)
 {
 	/* It asked, so it stands for whatever Enforce= made a job of here. */
-	if (job->node->job)
+	if (job->node->job) {
+		job->node->job->young = false;
 		governor_end_job(g, job->node->job, NULL, g->now);
+	}
 	job->node->job = job;
 	job->reports = true;
 	job->oom_kills = job->node->sample.oom_kills;

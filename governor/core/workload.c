@@ -8,6 +8,7 @@
 
 /* About how long a cgroup has had processes by the time that is known. */
 #define UNSEEN_USEC (100 * USEC_PER_MSEC)
+#define RANDOM_DIGITS 32
 
 static bool is_workload(const Node *node)
 {
@@ -19,6 +20,15 @@ static bool is_workload(const Node *node)
 	return true;
 }
 
+/* As a container's is, or one from systemd-run: no later job will have this name. */
+static bool is_named_at_random(const char *unit)
+{
+	const char *end = strrchr(unit, '.') ?: unit + strlen(unit);
+
+	return end - unit >= RANDOM_DIGITS &&
+	       strspn(end - RANDOM_DIGITS, "0123456789abcdef") == RANDOM_DIGITS;
+}
+
 /* "import@3.service" is learned as itself, and as one of the "import@.service". */
 static int workload_new(Governor *g, Node *node)
 {
@@ -28,7 +38,7 @@ static int workload_new(Governor *g, Node *node)
 			 .node = node,
 			 .kind = JOB_CGROUP,
 			 .name = unit,
-			 .sizing = SIZING_LEARNED };
+			 .sizing = is_named_at_random(unit) ? SIZING_STATED : SIZING_LEARNED };
 	char template[LABEL_MAX + 1];
 	Job *job;
 	int r;

@@ -117,7 +117,7 @@ def containers(folder):
     text = [shutil.which(command.split()[0]) + command[command.index(" ") :] for command in _text_jobs(root / "tmp", "/tmp")]
     commands = _shuffled([f"{podman} sh -c {shlex.quote(_job(command))}" for command in text])
     settings = {"policy": (ROOT / "policies/containers.conf").read_text(), "service": {"slice": "system.slice"}}
-    run("sh", "-c", f"{podman} true")
+    run("sh", "-c", f"{podman} true && systemctl stop burst.slice")
     return _load("containers", commands, [f"sort {root}/tmp/lines100 >/dev/null"], governed=burst.fixed(0, commands), **settings)
 
 
