@@ -153,6 +153,11 @@ def test_a_heap_does_not_size_the_work_of_other_processes(daemon):
 
 
 def test_a_group_that_starves_is_in_health(daemon):
-    daemon.start("[Governor]\nStuckAfter=1s\n").close_gate()
-    queue(daemon)
-    wait_for(lambda: "has waited for" in daemon.ctl("health", check=False).stdout, interval=0.2)
+    def health():
+        heap.call("ReportHeap", used_bytes=80 << 20, limit_bytes=100 << 20)
+        return daemon.ctl("health", check=False).stdout
+
+    heap = daemon.start("[Governor]\nStuckAfter=1s\n").public()
+    assert "OK" in health()
+    queue(daemon, bytes=50 << 20)
+    wait_for(lambda: "has waited for" in health(), interval=0.2)

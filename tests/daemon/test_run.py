@@ -161,15 +161,17 @@ def test_it_reports_its_whole_tree_and_counts_shared_pages_once(daemon):
     "work",
     [
         "open(path, 'wb').write(bytes(64 << 20))",
+        "file = open(path, 'wb', 0); os.posix_fallocate(file.fileno(), 0, 32 << 20); select.select([], [], [], 1); "
+        "file.write(bytes(64 << 20)); file.close()",
         "file = open(path, 'wb'); os.posix_fallocate(file.fileno(), 0, 64 << 20)",
         "shared = mmap.mmap(-1, 64 << 20); [shared.write(b'x' * 4096) for _ in range(16384)]",
         "x = b'x' * (64 << 20); threading.Thread(target=input).start(); ctypes.CDLL(None).pthread_exit(0)",
     ],
-    ids=["written to tmpfs", "allocated on tmpfs", "shared", "its first thread has ended"],
+    ids=["written to tmpfs", "half there before the write is counted", "allocated on tmpfs", "shared", "its first thread has ended"],
 )
 def test_it_measures_all_of_a_job(daemon, work):
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
-        script = f"import ctypes, mmap, os, threading; path = '{file.name}'; {work}; input()"
+        script = f"import ctypes, mmap, os, select, threading; path = '{file.name}'; {work}; input()"
         daemon.start().spawn_ctl("run", sys.executable, "-c", script)
         # Others on this machine may free shared memory meanwhile, which hides as much.
         wait_for(lambda: any(50 << 20 < permit["used_bytes"] < 90 << 20 for permit in daemon.status()["permits"]))

@@ -41,6 +41,23 @@ static uint64_t distance(uint64_t a, uint64_t b)
 	return max_u64(a, b) - min_u64(a, b);
 }
 
+/*
+ * How much growth its writes explain. The two are not read at one instant, so what is left of
+ * either gets one more chance. A write counts only once it returns, so growth in an open file waits
+ * for it.
+ */
+static uint64_t match_writes(Meter *meter, uint64_t grown, uint64_t written)
+{
+	uint64_t all_grown = grown + meter->unmatched_growth_bytes;
+	uint64_t all_written = written + meter->unmatched_written_bytes;
+	uint64_t matched = min_u64(all_grown, all_written);
+	uint64_t in_open_files = sub_sat(meter->open_file_bytes, meter->tmpfs_bytes + matched);
+
+	meter->unmatched_growth_bytes = min_u64(all_grown - matched, grown + in_open_files);
+	meter->unmatched_written_bytes = min_u64(all_written - matched, written);
+	return matched;
+}
+
 /* The bytes of its files on tmpfs that it has not mapped. */
 static uint64_t measure_files(Meter *meter, const Family *family, size_t first, uint64_t mapped)
 {
@@ -48,8 +65,8 @@ static uint64_t measure_files(Meter *meter, const Family *family, size_t first, 
 
 	meter->least_shared_bytes = min_u64(meter->least_shared_bytes, shared);
 	growth = shared - meter->least_shared_bytes;
-	meter->tmpfs_bytes += min_u64(sub_sat(shared, meter->shared_bytes),
-				      sub_sat(written, meter->written_bytes));
+	meter->tmpfs_bytes += match_writes(meter, sub_sat(shared, meter->shared_bytes),
+					   sub_sat(written, meter->written_bytes));
 	meter->tmpfs_bytes = min_u64(meter->tmpfs_bytes, growth);
 	/* A file that has been closed still counts, until memory is seen to go. */
 	meter->open_file_bytes =

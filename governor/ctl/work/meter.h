@@ -13,6 +13,7 @@ typedef struct Meter {
 	uint64_t cpu_ticks;
 	uint64_t shared_bytes, least_shared_bytes; /* of everything in the caller's cgroup */
 	uint64_t written_bytes, tmpfs_bytes, open_file_bytes;
+	uint64_t unmatched_growth_bytes, unmatched_written_bytes;
 } Meter;
 
 /* The first measurement is due after this long. */
