@@ -97,12 +97,13 @@ def test_a_unit_that_was_admitted_or_paused_has_one_row_that_says_so(guest):
         assert [unit.wait() for unit in units] == ["success"] * 2
     admitted, paused = rows(guest, "admitted@", 2), rows(guest, "paused@", 2)[1]
     assert admitted[1]["waited_usec"] > 1_000_000 and [row["reserved_bytes"] for row in admitted] == [200 * MIB] * 2
-    assert paused["paused_usec"] > 1_000_000 and paused["started_usec"] < paused["pauses"][0][0] < paused["ended_usec"]
-    assert abs(sum(end - start for start, end in paused["pauses"]) - paused["paused_usec"]) < 100_000
+    assert paused["paused_usec"] > 1_000_000 and paused["started_usec"] < paused["pauses"][0]["from_usec"] < paused["ended_usec"]
+    assert abs(sum(pause["until_usec"] - pause["from_usec"] for pause in paused["pauses"]) - paused["paused_usec"]) < 100_000
     assert report(guest, "jobs.slice")["limits"][0]["estimated_overruns"] == 2
 
 
 @pytest.mark.parametrize("bpf", [True, False], ids=["bpf", "counters"])
+@pytest.mark.debian(12, 13)
 def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
     guest.start(arguments=[] if bpf else ["--no-bpf"])
     before = len(guest.journal("MEMGOV_EVENT=oom-kill"))

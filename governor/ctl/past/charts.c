@@ -82,18 +82,6 @@ static void open_chart(const Chart *c, uint64_t height)
 			format_time(time, format).text);
 }
 
-enum {
-	POINT_TIME,
-	POINT_PEAK, /* since the point before */
-	POINT_USAGE,
-	POINT_LIMIT,
-};
-
-static uint64_t item_u64(const json_t *array, size_t index)
-{
-	return (uint64_t)json_integer_value(json_array_get(array, index));
-}
-
 static double y_of(uint64_t bytes, uint64_t top_bytes)
 {
 	return LIMIT_HEIGHT - (double)bytes * (LIMIT_HEIGHT - 12) / (double)top_bytes;
@@ -102,7 +90,7 @@ static double y_of(uint64_t bytes, uint64_t top_bytes)
 /* A level is written when it changes, so each holds until just before the next. */
 static void draw_levels(const Chart *c, const json_t *points, uint64_t top)
 {
-	usec_t since = sub_sat(item_u64(json_array_get(points, 0), POINT_TIME), USEC_PER_SEC);
+	usec_t since = sub_sat(reply_u64(json_array_get(points, 0), "time_usec"), USEC_PER_SEC);
 	double first = x_of(c, since), x = first;
 	double step = x_of(c, c->start + USEC_PER_SEC) - LEFT;
 
@@ -110,16 +98,16 @@ static void draw_levels(const Chart *c, const json_t *points, uint64_t top)
 	REPLY_FOREACH(point, points) {
 		double before = x;
 
-		x = x_of(c, item_u64(point, POINT_TIME));
+		x = x_of(c, reply_u64(point, "time_usec"));
 		fprintf(c->file, "H%.1fV%.1fH%.1fV%.1f", x - step > before ? x - step : before,
-			y_of(item_u64(point, POINT_PEAK), top), x,
-			y_of(item_u64(point, POINT_USAGE), top));
+			y_of(reply_u64(point, "peak_bytes"), top), x,
+			y_of(reply_u64(point, "usage_bytes"), top));
 	}
 	fprintf(c->file, "H%dV%dZ'/>\n<path class='limit' d='", LEFT + PLOT_WIDTH, LIMIT_HEIGHT);
 	REPLY_FOREACH(point, points)
 		fprintf(c->file, point_index == 0 ? "M%.1f %.1f" : "H%.1fV%.1f",
-			point_index == 0 ? first : x_of(c, item_u64(point, POINT_TIME)),
-			y_of(item_u64(point, POINT_LIMIT), top));
+			point_index == 0 ? first : x_of(c, reply_u64(point, "time_usec")),
+			y_of(reply_u64(point, "limit_bytes"), top));
 	fprintf(c->file, "H%d'/>\n", LEFT + PLOT_WIDTH);
 }
 
@@ -129,8 +117,8 @@ void chart_limit(const Chart *c, const json_t *limit, const json_t *kills)
 	uint64_t top = 1;
 
 	REPLY_FOREACH(point, points)
-		top = max_u64(top,
-			      max_u64(item_u64(point, POINT_PEAK), item_u64(point, POINT_LIMIT)));
+		top = max_u64(top, max_u64(reply_u64(point, "peak_bytes"),
+					   reply_u64(point, "limit_bytes")));
 	open_chart(c, LIMIT_HEIGHT);
 	for (uint64_t half = 0; half <= 2; half++)
 		fprintf(c->file, "<text class='label' x='%d' y='%.1f'>%s</text>\n", LEFT - 8,
@@ -270,7 +258,8 @@ static void draw_bar(const Chart *c, const Layout *layout, const Bar *bar)
 	draw_span(c, lane, "waited", run_asked_at(run), started);
 	draw_span(c, lane, class_of(run), started, ended);
 	REPLY_FOREACH(pause, json_object_get(run, "pauses"))
-		draw_span(c, lane, "paused", item_u64(pause, 0), item_u64(pause, 1));
+		draw_span(c, lane, "paused", reply_u64(pause, "from_usec"),
+			  reply_u64(pause, "until_usec"));
 	fputs("</g>\n", c->file);
 }
 

@@ -10,7 +10,9 @@ static const char select_runs[] =
 	" nullif(unit, '') AS unit, nullif(uid, -1) AS uid, result, ongoing AS '?ongoing', count,"
 	" time - ran_usec AS started_usec, time AS ended_usec, peak_bytes, reserved_bytes,"
 	" nullif(stated_bytes, 0) AS stated_bytes, nullif(limit_bytes, 0) AS limit_bytes,"
-	" waited_usec, paused_usec, oom_kills, ifnull(pauses, '[]') AS '{pauses'"
+	" waited_usec, paused_usec, oom_kills, iif(pauses IS NULL, '[]', (SELECT json_group_array("
+	"json_object('from_usec', json_extract(value, '$[0]'), 'until_usec', json_extract(value, '$[1]')))"
+	" FROM json_each(pauses))) AS '{pauses'"
 	" FROM runs CROSS JOIN jobs ON jobs.id = job"
 	" WHERE " SQL_IN_PERIOD " AND " SQL_RUN_IS_WANTED " ORDER BY time DESC LIMIT :count";
 

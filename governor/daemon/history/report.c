@@ -139,8 +139,9 @@ static int visit_point(sqlite3_value **columns, void *userdata)
 		series->bucket_end = time + series->step;
 	}
 	series->peak_bytes = peak;
-	point = json_pack("[I I I I]", count_of(time), count_of(peak),
-			  count_of(value_u64(columns[2])), count_of(value_u64(columns[3])));
+	point = json_pack("{s:I s:I s:I s:I}", "time_usec", count_of(time), "peak_bytes",
+			  count_of(peak), "usage_bytes", count_of(value_u64(columns[2])),
+			  "limit_bytes", count_of(value_u64(columns[3])));
 	return json_array_append_new(series->points, point) < 0 ? -ENOMEM : 0;
 }
 
