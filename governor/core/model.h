@@ -107,6 +107,7 @@ struct Limit {
 	usec_t progress_at, busy_at, stirred_at, full_since, reclaimed_at;
 	/* Between these, a job that seems to rest may be asleep at the brake. */
 	usec_t braked_at, braked_until;
+	uint64_t leap_bytes; /* how far past the brake jobs have lately got */
 	bool has_victim;
 	List in_changed, in_fresh_heaps;
 };

@@ -10,6 +10,8 @@ from support import harm
 from support.systemd import MIB, journal, run, systemctl
 from support.waiting import wait_for
 
+pytestmark = pytest.mark.debian(12, 13)
+
 PATIENT = harm.POLICY + "MaxPause=1h\n"
 # The first may yet finish, so the second is paused at the limit for as long as that one lives.
 HOLDER, GROWER = "play take 70 say holding rest 1h", "play trap take 90 say grown"
@@ -42,6 +44,7 @@ def test_systemd_manages_a_paused_unit(guest, verb, settings, said):
     guest.start(PATIENT)
     _, holder, grower = paused_grower(guest, TimeoutStopSec="1h", **settings)
     assert grower.read("cgroup.freeze") == "0"
+    wait_for(lambda: [Path(f"/proc/{unit.pids()[0]}/oom_score_adj").read_text() for unit in (holder, grower)] == ["0\n", "1000\n"])
     systemctl(verb, grower)
     grower.wait_for_output(said)
     assert holder.running()
@@ -119,11 +122,12 @@ def test_when_nothing_can_finish_one_job_is_lost_at_once(guest):
 
 @pytest.mark.parametrize("step, count", [("take 70", 10), ("populate 40", 6)])
 def test_a_slow_daemon_is_not_outrun(guest, step, count):
-    guest.start(harm.POLICY, CPUQuota="10%")
+    guest.start(harm.POLICY)
     parent, units = harm.make_units(guest, [(f"play {step} rest 300ms", {})] * count)
     wait_for(lambda: parent.read("memory.high") != "max", "the brake")
-    guest.start_units(units)
-    assert {unit.wait() for unit in units} == {"success"}
+    with guest.slow_daemon("10%"):
+        guest.start_units(units)
+        assert {unit.wait() for unit in units} == {"success"}
     assert guest.limit(parent)["limit_bytes"] == 128 << 20
     guest.stop()
     assert parent.read("memory.high") == "max" and not run("find", parent.path, "-name", "memgov-*").stdout

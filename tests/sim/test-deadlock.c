@@ -252,12 +252,28 @@ TEST(it_changes_only_for_a_quarter_more_and_ends_with_the_danger)
 	      { 0, .size = 110 });
 
 	assert_int_equal(victim(s), 0);
-	s->jobs[0]->growth.grew_at = 0;
+	s->jobs[0]->spared = DENIAL_NONE;
 	s->jobs[1]->used_bytes = 499 * MIB;
 	assert_int_equal(victim(s), 0);
 	s->jobs[1]->used_bytes = 501 * MIB;
 	assert_int_equal(victim(s), 1);
 	scene_use(s, 789);
+	assert_int_equal(victim(s), -1);
+}
+
+TEST(a_victim_stays_one_when_it_is_let_go_and_not_when_it_rests_beside_one_that_grows)
+{
+	SCENE(s, PAUSE, { 600, .rate = 1 }, { 350, .rate = 1 });
+
+	assert_int_equal(victim(s), 0);
+	s->jobs[0]->left_alone_until = s->w->now + 1;
+	assert_int_equal(victim(s), 0);
+	s->jobs[0]->growth.grew_at = 0;
+	assert_int_equal(victim(s), 1);
+	s->jobs[1]->growth.grew_at = 0;
+	assert_int_equal(victim(s), 1);
+	s->jobs[1]->left_alone_until = s->w->now + 1;
+	s->g->bypass = true;
 	assert_int_equal(victim(s), -1);
 }
 
@@ -286,4 +302,5 @@ RUN_TESTS(
 	T(the_others_are_let_go_after_max_pause_once_the_culprit_runs),
 	T(the_kernels_victim_is_the_one_furthest_over_its_size_that_may_be_touched),
 	T(it_changes_only_for_a_quarter_more_and_ends_with_the_danger),
+	T(a_victim_stays_one_when_it_is_let_go_and_not_when_it_rests_beside_one_that_grows),
 	T(a_job_that_is_alone_or_hardly_over_is_no_victim))

@@ -145,16 +145,20 @@ TEST(a_job_wants_more_while_it_grows_past_its_size_or_is_held)
 
 TEST(the_further_usage_is_past_the_brake_the_longer_a_job_may_be_asleep_there)
 {
-	static const uint64_t cases[][2] = { { 510, 0 }, { 511, 733 }, { 551, 2200 } };
+	static const uint64_t cases[][3] = {
+		{ 500, 500, 0 }, { 501, 500, 733 }, { 551, 500, 2200 },
+		{ 918, 900, 0 }, { 919, 900, 733 },
+	};
 
 	for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
 		SCENE(s, PAUSE, { cases[i][0] });
 
 		scene_survey(s);
 		assert_false(limit_is_braked(s->g, s->limit));
-		s->limit->brake_bytes = 500 * MIB;
+		s->limit->brake_bytes = cases[i][1] * MIB;
 		scene_survey(s);
-		assert_int_equal(sub_sat(s->limit->braked_until, s->w->now) / 1000, cases[i][1]);
+		assert_int_equal(sub_sat(s->limit->braked_until, s->w->now) / 1000, cases[i][2]);
+		assert_mib(s->limit->leap_bytes, cases[i][2] == 2200 ? 51 : 0);
 	}
 }
 

@@ -189,6 +189,20 @@ TEST(at_the_brake_a_job_need_not_take_a_step_to_be_paused_but_one_in_transit_is_
 	}
 }
 
+TEST(after_a_leap_past_the_brake_a_job_begins_only_with_room_for_one_more)
+{
+	WAYS(way, 2) {
+		SCENE(s, PAUSE, { 700, .age = 60 }, { 1 });
+
+		s->limit->brake_bytes = (way ? 400 : 600) * MIB;
+		assert_int_equal(verdict(s, 1), way ? RESTRAINT_PAUSE : RESTRAINT_NONE);
+		s->limit->brake_bytes = 0;
+		s->w->now += SECONDS(8);
+		assert_int_equal(verdict(s, 1), RESTRAINT_NONE);
+		assert_int_equal(s->limit->leap_bytes, 0);
+	}
+}
+
 TEST(from_resume_at_a_job_is_clamped_unless_others_wait_for_it)
 {
 	static const struct {
@@ -291,6 +305,7 @@ RUN_TESTS(T(one_job_may_grow_to_the_brink_and_two_only_to_the_stop),
 	  T(nobody_is_held_when_that_could_save_nobody),
 	  T(a_clamp_comes_first_unless_the_limit_is_full_and_a_pause_at_the_next_step),
 	  T(at_the_brake_a_job_need_not_take_a_step_to_be_paused_but_one_in_transit_is_left),
+	  T(after_a_leap_past_the_brake_a_job_begins_only_with_room_for_one_more),
 	  T(from_resume_at_a_job_is_clamped_unless_others_wait_for_it),
 	  T(a_job_keeps_half_of_its_time_over_all_its_pauses),
 	  T(one_that_waited_in_vain_is_spared_until_something_has_finished),

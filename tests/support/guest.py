@@ -3,7 +3,7 @@
 import os
 import shutil
 import signal
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from support import systemd
@@ -63,6 +63,14 @@ class Guest:
     def stop(self):
         """Stops the sockets too, or the next client would start the daemon again."""
         systemctl("stop", *DAEMON_UNITS)
+
+    @contextmanager
+    def slow_daemon(self, share):
+        self.daemon.set(CPUQuota=share)
+        try:
+            yield
+        finally:
+            self.daemon.set(CPUQuota="")
 
     def reload(self, policy):
         self.write_policy(policy)

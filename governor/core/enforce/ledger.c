@@ -21,6 +21,20 @@ static uint64_t line_for(const Survey *s, const Job *job)
 	return job == survey_leader(s) && !survey_has_rivals(s) ? s->brink_bytes : s->stop_bytes;
 }
 
+/*
+ * Neither a pause nor the brake stops a system call that fills huge pages. Once one has been seen
+ * to leap the brake, a job that has yet to begin needs room for as much.
+ */
+static bool has_no_room_to_leap(const Survey *s, const Job *job, uint64_t line)
+{
+	uint64_t leap = s->limit->leap_bytes;
+
+	if (leap == 0 || !job->young || job->used_bytes >= s->limit->limit_bytes / 16)
+		return false;
+	return job->slack_bytes <= (int64_t)leap ||
+	       s->usage_bytes + s->promised_bytes + leap >= line;
+}
+
 static Denial denial_of(const Survey *s, const Job *job)
 {
 	bool waits = job->restraint != RESTRAINT_NONE;
@@ -29,6 +43,8 @@ static Denial denial_of(const Survey *s, const Job *job)
 
 	if (job->restraint == RESTRAINT_PARK)
 		bytes += job->used_bytes;
+	if (s->g->now >= job->visited_until && has_no_room_to_leap(s, job, line))
+		return DENIAL_ROOM;
 	/* A small job that is on its own did not fill the limit, and stopping it would not help. */
 	if (job->used_bytes < s->limit->limit_bytes / 64 && s->n_wanting == 1)
 		return DENIAL_NONE;

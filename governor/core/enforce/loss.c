@@ -218,6 +218,9 @@ void loss_resolve(Survey *s)
 
 static bool can_be_victim(const Survey *s, const Job *job)
 {
+	/* One that has been let go to be stopped or reloaded may well go on growing. */
+	if (job->victim_of == s->limit && s->g->now < job->left_alone_until && !s->g->bypass)
+		return true;
 	if (!(job_means(s->g, job) & ENFORCE_PAUSE) || job->restraint == RESTRAINT_PARK)
 		return false;
 	if (job_is_within_size(job) || job_is_protected(job, s->limit))
@@ -243,6 +246,9 @@ void loss_choose_victim(Survey *s)
 		/* Each change is a write to every process of two jobs. */
 		uint64_t bytes = excess_bytes(job) + (job->victim_of ? excess_bytes(job) / 4 : 0);
 
+		/* With no size to be over, only its growth counted against it. */
+		if (job->promised_bytes == 0 && !list_is_linked(&job->in_order))
+			bytes = min_u64(bytes, 1);
 		/* One that has been let go is the one that takes the risk. */
 		if (job->spared == DENIAL_FULL && list_is_linked(&job->in_order))
 			bytes += BYTES_MAX;

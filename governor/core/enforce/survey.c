@@ -12,6 +12,7 @@
 #define SERVICE_AGE_USEC (600 * USEC_PER_SEC)
 /* A job that was stopped has this long to give its memory back. */
 #define DYING_USEC (5 * USEC_PER_SEC)
+#define LEAP_LASTS_USEC (5 * USEC_PER_SEC)
 #define SURVIVED_USEC (30 * USEC_PER_SEC)
 
 bool limit_is_watched(const Limit *limit)
@@ -89,12 +90,22 @@ static uint64_t breath_bytes(const Survey *s, const Job *job)
 	return sub_sat(growth_usual_bytes(&job->growth), job->used_bytes);
 }
 
+static bool is_starting(const Survey *s, const Job *job)
+{
+	if (!job->young || job->pool || job->node->n_running_below > 1)
+		return false;
+	return job->used_bytes < s->limit->limit_bytes / 16 &&
+	       s->g->now - job->granted_at < STARTING_USEC;
+}
+
 static bool wants_more(const Survey *s, const Job *job)
 {
 	if (job->restraint != RESTRAINT_NONE)
 		return !job->stopped;
 	if (job->stopped || job_is_within_size(job) || job->borrower)
 		return false;
+	if (s->limit->leap_bytes > 0 && is_starting(s, job))
+		return true;
 	/* One that had come to rest before the brake was reached cannot be asleep there. */
 	if (limit_is_braked(s->g, s->limit) &&
 	    growth_is_under_way(&job->growth, s->limit->braked_at) &&
@@ -131,23 +142,21 @@ static void draw_lines(Survey *s)
 	s->brink_bytes = max_u64(s->brink_bytes, s->stop_bytes);
 }
 
-static bool is_starting(const Survey *s, const Job *job)
-{
-	if (!job->young || job->pool || job->node->n_running_below > 1)
-		return false;
-	return job->used_bytes < s->limit->limit_bytes / 16 &&
-	       s->g->now - job->granted_at < STARTING_USEC;
-}
-
 /* The further past the brake, the longer the kernel has each task sleep. */
 static void note_braking(const Survey *s)
 {
 	Limit *limit = s->limit;
-	uint64_t excess = sub_sat(limit->node->sample.usage_bytes, limit->brake_bytes);
-	usec_t sleep = excess > limit->brake_bytes / 10 ? SLEEP_MAX_USEC : SLEEP_MAX_USEC / 3;
+	uint64_t brake = limit->brake_bytes;
+	uint64_t excess = sub_sat(limit->node->sample.usage_bytes, brake);
+	usec_t sleep = excess > brake / 10 ? SLEEP_MAX_USEC : SLEEP_MAX_USEC / 3;
 
-	if (limit->brake_bytes == 0 || excess <= limit->brake_bytes / 50)
+	if (sub_sat(s->g->now, limit->braked_until) >= LEAP_LASTS_USEC)
+		limit->leap_bytes = 0;
+	/* Only at the top is it meant to be passed a little. */
+	if (brake == 0 || excess <= (brake >= limit->resume_bytes ? brake / 50 : 0))
 		return;
+	if (excess > brake / 10)
+		limit->leap_bytes = clamp_u64(excess, limit->leap_bytes, limit->limit_bytes / 2);
 	if (!limit_is_braked(s->g, limit))
 		limit->braked_at = s->g->now;
 	limit->braked_until = max_u64(limit->braked_until, s->g->now + sleep);

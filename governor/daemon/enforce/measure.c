@@ -19,6 +19,8 @@
 #define POLLED_PROCESSES_MAX 64
 /* A visitor that is gone by then did not need the job. */
 #define VISITOR_USEC (400 * USEC_PER_MSEC)
+/* At a full limit the brake slows the visitor, and a thaw may cost a job. */
+#define VISITOR_AT_FULL_USEC (5 * USEC_PER_SEC)
 /* systemd's default TimeoutStopSec= */
 #define STOP_USEC (90 * USEC_PER_SEC)
 
@@ -136,6 +138,7 @@ static void make_way(Control *c, Report report, const char *why, usec_t now)
 static void poll_paused(Control *c, usec_t now)
 {
 	int trim_signal = c->job->node->group->rules.trim_signal;
+	usec_t patience = c->job->denial == DENIAL_FULL ? VISITOR_AT_FULL_USEC : VISITOR_USEC;
 	Poll poll = { 0 };
 
 	if (!c->pause.recorded || !job_is_paused(c->job) || sub_sat(now, c->polled_at) < POLL_USEC)
@@ -153,7 +156,7 @@ static void poll_paused(Control *c, usec_t now)
 		make_way(c, REPORT_CLAIMED, "it has been told to stop", now);
 	else if (poll.signals & RELOAD_SIGNALS)
 		make_way(c, REPORT_VISITED, "it has a signal to answer", now);
-	else if (c->visited_since > 0 && now - c->visited_since >= VISITOR_USEC)
+	else if (c->visited_since > 0 && now - c->visited_since >= patience)
 		make_way(c, REPORT_VISITED, "a process that was started in it may need it", now);
 }
 
