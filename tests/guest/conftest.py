@@ -8,9 +8,9 @@ from support.systemd import run
 
 
 def pytest_collection_modifyitems(items):
-    """A test marked debian(N) is for that release alone: it needs what only N has, or is slow."""
+    """A test marked debian(N) is for those releases alone. `make test` runs the others on Debian 12."""
     release = int(Path("/etc/debian_version").read_text().split(".")[0])
-    items[:] = [item for item in items if all(release in m.args for m in item.iter_markers("debian"))]
+    items[:] = [item for item in items if not (mark := item.get_closest_marker("debian")) or release in mark.args]
 
 
 def pytest_runtest_setup():

@@ -48,6 +48,7 @@ def children(path):
     return sorted(child.name for child in path.iterdir() if child.is_dir())
 
 
+@pytest.mark.debian(12, 13)
 def test_in_a_service_it_is_a_scope_in_the_same_slice_that_stops_with_the_service(guest):
     parent = guest.slice("ceiling", MemoryMax="200M")
     command = ["memgovctl", "run", "--limit=50M", "sh", "-c", f"{SHOW[2]}; sleep 600"]

@@ -5,6 +5,8 @@ import os
 import pty
 import signal
 
+import pytest
+
 from support.systemd import MIB
 from support.waiting import wait_for
 
@@ -17,6 +19,7 @@ def states(rig):
     return [step["state"] for step in rig.call("GetPlan")["plan"]["steps"]]
 
 
+@pytest.mark.debian(12, 13)
 def test_reclaim_gets_each_cgroup_down_and_shows_a_bar(rig):
     cgroups = [rig.cgroup(name).cache(20) for name in "ba"]
     ours, theirs = pty.openpty()

@@ -28,6 +28,7 @@ def reread(cgroup, mib):
     return cgroup.spawn("sh", "-c", f"while dd if={file} of=/dev/null bs=1M status=none; do :; done")
 
 
+@pytest.mark.debian(12, 13)
 def test_a_cgroup_that_crawls_at_its_own_limit_closes_no_gate_above_it(rig):
     rig.start(STALL)
     slow = rig.cgroup("slow", memory_high="10M")
@@ -62,6 +63,7 @@ def test_a_limit_answers_for_the_stall_that_it_causes_beside_one_that_crawls(rig
     assert rig.limit(roomy)["stall_ppm"] == 0
 
 
+@pytest.mark.debian(12, 13)
 def test_cache_that_is_read_again_without_end_is_in_use(rig):
     rig.start()
     job = rig.cgroup("job").hog(70)
@@ -135,6 +137,7 @@ def test_health_warns_when_the_mounted_tree_is_not_the_namespaces(rig):
     assert "belongs to another cgroup namespace" in rig.start().ctl("health", check=False).stdout
 
 
+@pytest.mark.debian(12, 13)
 def test_the_kernels_events_arrive_after_inodes_have_been_evicted(rig):
     rig.start("[Group g]\nMatch=rig/*\n")
     job = rig.cgroup("job", memory_max="20M")
@@ -148,6 +151,7 @@ def test_the_kernels_events_arrive_after_inodes_have_been_evicted(rig):
 
 
 @pytest.mark.parametrize("hook", ["charges", "allocations"])
+@pytest.mark.debian(12, 13)
 def test_the_tripwire_counts_for_the_outermost_of_many_levels(rig, hook):
     """Nothing is charged in the root cgroup, so there the first hook fails its trial."""
     rig.bpf = True

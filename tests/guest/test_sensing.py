@@ -18,6 +18,7 @@ def guest(shared_guest):
     return shared_guest
 
 
+@pytest.mark.debian(12, 13)
 def test_the_tripwire_closes_the_gate_before_any_poll_would(guest):
     guest.reload("[Governor]\nCheckInterval=1d\nThrottleAt=60%\nResumeAt=50%\n")
     parent = guest.slice("trip", **SMALL)
@@ -28,6 +29,7 @@ def test_the_tripwire_closes_the_gate_before_any_poll_would(guest):
     assert int(entry["MEMGOV_LIMIT_BYTES"]) == 100 * MIB
 
 
+@pytest.mark.debian(12, 13)
 def test_allocation_rates_are_counted_for_each_cgroup(guest):
     busy = guest.service("busy", "hog", "--repeat=100000", 20)
     quiet = guest.service("quiet", "sleep", 600)
@@ -81,6 +83,7 @@ def test_a_stuck_gate_names_what_holds_the_memory(guest):
     assert f"held by {large.cgroup}" in entry["MESSAGE"] and guest.limit(parent)["stuck"]
 
 
+@pytest.mark.debian(12, 13)
 def test_swap_with_room_counts_as_free(guest):
     with swap(64):
         guest.reload("[Governor]\nThrottleAt=50%\nResumeAt=45%\n")

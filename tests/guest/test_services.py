@@ -19,6 +19,7 @@ def crowded_slice(guest):
     return parent, guest.service("filler", "hog", "--hold=forever", 70, slice=parent, start=False)
 
 
+@pytest.mark.debian(12, 13)
 def test_a_notify_service_held_past_its_start_timeout_still_starts(guest):
     guest.start("[Pool job]\nMax=1\n")
     blocker = guest.public()
@@ -38,6 +39,7 @@ def test_a_notify_service_held_past_its_start_timeout_still_starts(guest):
     assert unit.show("Result") == "success" and guest.pool("job") == (0, 0)
 
 
+@pytest.mark.debian(12, 13)
 def test_reload_status_and_exposure(guest):
     guest.start().write_policy("[Pool parser]\nMax=77\n")
     systemctl("reload", "memgovd")

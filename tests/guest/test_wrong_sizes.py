@@ -14,6 +14,7 @@ def events(guest, word):
     return len(guest.journal(f"MEMGOV_EVENT={word}", f"_PID={guest.pid()}"))
 
 
+@pytest.mark.debian(12, 13)
 def test_a_job_that_outgrows_its_size_waits_for_the_one_that_kept_to_it(guest):
     guest.start()
     honest = f"{RUN} --memory 390M -- play take 380 say holding rest 4s"

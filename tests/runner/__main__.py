@@ -1,4 +1,4 @@
-"""The suites, in the order in which they run."""
+"""The suites, and the order in which they run."""
 
 import argparse
 import os
@@ -38,7 +38,6 @@ def unit(results: Results) -> None:
 
 def daemon(results: Results) -> None:
     make("asan", "all", "test-programs", "java")
-    make("release", "static")
     make("tsan", "build/tsan/tests/programs/threads")
     report = REPORTS / "daemon.xml"
     command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={report}", "tests/daemon"]
@@ -66,11 +65,12 @@ def packages(results: Results) -> None:
 
 
 def guest(name: str, results: Results) -> None:
-    make("release", "guest-payload", "java")
     if not Path("build/deb").exists():
         make("release", "deb")
     command = ["tests/vm/run", "--no-make", "--add=build/deb", f"--release={RELEASES[name]}"]
     command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q"]
+    # A test that names no release runs on the oldest.
+    command += [] if name == min(RELEASES) else ["-m", "debian"]
     status = subprocess.run(command).returncode
     results.add_report(name, REPORTS / name / "junit.xml", status, may_skip=False)
 
@@ -83,6 +83,8 @@ SUITES: dict[str, Callable[[Results], None]] = {
     "packages": packages,
     **{name: partial(guest, name) for name in RELEASES},
 }
+# These run side by side, each with its niceness. A guest leaves most of a CPU to the others.
+LANES = [(["packages", *RELEASES], 0), (["unit", "daemon"], 0), (["fuzz", "lint"], 19)]
 
 
 def run_suites(names: list[str], results: Results, niceness: int) -> None:
@@ -112,18 +114,20 @@ def main() -> int:
 
     # Mostly downloading and unpacking, so it goes on beside the first suites.
     images = [
-        subprocess.Popen(["tests/vm/run", f"--release={RELEASES[name]}", "image"])
-        for name in names
-        if name in RELEASES
+        subprocess.Popen(["nice", f"-n{10 * place}", "tests/vm/run", f"--release={RELEASES[name]}", "image"])
+        for place, name in enumerate(name for name in RELEASES if name in names)
     ]
     results = Results()
-    make("release", "generated")
-    # These only compute, so they fill the time that the others spend waiting.
-    background = [name for name in names if name in ("lint", "fuzz")]
-    spare_time = threading.Thread(target=run_suites, args=(background, results, 19))
-    spare_time.start()
-    run_suites([name for name in names if name not in background], results, 0)
-    spare_time.join()
+    # What several lanes need, so that no two of them build it at once.
+    make("release", "all", "static", "guest-payload", "java")
+    threads = [
+        threading.Thread(target=run_suites, args=([name for name in lane if name in names], results, niceness))
+        for lane, niceness in LANES
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
     for image in images:
         image.wait()
     print(results.summary())

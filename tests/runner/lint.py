@@ -46,7 +46,6 @@ def _misplaced_includes(sources: list[Path]) -> int:
 
 def _files_in_circles() -> int:
     """By the symbols of the built objects, since files that share a header still call one another."""
-    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "FLAVOUR=release", "all"], check=True)
     used: dict[Path, set[str]] = {}
     homes: dict[str, Path] = {}
     for source in Path("governor").rglob("*.c"):
