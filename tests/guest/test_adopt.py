@@ -34,6 +34,8 @@ def test_eight_oneshots_fire_at_once_and_none_times_out(adopting):
     settings = {"slice": batch, "start": False, "Type": "oneshot", "TimeoutStartSec": 14}
     units = [guest.service(f"job{n}", "hog", "--hold=6s", 150, **settings) for n in range(8)]
     assert guest.ctl("adopt", "job*").stdout.count("Adopted") == 8
+    # The first touch of a guest's memory can take its host longer than these jobs have.
+    run("hog", 450)
     guest.start_units(units)
     assert all("done 150" in unit.output() for unit in units) and batch.oom_kills() == 0
     wait_for(lambda: not permits(guest))

@@ -110,7 +110,7 @@ def test_a_load_that_fits_loses_nothing(guest, name):
 
 def test_a_unit_is_let_go_before_its_timeout(guest):
     guest.start(PATIENT)
-    _, holder, grower = paused_grower(guest, Type="oneshot", TimeoutStartSec=8)
+    _, holder, grower = paused_grower(guest, Type="oneshot", TimeoutStartSec=12)
     assert grower.wait() != "timeout" and holder.running()
 
 

@@ -203,6 +203,29 @@ TEST(after_a_leap_past_the_brake_a_job_begins_only_with_room_for_one_more)
 	}
 }
 
+TEST(only_the_first_job_goes_on_before_the_brake_has_come_down)
+{
+	SCENE(s, PAUSE, { 150, PAUSED(ROOM), .size = 140 }, { 110, PAUSED(ROOM), .size = 100 });
+
+	s->limit->brake_bytes = 970 * MIB;
+	scene_review(s);
+	assert_int_equal(s->limit->n_restrained, 1);
+	scene_review(s);
+	assert_int_equal(s->limit->n_restrained, 0);
+}
+
+TEST(a_job_that_is_out_of_time_at_the_brink_is_not_braked)
+{
+	WAYS(full, 2) {
+		SCENE(s, PAUSE,
+		      { full ? 481 : 460, PAUSED(FULL), .age = 6, .held = 5, .timeout = 8 },
+		      { 500, .age = 60 });
+
+		assert_int_equal(verdict(s, 0), RESTRAINT_NONE);
+		assert_int_equal(s->limit->brake_bytes == 0, full);
+	}
+}
+
 TEST(from_resume_at_a_job_is_clamped_unless_others_wait_for_it)
 {
 	static const struct {
@@ -306,6 +329,8 @@ RUN_TESTS(T(one_job_may_grow_to_the_brink_and_two_only_to_the_stop),
 	  T(a_clamp_comes_first_unless_the_limit_is_full_and_a_pause_at_the_next_step),
 	  T(at_the_brake_a_job_need_not_take_a_step_to_be_paused_but_one_in_transit_is_left),
 	  T(after_a_leap_past_the_brake_a_job_begins_only_with_room_for_one_more),
+	  T(only_the_first_job_goes_on_before_the_brake_has_come_down),
+	  T(a_job_that_is_out_of_time_at_the_brink_is_not_braked),
 	  T(from_resume_at_a_job_is_clamped_unless_others_wait_for_it),
 	  T(a_job_keeps_half_of_its_time_over_all_its_pauses),
 	  T(one_that_waited_in_vain_is_spared_until_something_has_finished),

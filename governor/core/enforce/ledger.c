@@ -141,6 +141,11 @@ static void judge(Survey *s, Job *job)
 		job->stuck = false;
 	}
 	if (is_out_of_time(g, job)) {
+		/* The brake would cost it time too. */
+		if (s->usage_bytes >= s->brink_bytes) {
+			job->spared = DENIAL_FULL;
+			job->spared_at = g->now;
+		}
 		job_lift(g, job, "since it would otherwise run into its timeout");
 		return;
 	}
@@ -156,6 +161,10 @@ static void judge(Survey *s, Job *job)
 		return;
 	}
 	restraint = choose_restraint(s, job, denial, stepped);
+	/* A second job goes on only once the brake has followed a fall in usage. */
+	if (restraint == RESTRAINT_NONE && job_is_paused(job) && job != survey_leader(s) &&
+	    watch_brake_is_far(s))
+		return;
 	job->denial = denial == DENIAL_NONE ? DENIAL_ROOM : denial;
 	if (restraint == RESTRAINT_NONE)
 		job_lift(g, job, NULL);

@@ -132,4 +132,5 @@ void loss_choose_victim(Survey *s);
 
 /* watch.c */
 void watch_reclaim(Survey *s);
+bool watch_brake_is_far(const Survey *s);
 void watch_plan(Survey *s);

@@ -42,6 +42,12 @@ void watch_reclaim(Survey *s)
 	}
 }
 
+static uint64_t longest_lead_bytes(const Limit *limit)
+{
+	return max_u64(limit->limit_bytes / 8,
+		       sub_sat(limit->limit_bytes / 3, limit->node->sample.usage_bytes));
+}
+
 /* Jobs that have reached the brake are ahead of what is known of them, so it gives way slowly. */
 static uint64_t lead_bytes(const Survey *s)
 {
@@ -54,7 +60,15 @@ static uint64_t lead_bytes(const Survey *s)
 		return limit->limit_bytes / 32;
 	if (n_free >= CROWD)
 		return limit->limit_bytes / 16;
-	return max_u64(limit->limit_bytes / 8, sub_sat(limit->limit_bytes / 3, usage));
+	return longest_lead_bytes(limit);
+}
+
+bool watch_brake_is_far(const Survey *s)
+{
+	const Limit *limit = s->limit;
+
+	return limit->brake_bytes >
+	       limit->node->sample.current_bytes + 2 * longest_lead_bytes(limit);
 }
 
 /*

@@ -110,6 +110,7 @@ void control_pause(Control *c)
 		apply_clamp(c, true);
 	if (r >= 0)
 		r = freezer_fill(control_freezer(c), c->top);
+	c->filled_at = clock_now();
 	c->error = r < 0 ? r : 0;
 }
 

@@ -43,7 +43,8 @@ typedef struct Control {
 	int error; /* of an action, until the core has been told */
 
 	sd_bus_slot *call;
-	usec_t asked_at; /* for all of its unit's properties */
+	usec_t asked_at;  /* for all of its unit's properties */
+	usec_t filled_at; /* when its processes had been moved into the freezer */
 	bool warned_of_oomd;
 
 	uint64_t reported_bytes, measured_bytes;

@@ -124,7 +124,7 @@ void control_find_traits(Control *c)
 
 typedef struct Properties {
 	const char *active_state, *type, *restart;
-	usec_t started_at, active_at, start_timeout, runtime_max;
+	usec_t changed_at, started_at, active_at, start_timeout, runtime_max;
 } Properties;
 
 static int read_properties(sd_bus_message *reply, Properties *p)
@@ -134,6 +134,7 @@ static int read_properties(sd_bus_message *reply, Properties *p)
 		void *value;
 	} wanted[] = {
 		{ "ActiveState", "s", &p->active_state },
+		{ "StateChangeTimestampMonotonic", "t", &p->changed_at },
 		{ "Type", "s", &p->type },
 		{ "Restart", "s", &p->restart },
 		{ "InactiveExitTimestampMonotonic", "t", &p->started_at },
@@ -180,6 +181,9 @@ static int on_everything(sd_bus_message *reply, void *userdata, sd_bus_error *un
 	else if (streq(p.active_state, "active") && is_set(p.runtime_max))
 		traits.deadline = add_sat(p.active_at, p.runtime_max);
 	set_traits(c, traits);
+	/* A stop or a reload that began before the pause may have had its helper paused too. */
+	if (job_is_paused(c->job) && p.changed_at > c->filled_at)
+		return 0;
 	if (streq(p.active_state, "deactivating") || startswith(p.active_state, "reloading"))
 		governor_report_job(c->enforcer->manager->governor, c->job, REPORT_CLAIMED,
 				    BUSY_UNIT_USEC, clock_now());
