@@ -67,6 +67,16 @@ typedef struct Lately {
 	usec_t ended_at;
 } Lately;
 
+/*
+ * What a limit has in use besides what its holders report. Their reports can add up to more than
+ * its usage, so these are offset by BYTES_MAX, and only their differences mean anything.
+ */
+typedef struct Baseline {
+	uint64_t steady;    /* it follows only a change that has lasted */
+	uint64_t low, high; /* in the samples since then */
+	usec_t since;
+} Baseline;
+
 struct Limit {
 	uint64_t id; /* the cgroup's id; for a heap, a number of the caller's choosing */
 	LimitKind kind;
@@ -93,6 +103,7 @@ struct Limit {
 	usec_t reported_at;
 	uint64_t unseen_bytes; /* reservations that have turned into use since the sample */
 	usec_t wanted_until;   /* someone waits for room here */
+	Baseline others;
 	bool needs_sample;
 	Lately lately;
 	Job *next;                          /* the waiter that the next free room is for */

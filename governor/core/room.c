@@ -8,17 +8,67 @@
  */
 #include "core/internal.h"
 
-uint64_t limit_committed_bytes(const Limit *limit)
+/* Within this time a holder's use is measured again. */
+#define REPORT_LAG_USEC USEC_PER_SEC
+
+static uint64_t seen_bytes(const Limit *limit)
 {
 	const Node *node = limit->node;
-	uint64_t bytes = limit->usage_bytes;
 
+	if (limit->kind == LIMIT_HEAP)
+		return limit->usage_bytes;
 	/* Swap makes room by taking idle memory. It would only make running jobs thrash. */
-	if (limit->kind != LIMIT_HEAP)
-		bytes = min_u64(node->sample.usage_bytes,
-				add_sat(bytes, sub_sat(node->below.claimed_bytes,
-						       node->below.unused_bytes)));
-	return add_sat(bytes, limit->unseen_bytes + node->below.unused_bytes);
+	return min_u64(node->sample.usage_bytes,
+		       add_sat(limit->usage_bytes,
+			       sub_sat(node->below.claimed_bytes, node->below.unused_bytes)));
+}
+
+static uint64_t others_level(const Limit *limit)
+{
+	return sub_sat(BYTES_MAX + min_u64(seen_bytes(limit), BYTES_MAX),
+		       limit->node->below.used_bytes);
+}
+
+/*
+ * A fall in usage that no report explains may be a holder's, between two stages of its work. That
+ * room is still its own. A small one is noise, which the room above ThrottleAt= takes up.
+ */
+static uint64_t unexplained_fall_bytes(const Limit *limit)
+{
+	uint64_t fall = sub_sat(limit->others.steady, others_level(limit));
+
+	if (fall <= sub_sat(limit->limit_bytes, limit->throttle_bytes) / 2)
+		return 0;
+	return min_u64(fall, limit->node->below.used_bytes);
+}
+
+static void note_others(const Governor *g, Limit *limit)
+{
+	uint64_t level = others_level(limit);
+	Baseline *o = &limit->others;
+
+	o->low = min_u64(o->low, level);
+	o->high = max_u64(o->high, level);
+	if (limit->node->below.count == 0)
+		*o = (Baseline){ level, level, level, g->now };
+	else if (sub_sat(g->now, o->since) >= REPORT_LAG_USEC)
+		*o = (Baseline){ clamp_u64(o->steady, o->low, o->high), level, level, g->now };
+}
+
+/* This much of what passed for the others' may have been the job's. */
+static void discount_others(const Job *job, uint64_t bytes)
+{
+	LIMIT_FOREACH_ABOVE(limit, job->node) {
+		limit->others.steady = sub_sat(limit->others.steady, bytes);
+		limit->others.low = sub_sat(limit->others.low, bytes);
+	}
+}
+
+uint64_t limit_committed_bytes(const Limit *limit)
+{
+	return add_sat(seen_bytes(limit),
+		       max_u64(limit->unseen_bytes, unexplained_fall_bytes(limit)) +
+			       limit->node->below.unused_bytes);
 }
 
 /* The room above ResumeAt= is for jobs that outgrow their sizes, and a pause answers those too. */
@@ -138,6 +188,8 @@ void room_give_back(Governor *g, Job *job)
 	list_remove(&job->in_running);
 	count_running(job, -1);
 	room_account(g, job, false);
+	if (!job->reports)
+		discount_others(job, job->bytes);
 	LIMIT_FOREACH_ABOVE(limit, job->node) {
 		limit->lasting_bytes = limit->sure_bytes = 0;
 		limit->needs_sample = limit->kind != LIMIT_HEAP &&
@@ -164,6 +216,8 @@ void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes)
 	/* What it has used so far may already have been taken for the silent ones' growth. */
 	if (counted && !job->reports)
 		job->node->ceiling_bytes += grown;
+	if (counted && !job->reports && sub_sat(g->now, job->granted_at) >= REPORT_LAG_USEC)
+		discount_others(job, used_bytes);
 	room_account(g, job, false);
 	job->reports = true;
 	job->bytes = bytes;
@@ -183,6 +237,8 @@ void room_note_sample(Governor *g, Node *node)
 		update_silent(g, node);
 		note_growth(node, sub_sat(before, node->silent_unused_bytes));
 	}
-	if (node->limit)
+	if (node->limit) {
 		node->limit->unseen_bytes = 0;
+		note_others(g, node->limit);
+	}
 }

@@ -92,6 +92,60 @@ TEST(nested_jobs_that_each_need_more_do_not_wait_for_one_another)
 	}
 }
 
+TEST(what_a_holder_frees_between_two_reports_goes_to_nobody)
+{
+	for (uint64_t other = 0; other <= 400 * MIB; other += 200 * MIB)
+		for (usec_t age = SECONDS(0.1); age < SECONDS(3); age += SECONDS(0.1)) {
+			WORLD(w, MANY);
+			Job *holder, *waiter;
+
+			world_use(w, team(w, "/A/other"), other);
+			holder = REQUEST(w, .node = limited(w), STATED(400 * MIB));
+			grow(w, holder, 390 * MIB);
+			waiter = REQUEST(w, .node = limited(w), STATED(700 * MIB - other));
+			world_advance(w, age);
+			world_use(w, limited(w), 0);
+			world_advance(w, SECONDS(0.9));
+			governor_report_use(w->g, holder, 0, w->now);
+			world_advance(w, SECONDS(5));
+			assert_false(waiter->granted);
+			world_end(w, holder);
+			world_advance(w, SECONDS(0.1));
+			assert_true(waiter->granted);
+		}
+}
+
+TEST(what_a_bystander_frees_is_given_out_within_two_seconds)
+{
+	WORLD(w, MANY);
+	Job *waiter;
+
+	world_use(w, team(w, "/A/other"), 400 * MIB);
+	grow(w, REQUEST(w, .node = limited(w), STATED(400 * MIB)), 390 * MIB);
+	waiter = REQUEST(w, .node = limited(w), STATED(300 * MIB));
+	world_advance(w, SECONDS(5));
+	assert_false(waiter->granted);
+	world_use(w, team(w, "/A/other"), 0);
+	world_advance(w, SECONDS(2.1));
+	assert_true(waiter->granted);
+}
+
+TEST(what_a_silent_holder_leaves_is_given_out_at_once)
+{
+	WORLD(w, MANY);
+	Job *silent = REQUEST(w, .node = team(w, "/A/silent"), STATED(400 * MIB)), *waiter;
+
+	world_use(w, silent->node, 400 * MIB);
+	grow(w, REQUEST(w, .node = limited(w), STATED(400 * MIB)), 390 * MIB);
+	waiter = REQUEST(w, .node = limited(w), STATED(300 * MIB));
+	world_advance(w, SECONDS(5));
+	assert_false(waiter->granted);
+	world_use(w, silent->node, 0);
+	world_end(w, silent);
+	world_advance(w, SECONDS(0.1));
+	assert_true(waiter->granted);
+}
+
 TEST(use_neither_raises_a_group_past_its_quota_nor_hides_from_it)
 {
 	WORLD(w, MANY "[Group a]\nMatch=A\nMaxReserved=200M\n");
@@ -371,6 +425,9 @@ TEST(a_small_job_is_found_behind_any_number_of_large_ones)
 
 RUN_TESTS(T(a_nested_job_waits_for_what_it_cannot_borrow_and_gives_that_back),
 	  T(nested_jobs_that_each_need_more_do_not_wait_for_one_another),
+	  T(what_a_holder_frees_between_two_reports_goes_to_nobody),
+	  T(what_a_bystander_frees_is_given_out_within_two_seconds),
+	  T(what_a_silent_holder_leaves_is_given_out_at_once),
 	  T(use_neither_raises_a_group_past_its_quota_nor_hides_from_it),
 	  T(a_restart_changes_no_reservation_and_counts_no_observed_permit),
 	  T(a_restart_keeps_the_order_and_the_age_of_waiters),
