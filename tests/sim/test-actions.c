@@ -139,6 +139,29 @@ TEST(a_visitor_is_let_in_unless_the_limit_is_full)
 	assert_true(job_is_paused(job));
 }
 
+TEST(nobody_waits_for_memory_that_a_held_container_has)
+{
+	for (int held = 0; held < 2; held++) {
+		WORLD(w, POLICY("pause"));
+		Job *first = grow(w, service(w, "/A/first.service"), 200), *second;
+		JobSpec spec = { .node = world_cgroup(w, "/A/pod.slice"), STATED(800 * MIB) };
+
+		spec.kind = JOB_CGROUP;
+		if (held)
+			assert_false(world_job(w, spec)->granted);
+		world_use(w, spec.node, 250 * MIB);
+		second = service(w, "/A/second.service");
+		while (!job_is_paused(first) || !job_is_paused(second)) {
+			require(world_usage(limited(w)) < 1000 * MIB);
+			step(w, job_is_paused(second) ? first : second);
+			if (!job_is_paused(first))
+				step(w, first);
+		}
+		world_advance(w, SECONDS(5));
+		assert_int_equal(job_is_paused(first) && job_is_paused(second), !held);
+	}
+}
+
 TEST(whatever_ends_the_grounds_for_a_pause_ends_it_at_once)
 {
 	for (int way = 0; way < 6; way++) {
@@ -265,6 +288,7 @@ RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none),
 	  T(a_failed_action_is_taken_back_and_not_tried_again_at_once),
 	  T(a_job_that_someone_else_acts_on_is_left_alone_for_that_long),
 	  T(a_visitor_is_let_in_unless_the_limit_is_full),
+	  T(nobody_waits_for_memory_that_a_held_container_has),
 	  T(whatever_ends_the_grounds_for_a_pause_ends_it_at_once),
 	  T(a_job_within_its_protection_is_left_alone), T(a_job_is_paused_for_one_limit_at_a_time),
 	  T(a_command_is_paused_in_place_of_the_service_around_it),

@@ -162,6 +162,18 @@ static void note_braking(const Survey *s)
 	limit->braked_until = max_u64(limit->braked_until, s->g->now + sleep);
 }
 
+/* A container that waits for its turn keeps what it took before it was held, and frees none. */
+static bool has_unknown_memory(const Survey *s, uint64_t known_bytes)
+{
+	uint64_t bytes = sub_sat(s->usage_bytes, known_bytes), much = s->limit->limit_bytes / 8;
+
+	if (bytes > much && s->limit->n_paused > 0)
+		NODE_FOREACH(node, s->limit->node)
+			if (node->job && job_is_waiting(node->job))
+				bytes = sub_sat(bytes, node_held_bytes(node));
+	return bytes > much;
+}
+
 void survey_take(Survey *s)
 {
 	const Node *node = s->limit->node;
@@ -200,7 +212,7 @@ void survey_take(Survey *s)
 	if (parks)
 		s->usage_bytes =
 			sub_sat(node_held_bytes(node), min_u64(node->sample.swapped_bytes, parked));
-	if (s->hope == HOPE_NONE && sub_sat(s->usage_bytes, known) > s->limit->limit_bytes / 8)
+	if (s->hope == HOPE_NONE && has_unknown_memory(s, known))
 		s->hope = HOPE_UNKNOWN;
 	draw_lines(s);
 }

@@ -19,6 +19,7 @@
 #include "daemon/enforce/undo.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
+#include "daemon/sampler.h"
 #include "host/freezer.h"
 #include "host/unit.h"
 
@@ -36,6 +37,7 @@ typedef struct Arrival {
 	Cgroup *whole; /* where its job is: the same cgroup, or its pod */
 	usec_t seen_at;
 	Change hold;
+	bool measured; /* since it was held */
 	TimeoutQuery query;
 	List in_arrivals;
 } Arrival;
@@ -262,10 +264,14 @@ static int fail_if_told_to_stop(pid_t pid, void *userdata)
 
 void arrivals_tick(Arrivals *arrivals)
 {
-	/* A frozen process cannot run its handler, so whoever stops it would have to kill it. */
-	LIST_FOREACH(Arrival, a, &arrivals->queued, in_arrivals)
+	LIST_FOREACH(Arrival, a, &arrivals->queued, in_arrivals) {
+		if (a->hold.recorded && !a->measured)
+			cgroup_sample(a->whole, clock_now());
+		a->measured = a->hold.recorded;
+		/* A frozen process cannot run its handler, so it would have to be killed. */
 		if (freezer_each_inside(freezer_of(a), fail_if_told_to_stop, NULL) == -ECANCELED)
 			waive(a, "it has been told to stop");
+	}
 	arrivals->have_news = true;
 }
 
