@@ -1,9 +1,11 @@
 """The Jain index of permit time over weight, between three services with endless queues.
 
-Each case and each repeat has a pool of its own, so they all run at once.
+Each case and each repeat has a pool of its own, so they all run at once. A permit's time is from
+its grant to its release, by the daemon's events.
 """
 
 import time
+from collections import Counter
 
 from bench.report import REPEATS, row, spread
 from support.guest import Guest
@@ -21,7 +23,6 @@ client = memgov.Client()
 def work(pool):
     while True:
         with client.permit(pool, size=0):
-            sys.stdout.write(f"{pool} {time.monotonic()}\\n")
             time.sleep(float(sys.argv[1]))
 for pool in sys.argv[2:] * 10:
     threading.Thread(target=work, args=[pool]).start()
@@ -32,9 +33,22 @@ def pools(case):
     return [f"case{case}-{repeat}" for repeat in range(REPEATS)]
 
 
-def held(unit, pool, length, start):
-    grants = [float(line.split()[1]) for line in unit.output().splitlines() if line.split()[0] == pool]
-    return sum(max(0, min(at + length, start + SECONDS) - max(at, start)) for at in grants)
+def count_time(follower, start):
+    """Returns the seconds held and the permits granted after the start, each by cgroup and pool."""
+    held, grants, now = Counter(), Counter(), 0
+    while now < start + SECONDS:
+        event = follower.receive()
+        assert event["kind"] != "dropped", event
+        now, sign = event["time_usec"] / 1e6, {"granted": 1, "released": -1}.get(event["kind"])
+        if sign:
+            key = event["cgroup"], event["permit"]["pool"]
+            held[key] += sign * min(max(start + SECONDS - now, 0), SECONDS)
+            grants[key] += sign > 0 and now >= start
+    return held, grants
+
+
+def jain_index(shares):
+    return sum(shares) ** 2 / (len(shares) * sum(share**2 for share in shares))
 
 
 def main():
@@ -46,12 +60,15 @@ def main():
                 name = f"share{case}{n}"
                 policy += f"[Group {name}]\nMatch=**/{name}.service\nWeight={weight}\n"
                 units[case, n] = guest.service(name, "python3", "-uc", CLIENT, length, *pools(case), start=False)
-        guest.start(policy).start_units(units.values())
-        start = time.monotonic() + WARM_UP
-        time.sleep(WARM_UP + SECONDS)
+        follower = guest.start(policy).admin()
+        follower.send("io.memgov.Monitor.Subscribe", more=True, permits=True)
+        follower.receive()
+        guest.start_units(units.values(), wait=False)
+        held, grants = count_time(follower, time.time() + WARM_UP)
         for case, (name, (weights, lengths)) in enumerate(CASES.items()):
-            indexes = []
-            for pool in pools(case):
-                shares = [held(units[case, n], pool, lengths[n], start) / weights[n] for n in range(3)]
-                indexes.append(sum(shares) ** 2 / (3 * sum(share**2 for share in shares)))
+            keys = [[(units[case, n].cgroup, pool) for n in range(3)] for pool in pools(case)]
+            indexes = [jain_index([held[key] / weight for key, weight in zip(three, weights)]) for three in keys]
             row(f"Jain index, {name}", spread(indexes, 3), "at least 0.96", min(indexes) >= 0.96)
+            worked = [[grants[key] * length / weight for key, length, weight in zip(three, lengths, weights)] for three in keys]
+            row("  by the jobs' own lengths", spread(map(jain_index, worked), 3))
+            row("  seconds that the last service holds a permit", spread((held[three[2]] / grants[three[2]] for three in keys), 3))

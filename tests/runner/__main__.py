@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from runner import lint
@@ -18,6 +18,7 @@ from runner.results import Results
 REPORTS = Path("build/reports")
 RELEASES = {"debian12": "12", "debian13": "13"}
 SUITE_SECONDS = 3600
+PACKAGING = threading.Lock()
 
 
 def make(flavour: str, *targets: str) -> None:
@@ -57,16 +58,26 @@ def fuzz(results: Results) -> None:
         results.add_check(f"fuzz-{seeds.name}", result.returncode)
 
 
-def packages(results: Results) -> None:
+@cache
+def _make_packages_once() -> None:
     make("release", "deb")
+
+
+def make_packages() -> None:
+    """Two lanes need them."""
+    with PACKAGING:
+        _make_packages_once()
+
+
+def packages(results: Results) -> None:
+    make_packages()
     changes = map(str, Path("build/deb").glob("*.changes"))
     command = ["lintian", "--fail-on=error,warning", *changes]
     results.add_check("lintian", subprocess.run(command).returncode)
 
 
 def guest(name: str, results: Results) -> None:
-    if not Path("build/deb").exists():
-        make("release", "deb")
+    make_packages()
     command = ["tests/vm/run", "--no-make", "--add=build/deb", f"--release={RELEASES[name]}"]
     command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q"]
     # A test that names no release runs on the oldest.
@@ -84,7 +95,7 @@ SUITES: dict[str, Callable[[Results], None]] = {
     **{name: partial(guest, name) for name in RELEASES},
 }
 # These run side by side, each with its niceness. A guest leaves most of a CPU to the others.
-LANES = [(["packages", *RELEASES], 0), (["unit", "daemon"], 0), (["fuzz", "lint"], 19)]
+LANES = [([*RELEASES], 0), (["unit", "daemon"], 0), (["fuzz", "packages", "lint"], 19)]
 
 
 def run_suites(names: list[str], results: Results, niceness: int) -> None:
