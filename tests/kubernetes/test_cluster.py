@@ -77,8 +77,10 @@ def check_a_job_that_has_only_a_label(guest):
         return next((permit for permit in guest.status()["permits"] if not permit["granted"]), None)
 
     def all_ended():
-        phases = [pod["status"]["phase"] for pod in pods()]
-        return len(phases) == 6 and set(phases) <= {"Succeeded", "Failed"}
+        statuses = [pod["status"] for pod in pods()]
+        for status in statuses:
+            assert status["phase"] != "Failed", json.dumps(status, indent=1)
+        return [status["phase"] for status in statuses] == ["Succeeded"] * 6
 
     kubectl("create", "namespace", "etl")
     kubectl("label", "namespace", "etl", "pod-security.kubernetes.io/enforce=baseline")
@@ -87,8 +89,7 @@ def check_a_job_that_has_only_a_label(guest):
     assert name.startswith("etl/convert-") and guest.ctl("status", name).returncode == 0
     print(guest.ctl("status").stdout)
     until(all_ended, "the Job's end")
-    for pod in pods():
-        assert pod["status"]["phase"] == "Succeeded" and pod["status"]["containerStatuses"][0]["restartCount"] == 0
+    assert not any(pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods())
     assert Unit("kubepods.slice", "/kubepods.slice").oom_kills() == 0
     assert "Evict" not in kubectl("get", "events", "--all-namespaces").stdout
 

@@ -148,7 +148,8 @@ spec:
               account=/var/run/secrets/kubernetes.io/serviceaccount
               host=$KUBERNETES_SERVICE_HOST
               case $host in *:*) host="[$host]" ;; esac
-              query="watch=1&timeoutSeconds=600&fieldSelector=spec.nodeName=$NODE"
+              # Version 0 is served from the API server's cache, with no wait for etcd.
+              query="watch=1&resourceVersion=0&timeoutSeconds=600&fieldSelector=spec.nodeName=$NODE"
               while :; do
                 { printf 'Authorization: Bearer '; cat $account/token; } |
                   curl --silent --show-error --no-buffer --max-time 660 --header @- \
