@@ -136,7 +136,9 @@ static void draw_lines(Survey *s)
 				limit->limit_bytes / 2);
 	s->brink_bytes = limit->limit_bytes -
 			 clamp_u64(HELPER_BYTES, limit->limit_bytes / 50, limit->limit_bytes / 16);
-	/* Without a brake, only the room that is left buys time to act. */
+	/* Without a brake, only the room that is left buys time to act. One that rests may wake. */
+	if (s->n_jobs > s->n_wanting)
+		safe = sub_sat(safe, overshoot);
 	if (!limit_has_brake(s->g, limit))
 		s->brink_bytes = min_u64(s->brink_bytes, safe);
 	s->brink_bytes = max_u64(s->brink_bytes, s->stop_bytes);
