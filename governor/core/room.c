@@ -214,10 +214,11 @@ void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes)
 	bool counted = job_is_counted(job);
 
 	/* What it has used so far may already have been taken for the silent ones' growth. */
-	if (counted && !job->reports)
+	if (counted && !job->reports) {
 		job->node->ceiling_bytes += grown;
-	if (counted && !job->reports && sub_sat(g->now, job->granted_at) >= REPORT_LAG_USEC)
-		discount_others(job, used_bytes);
+		if (sub_sat(g->now, job->granted_at) >= REPORT_LAG_USEC)
+			discount_others(job, used_bytes);
+	}
 	room_account(g, job, false);
 	job->reports = true;
 	job->bytes = bytes;

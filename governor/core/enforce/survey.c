@@ -137,10 +137,11 @@ static void draw_lines(Survey *s)
 	s->brink_bytes = limit->limit_bytes -
 			 clamp_u64(HELPER_BYTES, limit->limit_bytes / 50, limit->limit_bytes / 16);
 	/* Without a brake, only the room that is left buys time to act. One that rests may wake. */
-	if (s->n_jobs > s->n_wanting)
-		safe = sub_sat(safe, overshoot);
-	if (!limit_has_brake(s->g, limit))
-		s->brink_bytes = min_u64(s->brink_bytes, safe);
+	if (!limit_has_brake(s->g, limit)) {
+		uint64_t waking = s->n_jobs > s->n_wanting ? overshoot : 0;
+
+		s->brink_bytes = min_u64(s->brink_bytes, sub_sat(safe, waking));
+	}
 	s->brink_bytes = max_u64(s->brink_bytes, s->stop_bytes);
 }
 
