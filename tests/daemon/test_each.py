@@ -4,7 +4,7 @@ import os
 import pty
 import signal
 import subprocess
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
@@ -94,8 +94,10 @@ def test_its_memory_does_not_grow_with_the_list(daemon):
         assert all(job.stdout.readline() == "line\n" for _ in range(count))
         return int(Path(f"/proc/{job.pid}/status").read_text().split("RssAnon:")[1].split()[0])
 
-    before = resident_after(500)
-    assert resident_after(2000) < before + 100
+    # The sanitizer maps pages when a size or a call stack is first seen, as when a job first lives
+    # long enough to be measured. Only what is kept for each line shows in every stretch.
+    readings = [resident_after(500) for _ in range(6)]
+    assert min(after - before for before, after in pairwise(readings)) < 8, readings
 
 
 def test_a_terminal_shows_progress(daemon):
