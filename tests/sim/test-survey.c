@@ -197,6 +197,15 @@ TEST(the_lines_leave_room_for_what_the_fastest_job_takes_before_it_stops)
 	}
 }
 
+TEST(without_a_brake_room_is_left_for_a_resting_job_to_wake_in)
+{
+	SCENE(s, PAUSE, { 300, .rate = 200 }, { 100 });
+
+	assert_mib(scene_survey(s)->brink_bytes, 980);
+	s->sample->parkable_bytes = 1;
+	assert_mib(scene_survey(s)->brink_bytes, 960);
+}
+
 TEST(a_service_that_is_new_and_small_counts_towards_a_crowd)
 {
 	static const Part parts[] = {
@@ -284,6 +293,7 @@ RUN_TESTS(T(a_limit_is_watched_from_a_quarter_full_or_while_a_job_is_held),
 	  T(the_further_usage_is_past_the_brake_the_longer_a_job_may_be_asleep_there),
 	  T(a_job_that_was_growing_when_the_brake_bit_still_wants_more),
 	  T(the_lines_leave_room_for_what_the_fastest_job_takes_before_it_stops),
+	  T(without_a_brake_room_is_left_for_a_resting_job_to_wake_in),
 	  T(a_service_that_is_new_and_small_counts_towards_a_crowd),
 	  T(a_stopped_job_is_waited_for_and_in_time_is_a_job_again),
 	  T(where_jobs_can_be_parked_only_what_is_parked_makes_room),
