@@ -10,6 +10,8 @@
 /* The guess halves with each finished run, so one small run does not vouch for the rest. */
 #define TRUSTED_RUNS 8
 #define GUESS_MAX_BYTES (4 * GIB)
+/* About what an interpreter takes to start and print an error. */
+#define IDLE_RUN_BYTES (16 * MIB)
 /* After this many jobs have ended under a limit, a stranger there is feared half as much. */
 #define GUESS_HALVED_AFTER 4
 #define LATELY_MIN_USEC (60 * USEC_PER_SEC)
@@ -110,6 +112,9 @@ static Estimate estimate_learned(const Governor *g, const Job *job)
 		known = min_u64(known, job->first_bytes);
 	else if (job->pool && size.n_runs < TRUSTED_RUNS && !(job->pausable && own.n_runs > 0))
 		doubt = guess(g, job, size.n_runs);
+	/* A cgroup's end looks like success, but one that took next to nothing may have failed. */
+	if (job->first_bytes > 0 && size.n_runs < TRUSTED_RUNS && size.peak_bytes < IDLE_RUN_BYTES)
+		doubt = job->first_bytes >> size.n_runs;
 	return (Estimate){ max_u64(known, doubt), known };
 }
 

@@ -129,6 +129,22 @@ TEST(a_unit_that_is_its_own_group_learns_for_the_next_but_its_commands_do_not)
 	assert_int_equal(job->bytes, GIB);
 }
 
+TEST(a_cgroup_whose_runs_took_next_to_nothing_comes_down_from_its_limit_by_halves)
+{
+	static const uint64_t reserved[] = { 512, 256, 128, 64, 32, 17 };
+	WORLD(w, POLICY("none"));
+	Node *node = world_cgroup(w, "/A/a.service");
+
+	FOREACH_ARRAY(mib, reserved, ELEMENTSOF(reserved)) {
+		Job *job = REQUEST(w, .node = node, .kind = JOB_CGROUP, LEARNED("a"),
+				   .first_bytes = 512 * MIB);
+
+		assert_int_equal(job->bytes, *mib * MIB);
+		world_use(w, node, 15 * MIB);
+		finish(w, job, RESULT_UNKNOWN);
+	}
+}
+
 TEST(a_cgroup_that_is_admitted_counts_what_it_holds_already)
 {
 	WORLD(w, POLICY("none"));
@@ -162,5 +178,6 @@ RUN_TESTS(T(a_guess_is_a_part_of_the_room_that_others_leave),
 	  T(a_guess_is_dropped_after_as_long_a_rest_as_the_rise_took),
 	  T(a_job_that_was_stopped_for_its_size_is_expected_to_need_more),
 	  T(a_unit_that_is_its_own_group_learns_for_the_next_but_its_commands_do_not),
+	  T(a_cgroup_whose_runs_took_next_to_nothing_comes_down_from_its_limit_by_halves),
 	  T(a_cgroup_that_is_admitted_counts_what_it_holds_already),
 	  T(a_task_in_an_admitted_service_needs_room_only_beyond_that_services_own))
