@@ -55,6 +55,8 @@ def test_a_wait_is_explained_outlasts_timeouts_and_restarts_and_can_be_stopped(a
     systemctl("start", "--no-block", second, third)
     wait_for(lambda: "Waiting for memgov" in second.show("StatusText") and "batch.slice" in second.show("StatusText"))
     waits(guest, "third.service")
+    why = guest.ctl("why", second).stdout
+    assert f"    {second.cgroup}, 150M, for " in why and "process" not in why, why
     third.stop()
     assert third.wait() == "success" and not third.output()
 

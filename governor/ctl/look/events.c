@@ -9,6 +9,7 @@
 #include "ctl/past/timestamp.h"
 #include "wire/protocol.h"
 
+#define KIND_WIDTH 10
 #define RECONNECT_MSEC 500
 
 static const char help[] =
@@ -24,10 +25,11 @@ static const char help[] =
 static int print_event(const json_t *event, const char *time_format)
 {
 	bool named = reply_has(event, "cgroup") && !reply_has(event, "limit");
+	const char *mood = reply_bool(event, "observed") ? "would " : "";
 
-	cli_printf("%s %s%-10s %s%s%s\n",
-		   format_time(reply_u64(event, "time_usec"), time_format).text,
-		   reply_bool(event, "observed") ? "would " : "", reply_string(event, "kind"),
+	cli_printf("%s %s%-*s %s%s%s\n",
+		   format_time(reply_u64(event, "time_usec"), time_format).text, mood,
+		   KIND_WIDTH - (int)strlen(mood), reply_string(event, "kind"),
 		   named ? reply_string(event, "cgroup") : "", named ? ": " : "",
 		   reply_string(event, "text"));
 	return fflush(stdout) != 0;

@@ -283,10 +283,11 @@ static void draw_restraint(const Screen *s, const json_t *r)
 static void draw_permit(const Screen *s, const json_t *p)
 {
 	bool granted = reply_bool(p, "granted");
+	uint64_t pid = reply_u64(p, "pid");
 
 	put_name(reply_cgroup(p), 0, s->name_width);
 	put(granted ? GREEN : YELLOW, "%-6s", granted ? "holds" : "waits");
-	put(PLAIN, "%7ju ", reply_u64(p, "pid"));
+	put(PLAIN, "%7s ", pid > 0 ? format_u64(pid).text : "");
 	put_name(reply_string(p, reply_has(p, "name") ? "name" : "lane"), 0, 10);
 	put(PLAIN, "%6s %6s %9s ", format_size(reply_u64(p, "reserved_bytes")).text,
 	    granted ? format_size(reply_u64(p, "used_bytes")).text : "",

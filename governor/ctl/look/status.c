@@ -96,7 +96,9 @@ static int print_pools(const json_t *pools)
 
 static void add_permit(Table *table, const json_t *permit)
 {
-	table_add(table, "%ju", (uintmax_t)reply_u64(permit, "pid"));
+	uint64_t pid = reply_u64(permit, "pid");
+
+	table_add(table, "%s", pid > 0 ? format_u64(pid).text : "");
 	table_add(table, "%s", reply_cgroup(permit));
 	table_add(table, "%s", reply_string(permit, "pool"));
 	table_add(table, "%s", reply_string(permit, "lane"));

@@ -27,9 +27,13 @@ static void print_permits(const json_t *permits, uint64_t count)
 	REPLY_FOREACH(p, permits) {
 		bool used = reply_u64(p, "used_bytes") > 0;
 
-		cli_printf("    process %ju%s%s%s in %s, %s%s%s, for %s\n", reply_u64(p, "pid"),
-			   reply_has(p, "name") ? " (" : "", reply_string(p, "name"),
-			   reply_has(p, "name") ? ")" : "", reply_cgroup(p),
+		cli_printf("    ");
+		/* A unit or a container is no one process. */
+		if (reply_u64(p, "pid") > 0)
+			cli_printf("process %ju%s%s%s in ", reply_u64(p, "pid"),
+				   reply_has(p, "name") ? " (" : "", reply_string(p, "name"),
+				   reply_has(p, "name") ? ")" : "");
+		cli_printf("%s, %s%s%s, for %s\n", reply_cgroup(p),
 			   used ? SIZE(p, "used_bytes") : "", used ? " used of " : "",
 			   SIZE(p, "reserved_bytes"),
 			   format_duration(reply_u64(p, "age_usec")).text);
