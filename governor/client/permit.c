@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -487,6 +488,22 @@ PermitNews permit_get_news(memgov_permit *permit, usec_t timeout_usec)
 	else if (r != -ENOLCK)
 		channel_disconnect(channel);
 	return grant->news;
+}
+
+PermitState permit_get_stop(const memgov_permit *permit)
+{
+	struct stat fifo;
+
+	if (!is_held(permit) || fstat(permit->grant.fifo_fd, &fifo) < 0)
+		return PERMIT_RUNNING;
+	switch (fifo.st_mode & ACCESSPERMS) {
+	case FIFO_MODE_REQUEUED:
+		return PERMIT_REQUEUED;
+	case FIFO_MODE_KILLED:
+		return PERMIT_KILLED;
+	default:
+		return PERMIT_RUNNING;
+	}
 }
 
 void permit_set_result(memgov_permit *permit, const char *result, uint64_t peak_bytes)

@@ -53,6 +53,8 @@ typedef struct PermitNews {
 void permit_report(memgov_permit *permit, uint64_t used_bytes, pid_t pid);
 /* Waits up to this long for the answer to a report, if one is due. */
 PermitNews permit_get_news(memgov_permit *permit, usec_t timeout_usec);
+/* PERMIT_REQUEUED or PERMIT_KILLED if the daemon has stopped the job. It needs no daemon. */
+PermitState permit_get_stop(const memgov_permit *permit);
 
 /*
  * How the job ended, for the next release: "success", "failed", "oom-killed", "killed" or

@@ -23,6 +23,14 @@
 /* A caller that waits in Admit hears from the daemon at least this often. */
 #define ADMIT_REPEAT_USEC UINT64_C(5000000)
 
+/*
+ * Before the daemon stops a holder's job, it says why in the mode of the permit's FIFO. The holder
+ * can read that at once, even if the daemon has since died or hung.
+ */
+#define FIFO_MODE 0622
+#define FIFO_MODE_REQUEUED 0722
+#define FIFO_MODE_KILLED 0632
+
 /* Permits, participants, slots and FIFOs are named by 128 random bits, in hexadecimal. */
 #define TOKEN_LENGTH 32
 

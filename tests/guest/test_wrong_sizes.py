@@ -3,6 +3,7 @@
 import pytest
 
 from support import burst, harm, wrong
+from support.systemd import systemctl
 from support.waiting import wait_for
 from support.wrong import RUN
 
@@ -64,6 +65,22 @@ def test_a_repeatable_command_is_requeued_before_the_kernel_acts(guest):
     outcome = wrong.run(guest, burst.at_once(DEADLOCKED, f"{RUN} --memory 20M --retry-oom 3 -- "), "300M")
     assert (outcome.finished, outcome.oom_kills) == (2, 0), outcome.output
     assert events(guest, "requeue") >= 1
+
+
+def test_a_requeued_command_runs_again_though_the_daemon_died_before_saying_so(guest):
+    guest.start()
+    job = f"{RUN} --memory 20M --retry-oom 3 -- play take 110 say holding rest 3s take 110"
+    parent, units = harm.make_units(guest, [(job, {})] * 2, MemoryMax="300M")
+    guest.start_units(units)
+    wait_for(lambda: all("holding" in unit.output() for unit in units))
+    names = [unit.name for unit in units]
+    systemctl("kill", "--kill-who=main", "--signal=STOP", *names)
+    wait_for(lambda: any("done" in unit.output() for unit in units))
+    assert events(guest, "requeue") == 1
+    guest.kill()
+    systemctl("kill", "--kill-who=main", "--signal=CONT", *names)
+    assert {unit.wait() for unit in units} == {"success"} and parent.oom_kills() == 0
+    assert all("done" in unit.output() for unit in units)
 
 
 def test_a_service_is_requeued(guest):

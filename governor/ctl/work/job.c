@@ -10,7 +10,6 @@
 #include "host/own.h"
 
 #define FIRST_MEASURE_USEC (20 * USEC_PER_MSEC)
-#define LAST_NEWS_USEC (2 * USEC_PER_SEC)
 #define OOM_SCORE_MAX 1000
 
 static const char *title(const Job *job)
@@ -166,14 +165,6 @@ static bool was_oom_killed(const Job *job, int status)
 	       own_oom_kills() > job->oom_kills_before;
 }
 
-static PermitState last_state(const Job *job)
-{
-	/* The answer to an earlier report may be from before the end. */
-	permit_get_news(job->permit, LAST_NEWS_USEC);
-	permit_report(job->permit, job->meter.latest.bytes, 0);
-	return permit_get_news(job->permit, LAST_NEWS_USEC / 4).state;
-}
-
 static JobResult judge(const Job *job, JobEnd end)
 {
 	PermitState state;
@@ -182,7 +173,7 @@ static JobResult judge(const Job *job, JobEnd end)
 		return JOB_INTERRUPTED;
 	if (end.status == 0)
 		return JOB_SUCCESS;
-	state = job->pid > 0 && job->meter.peak.n_processes > 0 ? last_state(job) : PERMIT_RUNNING;
+	state = permit_get_stop(job->permit);
 	if (state == PERMIT_REQUEUED)
 		return JOB_REQUEUED;
 	if (state == PERMIT_KILLED)

@@ -9,6 +9,7 @@
 #include "daemon/names.h"
 #include "daemon/record.h"
 #include "recording/format.h"
+#include "wire/protocol.h"
 
 /* Enough to empty the largest pipe that an unprivileged holder can have filled. */
 #define FIFO_READS_MAX 257
@@ -42,6 +43,7 @@ static void remove_files(Permit *permit)
 	unlinkat(permit->permits->fifos_fd, permit->file.text, 0);
 	record_remove(permit->permits->records_fd, permit->file.text);
 	permit->file.text[0] = '\0';
+	permit->marked = false;
 }
 
 void permit_free(Permit *permit)
@@ -62,7 +64,7 @@ void permit_end_job(Permit *permit, const Outcome *outcome)
 	if (permit->token.text[0]) {
 		map_remove_string(&permit->permits->by_token, permit->token.text);
 		permit->token.text[0] = '\0';
-		if (permit->record_fd < 0 || record_clear(permit->record_fd) < 0)
+		if (permit->marked || permit->record_fd < 0 || record_clear(permit->record_fd) < 0)
 			remove_files(permit);
 	}
 	list_remove(&permit->in_news);
@@ -104,7 +106,7 @@ static int make_files(Permit *permit)
 		return r;
 	if (!manager_can_spare(permits->manager, permit->fifo_fd))
 		return -EMFILE;
-	return fchmod(permit->fifo_fd, 0622) < 0 ? negative_errno() : 0;
+	return fchmod(permit->fifo_fd, FIFO_MODE) < 0 ? negative_errno() : 0;
 }
 
 static json_t *describe(const Permit *permit)
@@ -168,6 +170,14 @@ int permit_issue(Permit *permit)
 	if (r < 0)
 		remove_files(permit);
 	return r;
+}
+
+void permit_mark_stopped(Permit *permit)
+{
+	bool requeued = permit->job->stopped == RESULT_REQUEUED;
+
+	permit->marked = true;
+	fchmod(permit->fifo_fd, requeued ? FIFO_MODE_REQUEUED : FIFO_MODE_KILLED);
 }
 
 /* By reading, since poll() misses a writer that went before the FIFO was opened. */

@@ -31,6 +31,7 @@ typedef struct Permit {
 	Token file;             /* names the FIFO and the record */
 	int record_fd, fifo_fd; /* -1 until the first grant */
 	sd_event_source *fifo_source;
+	bool marked; /* its FIFO tells of a stop, so it cannot serve another permit */
 
 	Job *job;    /* or NULL */
 	Token token; /* empty until the caller is told of the grant */
@@ -51,6 +52,8 @@ void permit_free(Permit *permit);
 int permit_issue(Permit *permit);
 /* Brings the record up to date. */
 void permit_rewrite(Permit *permit);
+/* Tells the holder why its job is about to be stopped. */
+void permit_mark_stopped(Permit *permit);
 void permit_end_job(Permit *permit, const Outcome *outcome);
 /* For one that has lost its connection. Destroys it unless its permit lives on. */
 void permit_follow_fifo(Permit *permit);
