@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from support.daemon import Daemon
@@ -62,9 +63,15 @@ class Cgroup(Unit):
         wait_for(lambda: not self.running())
 
     def remove(self):
+        def gone():
+            # A running daemon makes and removes the cgroups of its pauses meanwhile.
+            for folder, _, _ in os.walk(self.path, topdown=False):
+                with suppress(OSError):
+                    os.rmdir(folder)
+            return not self.path.exists()
+
         self.empty()
-        for folder, _, _ in os.walk(self.path, topdown=False):
-            os.rmdir(folder)
+        wait_for(gone, f"{self} to be removed")
 
 
 class Rig(Daemon):
