@@ -13,6 +13,7 @@ typedef enum Report {
 	REPORT_FAILED,  /* the action did not work; the number is an errno */
 	REPORT_VISITED, /* another process has come into its cgroup, and may be waiting for it */
 	REPORT_CLAIMED, /* someone else is acting on it: leave it alone for this number of usec */
+	REPORT_ASLEEP, /* none of its threads is running; if it was to be paused, it has not been */
 } Report;
 
 typedef enum EventKind {

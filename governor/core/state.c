@@ -47,6 +47,7 @@ static const Field job_fields[] = {
 	JOB(growth.top_at, PAST),
 	JOB(growth.breathed_at, PAST),
 	JOB(growth.n_breaths, INT32_MAX),
+	JOB(growth.asleep, 1),
 	JOB(restrained_at, PAST),
 	JOB(paused_usec, PAST),
 	JOB(denial, DENIAL_FULL),

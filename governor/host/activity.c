@@ -1,6 +1,7 @@
 /* None of these files takes a process's mmap lock, which one that is short of memory may hold. */
 #include "host/activity.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 
 #include "base/file.h"
@@ -52,6 +53,29 @@ int cgroup_read_cpu(int dir_fd, usec_t *ret)
 	ssize_t r = file_read_text_at(dir_fd, "cpu.stat", text, sizeof(text));
 
 	return r < 0 ? (int)r : field_get(text, "usage_usec", ret);
+}
+
+bool process_is_asleep(pid_t pid, unsigned *budget)
+{
+	_cleanup_(closedirp) DIR *threads = NULL;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	threads = opendir(path);
+	if (!threads)
+		return false;
+	for (const struct dirent *entry; (entry = readdir(threads));) {
+		Process thread;
+		uint64_t id;
+
+		if (parse_u64(entry->d_name, &id) < 0)
+			continue;
+		if (*budget == 0 || !process_read((pid_t)id, &thread) ||
+		    !strchr("SZ", thread.state))
+			return false;
+		(*budget)--;
+	}
+	return true;
 }
 
 uint64_t process_pending_signals(pid_t pid)

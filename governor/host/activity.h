@@ -1,6 +1,7 @@
 /* What a job's processes are doing, from files that can be read without waiting for them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -14,6 +15,12 @@ typedef struct Activity {
 /* Of a process and its descendants. */
 Activity family_read_activity(pid_t top);
 int cgroup_read_cpu(int dir_fd, usec_t *ret);
+
+/*
+ * Whether all its threads wait for something other than the CPU, a disk or memory. Each thread that
+ * is looked at takes one from *budget, and the answer is no once that is spent.
+ */
+bool process_is_asleep(pid_t pid, unsigned *budget);
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 /* A mask of SIGNAL_BIT. */

@@ -21,7 +21,7 @@ struct Walk {
 	int (*visit)(Walk *walk); /* of the cgroup at dir_fd */
 	char name[sizeof(PREFIX) + 20];
 	int dir_fd, child_fd;
-	bool enters_freezers;
+	bool enters_freezers, leaves_thawed;
 	unsigned depth;
 	int count;
 	Family *chosen; /* NULL: every process */
@@ -95,7 +95,7 @@ static int make_child(Walk *walk)
 	r = open_child(walk);
 	if (r <= 0)
 		return r < 0 ? r : -ENOENT;
-	return knob_write(walk->child_fd, KNOB_FREEZE, 1);
+	return knob_write(walk->child_fd, KNOB_FREEZE, !walk->leaves_thawed);
 }
 
 static int compare_pids(const void *a, const void *b)
@@ -148,7 +148,7 @@ static int fill_one(Walk *walk)
 	return cgroup_each_process(walk->dir_fd, move_in, walk);
 }
 
-int freezer_fill(Freezer freezer, pid_t top)
+static int move_all_in(Freezer freezer, pid_t top, bool leaves_thawed)
 {
 	_cleanup_(family_done) Family family = { 0 };
 	int total = 0, r = 1;
@@ -160,11 +160,38 @@ int freezer_fill(Freezer freezer, pid_t top)
 				break;
 			qsort(family.processes, family.count, sizeof(Process), compare_pids);
 		}
-		r = walk_freezer(freezer,
-				 (Walk){ .visit = fill_one, .chosen = top > 0 ? &family : NULL });
+		r = walk_freezer(freezer, (Walk){ .visit = fill_one,
+						  .leaves_thawed = leaves_thawed,
+						  .chosen = top > 0 ? &family : NULL });
 		total += r;
 	}
 	return r < 0 ? r : total;
+}
+
+int freezer_fill(Freezer freezer, pid_t top)
+{
+	int moved = move_all_in(freezer, top, false);
+	/* Some may have been gathered before. */
+	int r = moved < 0 ? moved : freezer_freeze(freezer);
+
+	return r < 0 ? r : moved;
+}
+
+int freezer_gather(Freezer freezer, pid_t top)
+{
+	return move_all_in(freezer, top, true);
+}
+
+static int freeze_one(Walk *walk)
+{
+	int r = open_child(walk);
+
+	return r <= 0 ? r : knob_write(walk->child_fd, KNOB_FREEZE, 1);
+}
+
+int freezer_freeze(Freezer freezer)
+{
+	return walk_freezer(freezer, (Walk){ .visit = freeze_one });
 }
 
 static int move_out(pid_t pid, void *userdata)

@@ -26,6 +26,9 @@ bool freezer_has_name(const char *name);
  * failure some may be frozen.
  */
 int freezer_fill(Freezer freezer, pid_t top);
+/* The same in two steps. Moving is the slow one, and the processes run on until the second. */
+int freezer_gather(Freezer freezer, pid_t top);
+int freezer_freeze(Freezer freezer);
 /* Thaws them, moves them back and removes the children. Returns whether there were any. */
 int freezer_empty(Freezer freezer);
 /* Whether every process has stopped. One in a long system call, as MAP_POPULATE is, has not. */

@@ -108,6 +108,28 @@ def test_a_load_that_fits_loses_nothing(guest, name):
     assert set(harm.run(guest, harm.LOADS[name]).results) == {"success"}
 
 
+@pytest.mark.debian(13)
+@pytest.mark.parametrize("wrapper", [pytest.param("", id="service"), pytest.param("memgovctl run --memory 2M -- ", id="command")])
+def test_a_job_that_has_gone_to_sleep_is_not_interrupted(guest, wrapper):
+    guest.start(PATIENT)
+    steps = f"play say up receive {harm.CALL} take 25 say grown receive {harm.ANSWER}"
+    _, (sleeper, holder) = harm.make_units(guest, [(wrapper + steps, {}), ("memgovctl run --memory 100M -- play say holding rest 1h", {})])
+    sleeper.start().wait_for_output("up")
+    holder.start().wait_for_output("holding")
+    # So that the daemon sees it grow into the reserved room only once it is over.
+    os.kill(daemon := guest.pid(), signal.SIGSTOP)
+    try:
+        run("play", "send", harm.CALL)
+        sleeper.wait_for_output("grown")
+        wait_for(lambda: all(") S " in Path(f"/proc/{pid}/stat").read_text() for pid in sleeper.pids()))
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+    wait_for(lambda: guest.journal("MEMGOV_EVENT=thaw", f"_PID={daemon}") or sleeper.paused())
+    assert not sleeper.paused()
+    run("play", "send", harm.ANSWER)
+    assert sleeper.wait() == "success"
+
+
 def test_a_unit_is_let_go_before_its_timeout(guest):
     guest.start(PATIENT)
     _, holder, grower = paused_grower(guest, Type="oneshot", TimeoutStartSec=12)

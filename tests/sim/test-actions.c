@@ -139,6 +139,41 @@ TEST(a_visitor_is_let_in_unless_the_limit_is_full)
 	assert_true(job_is_paused(job));
 }
 
+TEST(a_job_that_was_found_asleep_is_paused_only_for_a_new_step)
+{
+	WORLD(w, POLICY("pause"));
+	Job *job;
+
+	reserve(w, 200 * MIB);
+	job = paused_service(w);
+	governor_report_use(w->g, job, job->used_bytes + 2 * MIB, w->now);
+	report(w, job, REPORT_ASLEEP, 0);
+	assert_false(job_is_paused(job));
+	step(w, job);
+	step(w, job);
+	step(w, job);
+	assert_true(job_is_paused(job));
+}
+
+TEST(a_job_that_sleeps_is_taken_to_have_stopped_growing_sooner)
+{
+	for (int asleep = 0; asleep < 2; asleep++) {
+		WORLD(w, POLICY("pause"));
+		Job *first = service(w, "/A/first.service"),
+		    *second = service(w, "/A/second.service");
+
+		while (!job_is_paused(second)) {
+			require(!job_is_paused(first));
+			step(w, first);
+			step(w, second);
+		}
+		w->now += SECONDS(0.15);
+		report(w, first, asleep ? REPORT_ASLEEP : REPORT_BUSY, 0);
+		world_use(w, first->node, sim(first->node)->own_bytes);
+		assert_int_equal(job_is_paused(second), !asleep);
+	}
+}
+
 TEST(nobody_waits_for_memory_that_a_held_container_has)
 {
 	for (int held = 0; held < 2; held++) {
@@ -288,6 +323,8 @@ RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none),
 	  T(a_failed_action_is_taken_back_and_not_tried_again_at_once),
 	  T(a_job_that_someone_else_acts_on_is_left_alone_for_that_long),
 	  T(a_visitor_is_let_in_unless_the_limit_is_full),
+	  T(a_job_that_was_found_asleep_is_paused_only_for_a_new_step),
+	  T(a_job_that_sleeps_is_taken_to_have_stopped_growing_sooner),
 	  T(nobody_waits_for_memory_that_a_held_container_has),
 	  T(whatever_ends_the_grounds_for_a_pause_ends_it_at_once),
 	  T(a_job_within_its_protection_is_left_alone), T(a_job_is_paused_for_one_limit_at_a_time),

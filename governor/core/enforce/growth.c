@@ -50,6 +50,7 @@ bool growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, usec_t 
 	growth->pace = min_u64(elapsed, LULL_PACES * max_u64(growth->pace, LULL_MIN_USEC / 16));
 	growth->mark_bytes = bytes;
 	growth->grew_at = growth->marked_at = now;
+	growth->asleep = false;
 	return true;
 }
 
@@ -57,11 +58,13 @@ void growth_resume(Growth *growth, usec_t now)
 {
 	growth->grew_at = growth->marked_at = now;
 	growth->pace = min_u64(growth->pace, LULL_MIN_USEC / 2);
+	growth->asleep = false;
 }
 
 bool growth_is_under_way(const Growth *growth, usec_t now)
 {
-	usec_t lull = clamp_u64(LULL_PACES * growth->pace, LULL_MIN_USEC, LULL_MAX_USEC);
+	usec_t least = growth->asleep ? GROWTH_NAP_USEC : LULL_MIN_USEC;
+	usec_t lull = clamp_u64(LULL_PACES * growth->pace, least, LULL_MAX_USEC);
 
 	return growth->grew_at != 0 && sub_sat(now, growth->grew_at) <= lull;
 }

@@ -9,6 +9,9 @@
 
 #include "base/units.h"
 
+/* A shorter sleep may be a part of growing. */
+#define GROWTH_NAP_USEC (80 * USEC_PER_MSEC)
+
 /* All zeros: the first reading is where it starts from. */
 typedef struct Growth {
 	uint64_t mark_bytes; /* where the next step is measured from */
@@ -20,6 +23,7 @@ typedef struct Growth {
 	uint64_t top_bytes; /* the most that it has lately come back down from */
 	usec_t top_at, breathed_at;
 	uint32_t n_breaths;
+	bool asleep; /* it has been seen so since its latest step */
 } Growth;
 
 /* For a job that starts now, from nothing. */

@@ -246,6 +246,12 @@ void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, 
 		job->left_alone_until = add_sat(now, number);
 		job_lift(g, job, NULL);
 		break;
+	case REPORT_ASLEEP:
+		job_lift(g, job, NULL);
+		job->growth.asleep = true;
+		/* What it took before it slept is no reason to pause it now. */
+		job->step_number = 0;
+		break;
 	}
 	job_review_later(g, job);
 }

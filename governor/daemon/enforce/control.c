@@ -10,6 +10,8 @@
 
 /* So that a clamp is not passed the moment it is set. This covers one huge page. */
 #define CLAMP_MARGIN_BYTES (2 * MIB)
+/* A job that wakes and grows again within this time only naps between its steps. */
+#define UNFROZEN_INTERVAL_USEC (60 * USEC_PER_SEC)
 
 int control_ensure(Enforcer *e, Job *job, Control **ret)
 {
@@ -93,6 +95,34 @@ static int apply_clamp(Control *c, bool clamped)
 	return job_is_paused(c->job) ? 0 : r;
 }
 
+/* Whether the pause only keeps room for others, with nothing about to overrun the limit. */
+static bool is_precaution(const Control *c, usec_t now)
+{
+	const Job *job = c->job;
+
+	if (c->unfrozen_at > 0 && now - c->unfrozen_at < UNFROZEN_INTERVAL_USEC)
+		return false;
+	return job->restraint == RESTRAINT_PAUSE && job->denial == DENIAL_ROOM && !job->stopped &&
+	       job->held_for->leap_bytes == 0 && job->held_for->braked_until < now;
+}
+
+/*
+ * A job often stops growing in the time that it takes to move it. Freezing it then would save no
+ * memory, and would make the call in which it sleeps fail with EINTR.
+ */
+static int freeze_unless_asleep(Control *c)
+{
+	int r = freezer_gather(control_freezer(c), c->top);
+
+	if (r < 0)
+		return r;
+	c->unfrozen = control_is_asleep(c);
+	if (!c->unfrozen)
+		return freezer_freeze(control_freezer(c));
+	c->unfrozen_at = clock_now();
+	return 0;
+}
+
 void control_pause(Control *c)
 {
 	const Limit *limit = c->job->held_for;
@@ -102,13 +132,16 @@ void control_pause(Control *c)
 		r = -EPERM;
 	c->worker = worker_cancel(c->worker);
 	c->visited_since = 0;
+	c->unfrozen = false;
 	if (r >= 0)
 		r = record_pause(c);
 	/* Moving a process waits for an RCU grace period, and near the limit there is no time. */
 	if (r >= 0 && c->job->kind == JOB_CGROUP && limit && limit->brake_bytes > 0 &&
 	    limit->usage_bytes >= limit->throttle_bytes)
 		apply_clamp(c, true);
-	if (r >= 0)
+	if (r >= 0 && is_precaution(c, clock_now()))
+		r = freeze_unless_asleep(c);
+	else if (r >= 0)
 		r = freezer_fill(control_freezer(c), c->top);
 	c->filled_at = clock_now();
 	c->error = r < 0 ? r : 0;
@@ -116,9 +149,15 @@ void control_pause(Control *c)
 
 int control_take_over(Control *c)
 {
+	int r;
+
 	c->parked = c->job->restraint == RESTRAINT_PARK;
 	control_mark_changed(c);
-	return record_pause(c);
+	r = record_pause(c);
+	/* That daemon may have died between moving the job and freezing it. */
+	if (r >= 0)
+		c->error = freezer_freeze(control_freezer(c));
+	return r;
 }
 
 static int page_process(pid_t pid, void *userdata)
@@ -243,9 +282,17 @@ void control_apply(Control *c)
 {
 	const Job *job = c->job;
 	Restraint restraint = job->rehearsed ? RESTRAINT_NONE : job->restraint;
-	int r = c->error;
+	int r;
 
 	list_remove(&c->in_changed);
+	if (c->unfrozen && restraint == RESTRAINT_PAUSE && !job->stopped) {
+		control_report_unfrozen(c);
+		return;
+	}
+	if (c->unfrozen && restraint == RESTRAINT_PARK)
+		control_pause(c);
+	c->unfrozen = false;
+	r = c->error;
 	apply_victim(c, job->victim_of && !job->node->group->rules.gate.observe);
 	if (r >= 0)
 		r = apply_clamp(c, restraint == RESTRAINT_CLAMP || outruns_pause(c, restraint));

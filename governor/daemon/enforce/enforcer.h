@@ -40,7 +40,9 @@ typedef struct Control {
 	Change pause, score;
 	Worker *worker; /* that moves its memory to swap or back */
 	bool parked, clamped, stopped, has_traits;
-	int error; /* of an action, until the core has been told */
+	int error;     /* of an action, until the core has been told */
+	bool unfrozen; /* its pause found it asleep, and the core has yet to be told */
+	usec_t unfrozen_at;
 
 	sd_bus_slot *call;
 	usec_t asked_at;  /* for all of its unit's properties */
@@ -107,5 +109,7 @@ void control_free(Control *c);
 void enforcer_report_use(Enforcer *e, Job *job, uint64_t bytes, pid_t caller, pid_t pid);
 /* Tells the core about the jobs under each limit that it is about to review. */
 void enforcer_measure(Enforcer *e, usec_t now);
+bool control_is_asleep(const Control *c);
+void control_report_unfrozen(Control *c);
 /* Once a second, however much room there is. */
 void control_tick(Control *c, usec_t now);

@@ -5,6 +5,7 @@
 #include "daemon/enforce/enforcer.h"
 #include "daemon/sampler.h"
 #include "host/activity.h"
+#include "host/family.h"
 
 /* Nothing signals a free, so even a cgroup that is charged nothing is read this often. */
 #define WATCHED_READING_USEC USEC_PER_SEC
@@ -17,6 +18,7 @@
 
 #define POLL_USEC (200 * USEC_PER_MSEC)
 #define POLLED_PROCESSES_MAX 64
+#define POLLED_THREADS_MAX 128
 /* A visitor that is gone by then did not need the job. */
 #define VISITOR_USEC (400 * USEC_PER_MSEC)
 /* At a full limit the brake slows the visitor, and a thaw may cost a job. */
@@ -160,6 +162,52 @@ static void poll_paused(Control *c, usec_t now)
 		make_way(c, REPORT_VISITED, "a process that was started in it may need it", now);
 }
 
+static int find_awake(pid_t pid, void *userdata)
+{
+	return process_is_asleep(pid, userdata) ? 0 : -EBUSY;
+}
+
+bool control_is_asleep(const Control *c)
+{
+	_cleanup_(family_done) Family family = { 0 };
+	unsigned budget = POLLED_THREADS_MAX;
+
+	if (c->job->kind == JOB_CGROUP)
+		return cgroup_each_process_below(cgroup_of(c->job->node)->fd, find_awake,
+						 &budget) >= 0;
+	if (c->top > 0)
+		family_read(&family, c->top, NULL, NULL);
+	FOREACH_ARRAY(process, family.processes, family.count)
+		if (!process_is_asleep(process->pid, &budget))
+			return false;
+	return family.count > 0;
+}
+
+void control_report_unfrozen(Control *c)
+{
+	usec_t now = clock_now();
+
+	c->unfrozen = false;
+	c->measured_at = 0;
+	/* First its last steps, which would otherwise look like new ones. */
+	if (c->job->kind == JOB_CGROUP)
+		cgroup_sample(cgroup_of(c->job->node), now);
+	else
+		measure_command(c, c->job->held_for, now);
+	make_way(c, REPORT_ASLEEP, "it had gone to sleep, and was not frozen", now);
+}
+
+/* Those who wait for it to stop growing need not wait as long if it is not short of CPU. */
+static void poll_growing(Control *c, const Limit *limit, usec_t now)
+{
+	const Growth *growth = &c->job->growth;
+
+	if (limit->n_paused > 0 && c->job->restraint == RESTRAINT_NONE && !c->pause.recorded &&
+	    !growth->asleep && growth_is_under_way(growth, now) &&
+	    sub_sat(now, growth->grew_at) >= GROWTH_NAP_USEC && control_is_asleep(c))
+		governor_report_job(c->enforcer->manager->governor, c->job, REPORT_ASLEEP, 0, now);
+}
+
 void enforcer_measure(Enforcer *e, usec_t now)
 {
 	LIST_FOREACH(Limit, limit, &e->manager->governor->reviews, in_reviews) {
@@ -175,6 +223,7 @@ void enforcer_measure(Enforcer *e, usec_t now)
 			else
 				measure_command(c, limit, now);
 			poll_paused(c, now);
+			poll_growing(c, limit, now);
 		}
 	}
 }
