@@ -6,12 +6,14 @@
 #include "daemon/enforce/hand-over.h"
 #include "daemon/log.h"
 #include "host/activity.h"
+#include "host/family.h"
 #include "host/paging.h"
 
 /* So that a clamp is not passed the moment it is set. This covers one huge page. */
 #define CLAMP_MARGIN_BYTES (2 * MIB)
 /* A job that wakes and grows again within this time only naps between its steps. */
 #define UNFROZEN_INTERVAL_USEC (60 * USEC_PER_SEC)
+#define POLLED_THREADS_MAX 128
 
 int control_ensure(Enforcer *e, Job *job, Control **ret)
 {
@@ -93,6 +95,27 @@ static int apply_clamp(Control *c, bool clamped)
 		r = high_set(c->enforcer, cgroup, clamp_bytes(c->job, current), true);
 	/* A pause stands without it. */
 	return job_is_paused(c->job) ? 0 : r;
+}
+
+static int find_awake(pid_t pid, void *userdata)
+{
+	return process_is_asleep(pid, userdata) ? 0 : -EBUSY;
+}
+
+bool control_is_asleep(const Control *c)
+{
+	_cleanup_(family_done) Family family = { 0 };
+	unsigned budget = POLLED_THREADS_MAX;
+
+	if (c->job->kind == JOB_CGROUP)
+		return cgroup_each_process_below(cgroup_of(c->job->node)->fd, find_awake,
+						 &budget) >= 0;
+	if (c->top > 0)
+		family_read(&family, c->top, NULL, NULL);
+	FOREACH_ARRAY(process, family.processes, family.count)
+		if (!process_is_asleep(process->pid, &budget))
+			return false;
+	return family.count > 0;
 }
 
 /* Whether the pause only keeps room for others, with nothing about to overrun the limit. */
@@ -282,17 +305,9 @@ void control_apply(Control *c)
 {
 	const Job *job = c->job;
 	Restraint restraint = job->rehearsed ? RESTRAINT_NONE : job->restraint;
-	int r;
+	int r = c->error;
 
 	list_remove(&c->in_changed);
-	if (c->unfrozen && restraint == RESTRAINT_PAUSE && !job->stopped) {
-		control_report_unfrozen(c);
-		return;
-	}
-	if (c->unfrozen && restraint == RESTRAINT_PARK)
-		control_pause(c);
-	c->unfrozen = false;
-	r = c->error;
 	apply_victim(c, job->victim_of && !job->node->group->rules.gate.observe);
 	if (r >= 0)
 		r = apply_clamp(c, restraint == RESTRAINT_CLAMP || outruns_pause(c, restraint));

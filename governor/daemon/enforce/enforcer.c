@@ -75,6 +75,8 @@ static void act(Manager *m, void *state)
 	for (Control *c; (c = LIST_FIRST_ITEM(&e->changed, Control, in_changed));) {
 		if (c->job->kind == JOB_CGROUP && !c->has_traits)
 			control_find_traits(c);
+		if (c->unfrozen)
+			control_report_unfrozen(c);
 		control_apply(c);
 	}
 }

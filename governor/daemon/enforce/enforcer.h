@@ -93,6 +93,7 @@ void control_warn_of_oomd(Control *c);
 /* control.c */
 int control_ensure(Enforcer *e, Job *job, Control **ret);
 void control_mark_changed(Control *c);
+bool control_is_asleep(const Control *c);
 /* Safe in an event hook, since a pause cannot wait. */
 void control_pause(Control *c);
 /* For a job that an earlier daemon left paused. */
@@ -109,7 +110,7 @@ void control_free(Control *c);
 void enforcer_report_use(Enforcer *e, Job *job, uint64_t bytes, pid_t caller, pid_t pid);
 /* Tells the core about the jobs under each limit that it is about to review. */
 void enforcer_measure(Enforcer *e, usec_t now);
-bool control_is_asleep(const Control *c);
+/* Takes back a pause that found its job asleep. */
 void control_report_unfrozen(Control *c);
 /* Once a second, however much room there is. */
 void control_tick(Control *c, usec_t now);

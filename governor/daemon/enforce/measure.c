@@ -5,7 +5,6 @@
 #include "daemon/enforce/enforcer.h"
 #include "daemon/sampler.h"
 #include "host/activity.h"
-#include "host/family.h"
 
 /* Nothing signals a free, so even a cgroup that is charged nothing is read this often. */
 #define WATCHED_READING_USEC USEC_PER_SEC
@@ -18,7 +17,6 @@
 
 #define POLL_USEC (200 * USEC_PER_MSEC)
 #define POLLED_PROCESSES_MAX 64
-#define POLLED_THREADS_MAX 128
 /* A visitor that is gone by then did not need the job. */
 #define VISITOR_USEC (400 * USEC_PER_MSEC)
 /* At a full limit the brake slows the visitor, and a thaw may cost a job. */
@@ -162,32 +160,16 @@ static void poll_paused(Control *c, usec_t now)
 		make_way(c, REPORT_VISITED, "a process that was started in it may need it", now);
 }
 
-static int find_awake(pid_t pid, void *userdata)
-{
-	return process_is_asleep(pid, userdata) ? 0 : -EBUSY;
-}
-
-bool control_is_asleep(const Control *c)
-{
-	_cleanup_(family_done) Family family = { 0 };
-	unsigned budget = POLLED_THREADS_MAX;
-
-	if (c->job->kind == JOB_CGROUP)
-		return cgroup_each_process_below(cgroup_of(c->job->node)->fd, find_awake,
-						 &budget) >= 0;
-	if (c->top > 0)
-		family_read(&family, c->top, NULL, NULL);
-	FOREACH_ARRAY(process, family.processes, family.count)
-		if (!process_is_asleep(process->pid, &budget))
-			return false;
-	return family.count > 0;
-}
-
 void control_report_unfrozen(Control *c)
 {
 	usec_t now = clock_now();
 
 	c->unfrozen = false;
+	/* The core may have gone on from the pause meanwhile. */
+	if (c->job->restraint == RESTRAINT_PARK)
+		control_pause(c);
+	if (c->job->restraint != RESTRAINT_PAUSE || c->job->stopped)
+		return;
 	c->measured_at = 0;
 	/* First its last steps, which would otherwise look like new ones. */
 	if (c->job->kind == JOB_CGROUP)
