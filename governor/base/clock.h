@@ -29,6 +29,15 @@ static inline usec_t wall_clock_now(void)
 	return usec_from_timespec(now);
 }
 
+/* The calling thread's own, which stands still while it is preempted. */
+static inline usec_t cpu_clock_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return usec_from_timespec(now);
+}
+
 /* Of a point in the past on the monotonic clock. */
 static inline usec_t wall_clock_at(usec_t time)
 {

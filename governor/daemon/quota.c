@@ -53,15 +53,12 @@ bool tenant_has_time(const Cgroup *tenant, usec_t now)
 /* By the CPU's clock, since time that the daemon spends preempted is no tenant's doing. */
 usec_t tenant_start_work(void)
 {
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return usec_from_timespec(used);
+	return cpu_clock_now();
 }
 
 void tenant_end_work(Cgroup *tenant, usec_t started)
 {
-	usec_t spent = tenant_start_work() - started;
+	usec_t spent = cpu_clock_now() - started;
 
 	tenant->quota.owes_until =
 		max_u64(tenant->quota.owes_until, clock_now() - spent) + spent * TIME_DIVISOR;

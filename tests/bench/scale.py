@@ -10,7 +10,8 @@ from support.cgroups import Cgroup
 from support.guest import Guest
 
 POLICY = "[Pool parser]\nMax=1\n[Group each]\nMatch=many/*\n"
-GRANTS = 1000
+# Enough to take in what the daemon does only now and then.
+GRANTS = 20000
 
 
 def cpu_seconds(pid):

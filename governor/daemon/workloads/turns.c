@@ -8,10 +8,13 @@
 #include "recording/workings.h"
 
 #define RECORD "turns"
+/* The record grows with the groups that have work. Writing it may take a fiftieth of the time. */
+#define TIME_DIVISOR 50
 
 typedef struct Turns {
 	int records_fd;
 	bool restored, changed;
+	usec_t rests_until;
 } Turns;
 
 static void save(const Manager *m, Turns *turns, bool whole)
@@ -65,8 +68,14 @@ static void on_event(Manager *m, void *state, const Event *event)
 
 static void tick(Manager *m, void *state)
 {
-	if (((Turns *)state)->changed)
-		save(m, state, false);
+	Turns *turns = state;
+	usec_t started;
+
+	if (!turns->changed || clock_now() < turns->rests_until)
+		return;
+	started = cpu_clock_now();
+	save(m, turns, false);
+	turns->rests_until = clock_now() + (cpu_clock_now() - started) * TIME_DIVISOR;
 }
 
 /* Before the connections are closed, while the waiters are still there. */
