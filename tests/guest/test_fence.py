@@ -147,13 +147,17 @@ def test_the_stall_that_outlasts_a_clamp_is_not_counted(rig):
     assert stalls <= {0} and not is_restrained(grower)
 
 
-def test_observing_reports_and_writes_nothing(rig):
+@pytest.mark.parametrize("enforce", ["reclaim clamp pause kill", "clamp"])
+def test_observing_reports_and_writes_nothing(rig, enforce):
     rig.cgroup("quiet").hog(35)
     grower = rig.cgroup("grower", memory_high=HIGH)
-    rig.start(policy("reclaim clamp pause kill", "Observe=yes"), faulty=True).arm("crash 0")
+    rig.start(policy(enforce, "Observe=yes\nMaxPause=1h"), faulty=True).arm("crash 0")
     assert grow(grower).stdout.readline()
     wait_for(lambda: f"would pause {grower}" in rig.log() or f"would clamp {grower}" in rig.log())
-    assert rig.fault.exists() and rig.restraints()[grower.cgroup]["observed"]
+    restraints = rig.restraints()
+    assert rig.fault.exists() and all(restraint["observed"] for restraint in restraints.values())
+    # The job fits, so a pause ends once it has stopped growing. Only a clamp is sure to last.
+    assert grower.cgroup in restraints or "pause" in enforce
 
 
 def test_enforced_reclaim_takes_the_growers_cache_and_not_its_neighbours(rig):
