@@ -9,9 +9,10 @@ RUN_PYTHON = PYTHONPATH=tests $(PYTHON) -m
 deps: ## install the packages that the build needs; on other distributions, name them
 	@tools/install-packages build
 
+# make has a LINT of its own, so only the value 1 counts.
 test: ## run every test; SUITES="unit daemon" picks some, and LINT=1 adds the linters
-	@tools/install-packages build guest test deb $(if $(LINT),lint)
-	@$(RUN_PYTHON) runner $(if $(LINT),--lint) $(SUITES)
+	@tools/install-packages build guest test deb $(if $(filter 1,$(LINT)),lint)
+	@$(RUN_PYTHON) runner $(if $(filter 1,$(LINT)),--lint) $(SUITES)
 
 lint: ## run the formatter's check and the linters
 	@tools/install-packages build test lint
