@@ -49,6 +49,8 @@ typedef struct Feature {
 	/* Someone wrote to this file of the cgroup, or the kernel changed it. NULL: any may have.
 	 */
 	void (*file_changed)(Manager *m, void *state, Cgroup *cgroup, const char *file);
+	/* A cgroup that has gone is about to be forgotten: take in any unread news of it. */
+	void (*forgetting)(Manager *m, void *state);
 	/* The connection is about to be freed. At shutdown, m->stopping is set. */
 	void (*disconnected)(Manager *m, void *state, Connection *connection);
 	/* Appends sentences to the arrays that status and health show. */

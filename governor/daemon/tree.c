@@ -242,6 +242,12 @@ static void note_failure(Tree *tree, Cgroup *parent, const char *name, int error
 	rescan_later(tree, parent);
 }
 
+static void forget(Tree *tree, Node *node)
+{
+	MANAGER_CALL(tree->manager, forgetting);
+	governor_remove_node(tree->manager->governor, node, clock_now());
+}
+
 /* Makes the model agree with what has this name now, and returns that, or NULL. */
 static Cgroup *reconcile(Tree *tree, Cgroup *parent, const char *name)
 {
@@ -265,7 +271,7 @@ static Cgroup *reconcile(Tree *tree, Cgroup *parent, const char *name)
 			note_failure(tree, parent, name, r);
 		if (r < 0 ? r != -ENOENT : st.st_ino == child->id)
 			return child;
-		governor_remove_node(tree->manager->governor, child->node, clock_now());
+		forget(tree, child->node);
 	}
 	if (r >= 0)
 		r = adopt_child(tree, parent, name, path, &child);
@@ -298,7 +304,7 @@ static void rescan_children(Tree *tree, Cgroup *cgroup)
 	}
 	LIST_FOREACH(Node, child, &cgroup->node->children, in_parent)
 		if (!cgroup_of(child)->seen && may_change(tree, cgroup))
-			governor_remove_node(tree->manager->governor, child, clock_now());
+			forget(tree, child);
 }
 
 static void reread_settings(Tree *tree, Cgroup *cgroup)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -121,6 +122,24 @@ def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
     assert "neighbour.service (5" in large
     assert 'memgov_actions_total{action="oom-kill"} 2\n' in guest.ctl("metrics").stdout
     assert [kill["name"] for kill in report(guest)["kills"]] == ["large.service", "small.service"]
+
+
+@pytest.mark.debian(12)
+def test_a_kill_names_its_unit_though_that_has_gone_before_the_daemon_looks(guest):
+    guest.start()
+    doomed = guest.service("doomed", "sh", "-c", "echo ready; kill -STOP $$; exec hog --leak", MemoryMax="60M", MemorySwapMax=0)
+    doomed.wait_for_output("ready")
+    (pid,) = doomed.pids()
+    wait_for(lambda: "(stopped)" in Path(f"/proc/{pid}/status").read_text())
+    guest.ctl("status", "doomed")
+    os.kill(daemon := guest.pid(), signal.SIGSTOP)
+    os.kill(pid, signal.SIGCONT)
+    wait_for(lambda: not doomed.path.exists())
+    os.kill(daemon, signal.SIGCONT)
+
+    assert rows(guest, "doomed")[0]["result"] == "oom-killed"
+    (kill,) = wait_for(lambda: report(guest)["kills"])
+    assert (kill["name"], kill["limit_bytes"]) == ("doomed.service", 60 * MIB)
 
 
 @pytest.mark.debian(12)

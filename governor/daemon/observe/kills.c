@@ -188,7 +188,7 @@ static int start_watch(Kills *kills)
 	if (r >= 0)
 		r = sd_event_add_io(kills->manager->event, &kills->source,
 				    victim_watch_fd(kills->watch), EPOLLIN, on_ring, kills->watch);
-	/* After the gates, and before the news that the victim's cgroup has gone. */
+	/* After the gates, and before the victim's wrapper gives its permit back. */
 	return r < 0 ? r : sd_event_source_set_priority(kills->source, PRIORITY_CONTROL + 1);
 }
 
@@ -243,6 +243,14 @@ static void file_changed(Manager *m, void *state, Cgroup *cgroup, const char *fi
 	}
 }
 
+static void forgetting(Manager *m, void *state)
+{
+	const Kills *kills = state;
+
+	if (kills->source)
+		victim_watch_process(kills->watch);
+}
+
 static void act(Manager *m, void *state)
 {
 	if (((Kills *)state)->check_wanted)
@@ -269,5 +277,6 @@ const Feature feature_kills = {
 	.act = act,
 	.tick = check,
 	.file_changed = file_changed,
+	.forgetting = forgetting,
 	.report = report,
 };
