@@ -135,11 +135,14 @@ def test_a_kill_names_its_unit_though_that_has_gone_before_the_daemon_looks(gues
     os.kill(daemon := guest.pid(), signal.SIGSTOP)
     os.kill(pid, signal.SIGCONT)
     wait_for(lambda: not doomed.path.exists())
+    unseen = guest.service("unseen", "hog", "--leak", MemoryMax="60M", MemorySwapMax=0)
+    wait_for(lambda: not unseen.path.exists())
     os.kill(daemon, signal.SIGCONT)
 
     assert rows(guest, "doomed")[0]["result"] == "oom-killed"
-    (kill,) = wait_for(lambda: report(guest)["kills"])
-    assert (kill["name"], kill["limit_bytes"]) == ("doomed.service", 60 * MIB)
+    kills = wait_for(lambda: len(kills := report(guest)["kills"]) == 2 and kills)
+    assert [(kill["name"], kill["limit_bytes"]) for kill in kills] == [("system.slice", 0), ("doomed.service", 60 * MIB)]
+    wait_for(lambda: guest.ctl("events", "--since=-1h").stdout.count("a cgroup that has since gone") == 1)
 
 
 @pytest.mark.debian(12)

@@ -113,8 +113,9 @@ Sentence kill_limit(const json_t *kill)
 {
 	Sentence s = { "" };
 
-	if (reply_u64(kill, "limit_bytes") > 0)
-		add(&s, "", "%s of", SIZE(kill, "limit_bytes"));
+	if (reply_u64(kill, "limit_bytes") == 0)
+		return (Sentence){ "unknown" };
+	add(&s, "", "%s of", SIZE(kill, "limit_bytes"));
 	if (streq(reply_string(kill, "limit_cgroup"), reply_string(kill, "cgroup")) &&
 	    !streq(reply_string(kill, "cgroup"), "/"))
 		add(&s, " ", "its own");

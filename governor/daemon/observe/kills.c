@@ -54,7 +54,9 @@ static void word_limit(const Kill *kill, FILE *text)
 {
 	Formatted size = format_size(kill->limit_bytes);
 
-	if (streq(kill->limit_path, "/"))
+	if (kill->limit_bytes == 0)
+		fputs(" at the limit of a cgroup that has since gone", text);
+	else if (streq(kill->limit_path, "/"))
 		fprintf(text, " when the host's %s ran out", size.text);
 	else if (streq(kill->limit_path, kill->path))
 		fprintf(text, " at its own limit of %s", size.text);
