@@ -173,4 +173,8 @@ class Guest:
             for pid in self.daemon.pids():
                 os.kill(pid, signal.SIGCONT)
             systemctl("stop", *DAEMON_UNITS, check=False)
+        had_drop_in = DROP_IN.exists()
         _remove(RUNTIME, POLICY, DROP_IN, Path("/run/memgov.conf.d"), Path("/var/lib/memgov"))
+        # A unit that has failed stays loaded, and so do its settings.
+        if had_drop_in and systemctl("show", "--value", "--property=DropInPaths", self.daemon.name):
+            systemctl("daemon-reload")
