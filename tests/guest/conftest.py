@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,11 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if not (mark := item.get_closest_marker("debian")) or release in mark.args]
 
 
-def pytest_runtest_setup():
+def pytest_runtest_setup(item):
     if not inside_guest():
         pytest.exit("These tests change cgroups and units. Run them with: tests/vm/run test", 4)
+    if item.get_closest_marker("counted") and os.environ["MEMGOV_CLOCK"] != "counted":
+        pytest.skip("it needs the counted clock: tests/vm/run --counted")
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -16,7 +16,12 @@ from runner import lint
 from runner.results import Results
 
 REPORTS = Path("build/reports")
-RELEASES = {"debian12": "12", "debian13": "13"}
+# Each guest's options, and the marks of its tests. A test that names no release runs on the oldest.
+GUESTS = {
+    "debian12": (["--release=12"], "not counted"),
+    "counted": (["--release=12", "--counted"], "counted"),
+    "debian13": (["--release=13"], "debian and not counted"),
+}
 SUITE_SECONDS = 3600
 PACKAGING = threading.Lock()
 
@@ -78,10 +83,9 @@ def packages(results: Results) -> None:
 
 def guest(name: str, results: Results) -> None:
     make_packages()
-    command = ["tests/vm/run", "--no-make", "--add=build/deb", f"--release={RELEASES[name]}"]
-    command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q"]
-    # A test that names no release runs on the oldest.
-    command += [] if name == min(RELEASES) else ["-m", "debian"]
+    options, marks = GUESTS[name]
+    command = ["tests/vm/run", "--no-make", "--add=build/deb", *options]
+    command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q", "-m", marks]
     status = subprocess.run(command).returncode
     results.add_report(name, REPORTS / name / "junit.xml", status, may_skip=False)
 
@@ -92,10 +96,10 @@ SUITES: dict[str, Callable[[Results], None]] = {
     "daemon": daemon,
     "fuzz": fuzz,
     "packages": packages,
-    **{name: partial(guest, name) for name in RELEASES},
+    **{name: partial(guest, name) for name in GUESTS},
 }
 # These run side by side, each with its niceness. A guest leaves most of a CPU to the others.
-LANES = [([*RELEASES], 0), (["unit", "daemon"], 0), (["fuzz", "packages", "lint"], 19)]
+LANES = [([*GUESTS], 0), (["unit", "daemon"], 0), (["fuzz", "packages", "lint"], 19)]
 
 
 def run_suites(names: list[str], results: Results, niceness: int) -> None:
@@ -125,8 +129,8 @@ def main() -> int:
 
     # Mostly downloading and unpacking, so it goes on beside the first suites.
     images = [
-        subprocess.Popen(["nice", f"-n{10 * place}", "tests/vm/run", f"--release={RELEASES[name]}", "image"])
-        for place, name in enumerate(name for name in RELEASES if name in names)
+        subprocess.Popen(["nice", f"-n{10 * place}", "tests/vm/run", *GUESTS[name][0], "image"])
+        for place, name in enumerate(name for name in GUESTS if name in names)
     ]
     results = Results()
     # What several lanes need, so that no two of them build it at once.

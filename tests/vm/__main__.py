@@ -37,6 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("-r", "--release", type=int, choices=sorted(profile.SUITES), default=12)
     add("-p", "--profile", default=profile.DEFAULT, help="a name in tests/guest/profiles")
+    add("-c", "--counted", action="store_true", help="count time in instructions, so that jobs run at real speeds")
     add("-t", "--timeout", type=float, default=300, help="in seconds (300); 0 for none")
     add("--add", type=Path, action="append", default=[], help="copy this to /memgov/extra")
     add("--results", type=Path, help="where /memgov/results comes back (build/guest/IMAGE)")
@@ -71,7 +72,7 @@ def main() -> int:
     options = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        chosen = profile.load(options.profile, options.release)
+        chosen = profile.load(options.profile, options.release, options.counted)
         if options.action == "image":
             Image(chosen).build()
             emulator.command()

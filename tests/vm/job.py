@@ -65,13 +65,14 @@ class Job:
 
     def _script(self) -> str:
         size = shutil.get_terminal_size((100, 40))
+        settings = {**_settings(), "MEMGOV_CLOCK": "counted" if self.profile.counted else "ordinary"}
         term = os.environ.get("TERM", "dumb") if sys.stdout.isatty() else "dumb"
         # A terminal in raw mode needs the guest to end lines with CR LF. A log does not.
         newlines = "onlcr" if self.interactive else "-onlcr"
         return (
             f"stty cols {size.columns} rows {size.lines} {newlines}\n"
             f"export TERM={shlex.quote(term)}\n"
-            f"export {shlex.join(f'{k}={v}' for k, v in _settings().items())}\n"
+            f"export {shlex.join(f'{k}={v}' for k, v in settings.items())}\n"
             f"exec {shlex.join(self.command)}{'' if self.interactive else ' </dev/null'}\n"
         )
 

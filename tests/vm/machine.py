@@ -34,8 +34,15 @@ def has_kvm() -> bool:
     return bool(flags) and os.access("/dev/kvm", os.R_OK | os.W_OK)
 
 
+def _processor(counted: bool) -> str:
+    """A counted clock advances a nanosecond for each instruction, however busy this machine is."""
+    if counted:
+        return "-accel tcg,thread=single -icount shift=0 -rtc clock=vm -cpu qemu64,+rdrand"
+    return "-accel kvm -cpu host" if has_kvm() else "-accel tcg,thread=multi -cpu qemu64,+rdrand"
+
+
 def _hardware(image: Image) -> list[str]:
-    cpu = "-accel kvm -cpu host" if has_kvm() else "-accel tcg,thread=multi -cpu qemu64,+rdrand"
+    cpu = _processor(image.profile.counted)
     return [
         *emulator.command(),
         *"-nodefaults -no-user-config -display none -nic none -no-reboot".split(),
@@ -139,7 +146,6 @@ def _started(command: list[str], console: Path, interactive: bool = False) -> It
 
 def _boot_and_save(image: Image, job_disk: Path, state: Path, console: Path) -> None:
     started = time.monotonic()
-    image.forget_states()
     partial = state.with_suffix(".partial")
     with _started([*_hardware(image), *_drive(image.disk), *_drive(job_disk)], console) as machine:
         machine.hear_agent(BOOT_SECONDS)

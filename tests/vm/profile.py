@@ -1,4 +1,4 @@
-"""What a guest is made of: a Debian release, packages and memory."""
+"""What a guest is made of: a Debian release, packages, memory and a clock."""
 
 import tomllib
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ class Profile:
     release: int
     packages: frozenset[str]
     memory_mib: int
+    counted: bool
 
     def __str__(self) -> str:
         return f"debian{self.release}" + ("" if self.name == DEFAULT else f"-{self.name}")
@@ -27,7 +28,7 @@ def _select(lines: list[str], release: int) -> frozenset[str]:
     return frozenset(words[0] for words in entries if words and words[1:] in ([], [str(release)]))
 
 
-def load(name: str, release: int) -> Profile:
+def load(name: str, release: int, counted: bool = False) -> Profile:
     """The lists in tests/guest/packages, and what tests/guest/profiles/NAME.toml adds to them."""
     lists = (ROOT / "tests/guest/packages").glob("*.txt")
     lines = [line for path in lists for line in path.read_text().splitlines()]
@@ -39,4 +40,4 @@ def load(name: str, release: int) -> Profile:
         except (OSError, tomllib.TOMLDecodeError) as error:
             raise GuestError(f"cannot read {path}: {error}") from error
     packages = _select(lines + extra.get("packages", []), release)
-    return Profile(name, release, packages, extra.get("memory_mib", MEMORY_MIB))
+    return Profile(name, release, packages, extra.get("memory_mib", MEMORY_MIB), counted)
