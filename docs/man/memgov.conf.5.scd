@@ -68,6 +68,11 @@ A limit uses the values of the deepest group at or above it.
 	the kubelet. It is left out while jobs wait and none runs, and while the
 	gate is stuck, since only new work would push it out.
 
+*Guard=* auto
+	Where memgov ends what ran away, before the kernel kills the largest.
+	With auto, on the host and under each limit where memgov has a job. With
+	yes, under every other limit too. With no, nowhere.
+
 *Observe=* no
 	Hold nothing and write nothing, but count what would have happened.
 
@@ -129,6 +134,11 @@ but not inside another group.
 *TrimSignal=* none, *TrimUnit=* none
 	On a trim request, a signal for those of its processes that handle it,
 	and a unit to start.
+
+*RestartAt=* off
+	A size, or a share of the service's own limit. A service above it is asked
+	to free memory. If it stays above for *StuckAfter=*, it is restarted
+	through systemd. Page cache does not count.
 
 # EXAMPLE
 

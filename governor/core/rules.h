@@ -20,6 +20,13 @@ typedef struct Threshold {
 	uint64_t value; /* parts per million, or bytes */
 } Threshold;
 
+/* Which limits the guard watches. */
+typedef enum Guard {
+	GUARD_AUTO, /* the host, and each limit under which memgov has a job */
+	GUARD_YES,
+	GUARD_NO,
+} Guard;
+
 /* What [Governor] sets and a group may override. */
 typedef struct GateRules {
 	Threshold throttle_at, resume_at;
@@ -27,6 +34,7 @@ typedef struct GateRules {
 	usec_t check_interval;
 	usec_t trim_interval; /* USEC_INFINITY: never ask */
 	usec_t stuck_after;
+	Guard guard;
 	bool count_swap;
 	bool count_active_cache; /* for whoever takes the samples */
 	bool observe;
@@ -69,6 +77,9 @@ typedef struct GroupRules {
 	uint64_t size_bytes;   /* what one admitted job needs; 0: learn it */
 	int trim_signal;       /* 0: none */
 	const char *trim_unit; /* NULL: none */
+	/* RestartAt=, as a size or as a share of the service's own limit. Both 0: off. */
+	uint64_t restart_at_bytes;
+	uint32_t restart_at_ppm;
 } GroupRules;
 
 typedef struct PoolRules {

@@ -33,6 +33,7 @@ const Key policy_keys[N_KEYS] = {
 	[KEY_STUCK_AFTER] = { "StuckAfter", GOVERNOR | GROUP, "60s", INTERVAL },
 	[KEY_COUNT_SWAP] = { "CountSwap", GOVERNOR | GROUP, "yes", BOOLEAN },
 	[KEY_COUNT_ACTIVE_CACHE] = { "CountActiveCache", GOVERNOR | GROUP, "no", BOOLEAN },
+	[KEY_GUARD] = { "Guard", GOVERNOR | GROUP, "auto", value_parse_guard, "yes, no or auto" },
 	[KEY_OBSERVE] = { "Observe", GOVERNOR | GROUP, "no", BOOLEAN },
 	[KEY_MAX_IN_FLIGHT] = { "MaxInFlight", GOVERNOR, "1", value_parse_in_flight,
 				"a count from 0 to 64" },
@@ -61,6 +62,8 @@ const Key policy_keys[N_KEYS] = {
 			      "a signal that can be caught, such as SIGUSR1, or none" },
 	[KEY_TRIM_UNIT] = { "TrimUnit", GROUP, "none", value_parse_unit,
 			    "a service such as app-gc.service, or none" },
+	[KEY_RESTART_AT] = { "RestartAt", GROUP, "off", value_parse_restart_at,
+			     "a size from 1M such as 2G, a share below 100% such as 80%, or off" },
 };
 
 const char *const section_kind_names[N_SECTION_KINDS] = {

@@ -124,6 +124,7 @@ static GateRules verdict_gate(const Verdict *verdict)
 		.check_interval = verdict_number(verdict, KEY_CHECK_INTERVAL),
 		.trim_interval = verdict_number(verdict, KEY_TRIM_INTERVAL),
 		.stuck_after = verdict_number(verdict, KEY_STUCK_AFTER),
+		.guard = (Guard)verdict_number(verdict, KEY_GUARD),
 		.count_swap = verdict_number(verdict, KEY_COUNT_SWAP),
 		.count_active_cache = verdict_number(verdict, KEY_COUNT_ACTIVE_CACHE),
 		.observe = verdict_number(verdict, KEY_OBSERVE),
@@ -134,6 +135,7 @@ static bool rules_match(const Rules *rules, const char *path, GroupRules *ret)
 {
 	Verdict verdict = verdict_for(CONTAINER_OF(rules, Policy, rules), path);
 	const Value *trim_unit = verdict_value(&verdict, KEY_TRIM_UNIT);
+	const Parsed *restart_at = &verdict_value(&verdict, KEY_RESTART_AT)->parsed;
 
 	if (!verdict.last)
 		return false;
@@ -153,6 +155,8 @@ static bool rules_match(const Rules *rules, const char *path, GroupRules *ret)
 		.max_pause = verdict_number(&verdict, KEY_MAX_PAUSE),
 		.trim_signal = (int)verdict_number(&verdict, KEY_TRIM_SIGNAL),
 		.trim_unit = trim_unit->parsed.number ? trim_unit->text : NULL,
+		.restart_at_bytes = restart_at->is_share ? 0 : restart_at->number,
+		.restart_at_ppm = restart_at->is_share ? (uint32_t)restart_at->number : 0,
 	};
 	return true;
 }

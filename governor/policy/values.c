@@ -81,6 +81,13 @@ bool value_parse_throttle(const char *text, Parsed *ret)
 	return strcasecmp(text, "auto") == 0 && set_number(ret, THROTTLE_BY_MODE);
 }
 
+bool value_parse_guard(const char *text, Parsed *ret)
+{
+	if (value_parse_boolean(text, ret))
+		return set_number(ret, ret->number ? GUARD_YES : GUARD_NO);
+	return strcasecmp(text, "auto") == 0 && set_number(ret, GUARD_AUTO);
+}
+
 bool value_parse_usage(const char *text, Parsed *ret)
 {
 	return set_index(ret, WORD_INDEX(text, "cgroup", "reported"));
@@ -178,6 +185,14 @@ bool value_parse_size_quota(const char *text, Parsed *ret)
 {
 	return is_unlimited(text) ? set_number(ret, BYTES_UNLIMITED)
 				  : value_parse_size(text, ret) && ret->number > 0;
+}
+
+bool value_parse_restart_at(const char *text, Parsed *ret)
+{
+	if (parse_share(text, ret))
+		return ret->number > 0 && ret->number < PPM_WHOLE;
+	/* "80" has lost its unit or its percent sign, and would restart a service for ever. */
+	return is_off(text) || (value_parse_size(text, ret) && ret->number >= MIB);
 }
 
 static bool parse_signal_name(const char *name, Parsed *ret)

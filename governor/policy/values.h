@@ -9,6 +9,7 @@
 bool value_parse_boolean(const char *text, Parsed *ret);
 bool value_parse_mode(const char *text, Parsed *ret);
 bool value_parse_throttle(const char *text, Parsed *ret);
+bool value_parse_guard(const char *text, Parsed *ret);
 /* 1 for "reported". */
 bool value_parse_usage(const char *text, Parsed *ret);
 bool value_parse_enforce(const char *text, Parsed *ret);
@@ -30,6 +31,8 @@ bool value_parse_size(const char *text, Parsed *ret);
 /* 0 for "auto". */
 bool value_parse_size_or_auto(const char *text, Parsed *ret);
 bool value_parse_size_quota(const char *text, Parsed *ret);
+/* A size or a share, and 0 for "off". */
+bool value_parse_restart_at(const char *text, Parsed *ret);
 
 bool value_parse_signal(const char *text, Parsed *ret);
 /* 1 if text names a unit. */

@@ -78,6 +78,9 @@ static const struct {
 	{ "/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod" UID
 	  ".slice|/docker-" ID ".scope",
 	  "besteffort", 1 },
+	{ "/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-burstable.slice/"
+	  "kubelet-kubepods-burstable-pod" UID ".slice|/cri-containerd-" ID ".scope",
+	  "burstable", 2 },
 	{ "/kubepods/pod" UID "|/" ID, "guaranteed", 4 },
 	{ "/kubepods/burstable/pod" UID "|/crio-" ID, "burstable", 2 },
 	{ "/kubepods/besteffort/pod" UID "|/" ID, "besteffort", 1 },
@@ -91,6 +94,17 @@ TEST(pods_of_each_class_under_both_drivers)
 			expect("policies/kubernetes-node.conf", pod->path, pod->section).weight,
 			pod->weight);
 	}
+}
+
+TEST(a_node_is_left_to_the_kubelet)
+{
+	static const char example[] = "policies/kubernetes-node.conf";
+
+	assert_int_equal(expect(NULL, "|", "builtin-root").gate.guard, GUARD_AUTO);
+	assert_int_equal(expect(example, "|", "builtin-root").gate.guard, GUARD_NO);
+	assert_int_equal(
+		expect(example, "/kubelet.slice/kubelet-kubepods.slice", "all-pods").gate.guard,
+		GUARD_NO);
 }
 
 TEST(the_ci_example)
@@ -126,5 +140,5 @@ TEST(the_batch_example)
 }
 
 RUN_TESTS(T(services_users_and_the_rest), T(containers_under_both_drivers),
-	  T(pods_of_each_class_under_both_drivers), T(the_ci_example), T(the_ingestion_example),
-	  T(the_batch_example))
+	  T(pods_of_each_class_under_both_drivers), T(a_node_is_left_to_the_kubelet),
+	  T(the_ci_example), T(the_ingestion_example), T(the_batch_example))

@@ -17,6 +17,8 @@ data:
 
     [Governor]
     MetricsListen=0.0.0.0:9477
+    # The kubelet decides which pod leaves a full node.
+    Guard=no
 
     [Pool job]
     Max=400%
@@ -28,23 +30,24 @@ data:
     ThrottleAt=600M free
     ResumeAt=1G free
 
+    # With a cgroupRoot, as in kind, the pods are in kubelet.slice/kubelet-kubepods.slice.
     [Group all-pods]
-    Match=kubepods.slice kubepods
+    Match=**/*kubepods.slice **/kubepods
     CountActiveCache=yes
     ThrottleAt=200M free
     ResumeAt=300M free
 
     # Each pod is a group. Those that asked for their memory get more turns than those that did not.
     [Group guaranteed]
-    Match=kubepods.slice/kubepods-pod*.slice kubepods/pod*
+    Match=**/*kubepods-pod*.slice **/kubepods/pod*
     Weight=4
 
     [Group burstable]
-    Match=kubepods.slice/kubepods-burstable.slice/*.slice kubepods/burstable/pod*
+    Match=**/*kubepods-burstable-pod*.slice **/kubepods/burstable/pod*
     Weight=2
 
     [Group besteffort]
-    Match=kubepods.slice/kubepods-besteffort.slice/*.slice kubepods/besteffort/pod*
+    Match=**/*kubepods-besteffort-pod*.slice **/kubepods/besteffort/pod*
 ---
 apiVersion: v1
 kind: ServiceAccount
