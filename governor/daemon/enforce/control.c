@@ -1,5 +1,4 @@
-/* One job's processes: pausing, parking, marking and stopping them as its state in the core says.
- */
+/* One job's processes: clamping, pausing and parking them as its state in the core says. */
 #include "host/control.h"
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
@@ -63,7 +62,7 @@ static void undo(Control *c, Change *change)
 	/* A process that is exiting keeps its cgroup busy for a moment. */
 	if (r < 0 && r != -EBUSY)
 		log_limited(r, "Cannot release %s, and will try again", c->cgroup->node->path);
-	if (!c->pause.recorded && !c->score.recorded) {
+	if (!c->pause.recorded) {
 		list_remove(&c->in_force);
 		c->cgroup = NULL;
 	}
@@ -233,46 +232,15 @@ static void apply_park(Control *c, bool parked)
 		report_moved(c, r);
 }
 
-/* Only processes at the job's usual score, which is what the undo gives them back. */
-static int mark_process(pid_t pid, void *userdata)
-{
-	Control *c = userdata;
-	int score, r = 0;
-
-	if (process_read_oom_score(pid, &score) < 0 || score < 0 || score == OOM_SCORE_FIRST)
-		return 0;
-	if (!c->score.recorded)
-		r = record(c, &c->score,
-			   (Change){ .kind = CHANGE_SCORE,
-				     .before = (uint64_t)score,
-				     .after = OOM_SCORE_FIRST });
-	if (r >= 0 && (uint64_t)score == c->score.before)
-		process_write_oom_score(pid, OOM_SCORE_FIRST);
-	return r;
-}
-
-/* A command's own wrapper does this, and sooner. */
-static void apply_victim(Control *c, bool victim)
-{
-	if (victim && !c->score.recorded && c->job->kind == JOB_CGROUP)
-		cgroup_each_process_below(cgroup_of(c->job->node)->fd, mark_process, c);
-	else if (!victim && c->score.recorded)
-		undo(c, &c->score);
-}
-
+/* Any other stop ends processes, which is for daemon/guard to do. */
 static int apply_stop(Control *c, Result stopped)
 {
 	bool news = stopped && !c->stopped;
 
 	c->stopped = stopped;
-	if (!news)
-		return 0;
-	if (c->job->kind == JOB_CGROUP && stopped == RESULT_REQUEUED)
+	if (news && c->job->kind == JOB_CGROUP && stopped == RESULT_REQUEUED)
 		return control_restart_unit(c);
-	if (c->job->kind == JOB_CGROUP)
-		return cgroup_kill(cgroup_of(c->job->node)->fd);
-	control_pause(c);
-	return c->error < 0 ? c->error : freezer_kill(control_freezer(c));
+	return 0;
 }
 
 static void report_failure(Control *c, int error)
@@ -308,7 +276,6 @@ void control_apply(Control *c)
 	int r = c->error;
 
 	list_remove(&c->in_changed);
-	apply_victim(c, job->victim_of && !job->node->group->rules.gate.observe);
 	if (r >= 0)
 		r = apply_clamp(c, restraint == RESTRAINT_CLAMP || outruns_pause(c, restraint));
 	if (r >= 0)
@@ -345,9 +312,7 @@ void control_end(Control *c)
 	}
 	if (c->pause.recorded)
 		undo(c, &c->pause);
-	if (c->score.recorded)
-		undo(c, &c->score);
-	if (!c->pause.recorded && !c->score.recorded)
+	if (!c->pause.recorded)
 		control_free(c);
 }
 
@@ -355,7 +320,6 @@ void control_forget_cgroup(Control *c)
 {
 	c->worker = worker_cancel(c->worker);
 	change_forget(&c->pause, c->enforcer->records_fd, c->cgroup);
-	change_forget(&c->score, c->enforcer->records_fd, c->cgroup);
 	list_remove(&c->in_force);
 	c->cgroup = NULL;
 	if (!c->job)

@@ -192,7 +192,6 @@ static void stop(Manager *m, void *state)
 	LIST_FOREACH(Control, c, &e->in_force, in_force) {
 		if (!c->job || !job_is_paused(c->job) || !hand_over_is_arranged())
 			change_undo(&c->pause, e->records_fd, c->cgroup);
-		change_undo(&c->score, e->records_fd, c->cgroup);
 		control_free(c);
 	}
 	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor)

@@ -37,7 +37,7 @@ typedef struct Control {
 	pid_t top;      /* of a command: its first process, or 0 */
 	pid_t reported_pid;
 
-	Change pause, score;
+	Change pause;
 	Worker *worker; /* that moves its memory to swap or back */
 	bool parked, clamped, stopped, has_traits;
 	int error;     /* of an action, until the core has been told */
