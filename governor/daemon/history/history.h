@@ -16,6 +16,14 @@ typedef struct Kill {
 	const char *limit_path;
 	uint64_t limit_bytes; /* 0: not known */
 	Blame holders;
+
+	/* The rest is set only if memgov ended it. process and pid are then of the largest. */
+	bool by_memgov;
+	const pid_t *pids; /* every process that was ended */
+	size_t n_pids;
+	uint64_t bytes;       /* that they held */
+	uint64_t growth_rate; /* bytes a second, or 0 if that is not known */
+	const char *spared;   /* the largest other holder, if it held more; or NULL */
 } Kill;
 
 void history_add_kill(History *history, const Kill *kill);
