@@ -4,7 +4,8 @@
  *   high.c      memory.high, for clamps and brakes
  *   units.c     what systemd knows of a job, and requeueing a unit
  *   control.c   making one job's processes agree with its state in the core
- *   measure.c   what jobs use, whether they are busy, and whether a paused one is being waited for
+ *   measure.c   what jobs use, and whether they are busy
+ *   yield.c     whether a paused job is being waited for
  *   enforcer.c  the feature, which hears the core's events
  */
 #pragma once
@@ -103,6 +104,9 @@ void control_apply(Control *c);
 void control_end(Control *c);
 void control_forget_cgroup(Control *c);
 void control_free(Control *c);
+
+/* yield.c */
+void control_poll_paused(Control *c, usec_t now);
 
 /* measure.c */
 /* The report of a job that can be paused. pid is 0, or the job's first process as the caller

@@ -1,6 +1,4 @@
 /* What the core is told of jobs before it judges them. Little is read while there is much room. */
-#include <signal.h>
-
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
 #include "daemon/sampler.h"
@@ -14,20 +12,6 @@
 #define MEASURE_LASTS_USEC (200 * USEC_PER_MSEC)
 #define CPU_READING_USEC (500 * USEC_PER_MSEC)
 #define BUSY_PERCENT 10
-
-#define POLL_USEC (200 * USEC_PER_MSEC)
-#define POLLED_PROCESSES_MAX 64
-/* A visitor that is gone by then did not need the job. */
-#define VISITOR_USEC (400 * USEC_PER_MSEC)
-/* At a full limit the brake slows the visitor, and a thaw may cost a job. */
-#define VISITOR_AT_FULL_USEC (5 * USEC_PER_SEC)
-/* systemd's default TimeoutStopSec= */
-#define STOP_USEC (90 * USEC_PER_SEC)
-
-#define STOP_SIGNALS                                                                               \
-	(SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGQUIT) | SIGNAL_BIT(SIGABRT) |    \
-	 SIGNAL_BIT(SIGPWR) | SIGNAL_BIT(SIGRTMIN + 3))
-#define RELOAD_SIGNALS (SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGUSR1) | SIGNAL_BIT(SIGUSR2))
 
 void enforcer_report_use(Enforcer *e, Job *job, uint64_t bytes, pid_t caller, pid_t pid)
 {
@@ -92,7 +76,8 @@ static void measure_command(Control *c, const Limit *limit, usec_t now)
 	Activity activity;
 
 	if (c->top == 0 || sub_sat(now, c->measured_at) < MEASURE_USEC ||
-	    (job_is_paused(c->job) && sub_sat(c->measured_at, c->job->restrained_at) > POLL_USEC) ||
+	    (job_is_paused(c->job) &&
+	     sub_sat(c->measured_at, c->job->restrained_at) > MEASURE_LASTS_USEC) ||
 	    node->sample.usage_bytes + node->below.unused_bytes < limit->limit_bytes / 3)
 		return;
 	activity = family_read_activity(c->top);
@@ -103,61 +88,6 @@ static void measure_command(Control *c, const Limit *limit, usec_t now)
 				    now);
 	if (limit->n_restrained > 0 && sub_sat(now, c->cpu_at) >= CPU_READING_USEC)
 		note_cpu(c, activity.cpu_usec, now);
-}
-
-typedef struct Poll {
-	uint64_t signals;
-	unsigned count;
-} Poll;
-
-static int poll_process(pid_t pid, void *userdata)
-{
-	Poll *poll = userdata;
-
-	poll->signals |= process_pending_signals(pid);
-	return ++poll->count < POLLED_PROCESSES_MAX ? 0 : -E2BIG;
-}
-
-static int find_any(pid_t pid, void *userdata)
-{
-	return -EEXIST;
-}
-
-static void make_way(Control *c, Report report, const char *why, usec_t now)
-{
-	Manager *m = c->enforcer->manager;
-
-	manager_announce(m, (Event){ .word = "yield", .node = c->job->node, .detail = why });
-	governor_report_job(m->governor, c->job, report, STOP_USEC, now);
-}
-
-/*
- * Whoever stops, reloads or probes a job sends it a signal, or starts a process beside it. Both can
- * be seen without asking anybody.
- */
-static void poll_paused(Control *c, usec_t now)
-{
-	int trim_signal = c->job->node->group->rules.trim_signal;
-	usec_t patience = c->job->denial == DENIAL_FULL ? VISITOR_AT_FULL_USEC : VISITOR_USEC;
-	Poll poll = { 0 };
-
-	if (!c->pause.recorded || !job_is_paused(c->job) || sub_sat(now, c->polled_at) < POLL_USEC)
-		return;
-	c->polled_at = now;
-	freezer_each_inside(control_freezer(c), poll_process, &poll);
-	if (trim_signal > 0)
-		poll.signals &= ~SIGNAL_BIT(trim_signal);
-	if (c->top > 0 || freezer_each_outside(c->cgroup->fd, find_any, NULL) != -EEXIST)
-		c->visited_since = 0;
-	else if (c->visited_since == 0)
-		c->visited_since = now;
-
-	if (poll.signals & STOP_SIGNALS)
-		make_way(c, REPORT_CLAIMED, "it has been told to stop", now);
-	else if (poll.signals & RELOAD_SIGNALS)
-		make_way(c, REPORT_VISITED, "it has a signal to answer", now);
-	else if (c->visited_since > 0 && now - c->visited_since >= patience)
-		make_way(c, REPORT_VISITED, "a process that was started in it may need it", now);
 }
 
 void control_report_unfrozen(Control *c)
@@ -176,7 +106,11 @@ void control_report_unfrozen(Control *c)
 		cgroup_sample(cgroup_of(c->job->node), now);
 	else
 		measure_command(c, c->job->held_for, now);
-	make_way(c, REPORT_ASLEEP, "it had gone to sleep, and was not frozen", now);
+	manager_announce(c->enforcer->manager,
+			 (Event){ .word = "yield",
+				  .node = c->job->node,
+				  .detail = "it had gone to sleep, and was not frozen" });
+	governor_report_job(c->enforcer->manager->governor, c->job, REPORT_ASLEEP, 0, now);
 }
 
 /* Those who wait for it to stop growing need not wait as long if it is not short of CPU. */
@@ -204,7 +138,7 @@ void enforcer_measure(Enforcer *e, usec_t now)
 				measure_cgroup(c, limit, now);
 			else
 				measure_command(c, limit, now);
-			poll_paused(c, now);
+			control_poll_paused(c, now);
 			poll_growing(c, limit, now);
 		}
 	}
