@@ -31,6 +31,7 @@ typedef struct Sample {
 	uint64_t protected_bytes; /* the larger of its own memory.min and memory.low */
 	usec_t stall_usec;        /* running total of the stall that this limit causes */
 	uint64_t oom_kills;       /* running total */
+	bool brakeless;           /* a brake that is asked for here will not be applied */
 } Sample;
 
 typedef enum LimitKind {

@@ -53,12 +53,14 @@ json_t *sample_write(json_t *entry, const Sample *sample)
 		if (r >= 0 && value != 0)
 			r = put_figure(entry, field->name, value);
 	}
+	if (r >= 0 && sample->brakeless)
+		r = put_figure(entry, "brakeless", 1);
 	return entry_unless_failed(entry, r);
 }
 
 Sample sample_read(const json_t *entry)
 {
-	Sample sample = { 0 };
+	Sample sample = { .brakeless = entry_number(entry, "brakeless") != 0 };
 
 	FOREACH_ARRAY(field, sample_fields, ELEMENTSOF(sample_fields))
 		*(uint64_t *)((char *)&sample + field->offset) = entry_number(entry, field->name);

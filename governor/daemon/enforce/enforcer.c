@@ -58,7 +58,6 @@ static void on_event(Manager *m, void *state, const Event *event)
 	} else if (limit && event->kind == EVENT_REVIEWED) {
 		cgroup_set_extra_watch(cgroup, limit->budget_bytes, limit->interval);
 	} else if (limit && event->kind == EVENT_BRAKE) {
-		/* The daemon must not wait behind a brake that only it can move. */
 		if (!cgroup_is_vital(e, cgroup))
 			high_set(e, cgroup, limit->brake_bytes, false);
 	} else if (limit && event->kind == EVENT_LIMIT_REMOVED) {
@@ -116,6 +115,8 @@ static void tick(Manager *m, void *state)
 
 static void adjust_sample(Manager *m, void *state, Cgroup *cgroup, Sample *sample)
 {
+	/* The daemon must not wait behind a brake that only it can move. */
+	sample->brakeless = cgroup_is_vital(state, cgroup);
 	high_hide(cgroup, sample);
 }
 
