@@ -83,6 +83,7 @@ typedef struct JobSpec {
 	const char *scope;    /* whose sizes it shares, if not its group's */
 	uint64_t first_bytes; /* with nothing learned, what to reserve in place of a guess; or 0 */
 	uint64_t owner;       /* the process that asks */
+	uint32_t user;        /* the uid of that process, or of the cgroup's owner; 0 is root */
 	bool pausable, repeatable;
 	usec_t place; /* when it first asked, if that was earlier; or 0 */
 	Sizing sizing;

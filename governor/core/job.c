@@ -66,6 +66,7 @@ static Job *job_allocate(const JobSpec *spec)
 		.bytes = min_u64(spec->bytes, BYTES_MAX),
 		.first_bytes = min_u64(spec->first_bytes, BYTES_MAX),
 		.owner = spec->owner,
+		.user = spec->user,
 		.sizing = spec->sizing,
 		.catch_up = spec->catch_up,
 		.pausable = spec->pausable,

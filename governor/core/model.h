@@ -281,6 +281,7 @@ struct Job {
 	/* As in its JobSpec. NULL: none. */
 	const char *lane, *name, *digest, *former_name, *scope;
 	uint64_t asked_bytes, first_bytes, owner;
+	uint32_t user;
 	Sizing sizing;
 	bool catch_up, pausable, repeatable;
 	Traits traits;

@@ -132,6 +132,7 @@ static int read_job(Playback *p, const json_t *entry, JobSpec *spec, Part **ret)
 		.scope = entry_text(entry, "scope"),
 		.first_bytes = entry_number(entry, "first_bytes"),
 		.owner = entry_number(entry, "owner"),
+		.user = (uint32_t)entry_number(entry, "user"),
 		.pausable = entry_flag(entry, "pausable"),
 		.repeatable = entry_flag(entry, "repeatable"),
 		.place = entry_number(entry, "place"),

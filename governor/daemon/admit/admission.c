@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
+#include "daemon/observe/viewer.h"
 #include "daemon/record.h"
 #include "daemon/sampler.h"
 
@@ -36,6 +37,8 @@ static Admission *admission_alloc(Admissions *admissions, Cgroup *cgroup, const 
 
 static JobSpec spec_of(Admission *a, Sizing sizing, uint64_t bytes)
 {
+	uid_t owner = cgroup_owner(a->cgroup->node);
+
 	return (JobSpec){
 		.id = JOB_ID_BASE + a->cgroup->id,
 		.node = a->cgroup->node,
@@ -45,6 +48,7 @@ static JobSpec spec_of(Admission *a, Sizing sizing, uint64_t bytes)
 		.digest = a->known_as.digest,
 		/* Its own path may be new at each run. */
 		.scope = a->cgroup->node->parent->path,
+		.user = owner == OWNER_NONE ? 0 : owner,
 		.sizing = sizing,
 		.bytes = bytes,
 		.userdata = a,

@@ -32,7 +32,7 @@ uid_t job_owner(const Job *job)
 {
 	if (job->kind == JOB_CGROUP)
 		return cgroup_owner(job->node);
-	return process_owner(job->node, job_uid(job));
+	return process_owner(job->node, job->user);
 }
 
 /* This also finds a container whose runtime is not known by its cgroups' names. In doubt, true. */

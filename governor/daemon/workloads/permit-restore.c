@@ -61,9 +61,9 @@ static int restore_permit(Permit *permit, json_t *record)
 	spec.outer = lender ? lender->job : NULL;
 	permit->uid = (uid_t)entry_number(record, "uid");
 	spec.owner = (uint64_t)permit->pid;
+	spec.user = permit->uid;
 	spec.kind = (JobKind)min_u64(entry_number(record, "kind"), JOB_STEP);
 	spec.digest = entry_text(record, "digest");
-	spec.former_name = entry_text(record, "former_name");
 	spec.scope = learn ? permit_scope(permit, spec.node, scope) : NULL;
 	spec.pausable = entry_flag(record, "pausable") && permits->manager->enforcer;
 	spec.repeatable = entry_flag(record, "repeatable");

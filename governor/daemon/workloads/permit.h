@@ -74,9 +74,3 @@ static inline pid_t job_pid(const Job *job)
 {
 	return job->kind == JOB_CGROUP ? 0 : ((const Permit *)job->userdata)->pid;
 }
-
-/* That process's user, or root for a cgroup. */
-static inline uid_t job_uid(const Job *job)
-{
-	return job->kind == JOB_CGROUP ? 0 : ((const Permit *)job->userdata)->uid;
-}

@@ -59,6 +59,7 @@ static int submit(Connection *connection, Permits *permits, JobSpec *spec, bool 
 	spec->node = connection->cgroup->node;
 	spec->userdata = permit;
 	spec->owner = (uint64_t)permit->pid;
+	spec->user = permit->uid;
 	spec->pausable &=
 		spec->kind != JOB_PERMIT && enforcer_can_pause(permits->manager, permit->pid);
 	if (spec->sizing == SIZING_LEARNED)
@@ -82,8 +83,8 @@ static int method_acquire(Connection *connection, void *state, json_t *parameter
 	bool learn = false, may_wait = true;
 	Permits *permits = state;
 	const Permit *lender;
-	char digest[LABEL_MAX + 1] = "", former_name[LABEL_MAX + 1] = "";
-	const char *outer = "", *kind = "permit";
+	char digest[LABEL_MAX + 1] = "";
+	const char *outer = "", *kind = "permit", *ignored;
 	int r;
 
 	if (!CONNECTION_PARSE(
@@ -92,7 +93,7 @@ static int method_acquire(Connection *connection, void *state, json_t *parameter
 		    OPTIONAL(NUMBER, "bytes", &spec.bytes), OPTIONAL(BOOL, "learn", &learn),
 		    OPTIONAL(BOOL, "catch_up", &spec.catch_up), OPTIONAL(STRING, "outer", &outer),
 		    OPTIONAL(BOOL, "wait", &may_wait), OPTIONAL(LABEL, "digest", digest),
-		    OPTIONAL(LABEL, "former_name", former_name), OPTIONAL(STRING, "kind", &kind),
+		    OPTIONAL(STRING, "former_name", &ignored), OPTIONAL(STRING, "kind", &kind),
 		    OPTIONAL(BOOL, "pausable", &spec.pausable),
 		    OPTIONAL(BOOL, "repeatable", &spec.repeatable),
 		    OPTIONAL(NUMBER, "place", &spec.place)))
@@ -102,7 +103,6 @@ static int method_acquire(Connection *connection, void *state, json_t *parameter
 	if (spec.kind == JOB_CGROUP)
 		return connection_invalid_parameter(connection, "kind");
 	spec.digest = digest;
-	spec.former_name = former_name;
 	if (connection->permit && connection->permit->job)
 		return connection_error(connection, "AlreadyHolding", json_object());
 	spec.sizing = learn                      ? SIZING_LEARNED
