@@ -35,11 +35,6 @@ static const struct {
 	{ "org.varlink.service.InvalidParameter", EINVAL },
 };
 
-/* What the daemon of release 0.1 refuses. A call means the same without them, only less. */
-static const char *const later_parameters[] = {
-	"digest", "former_name", "kind", "pausable", "repeatable", "place", "previous", "result",
-};
-
 usec_t deadline_after(uint64_t timeout_usec)
 {
 	return timeout_usec == MEMGOV_FOREVER ? USEC_INFINITY : add_sat(clock_now(), timeout_usec);
@@ -201,20 +196,6 @@ int channel_post(Channel *channel, const json_t *message)
 	return send_message(channel, message);
 }
 
-/* Returns whether there was anything to leave out. */
-static bool rephrase_for_first_release(json_t *call)
-{
-	json_t *parameters = json_object_get(call, "parameters");
-	json_t *former_name = json_object_get(parameters, "former_name");
-	bool changed = false;
-
-	if (former_name)
-		json_object_set(parameters, "name", former_name);
-	FOREACH_ARRAY(name, later_parameters, ELEMENTSOF(later_parameters))
-		changed |= json_object_del(parameters, *name) == 0;
-	return changed;
-}
-
 static int error_from_reply(Channel *channel, const char *name, const json_t *parameters)
 {
 	const char *reason = json_string_value(json_object_get(parameters, "reason"));
@@ -331,10 +312,6 @@ int channel_step(Channel *channel, json_t **ret)
 	} else if (clock_now() >= channel->retry_at) {
 		r = send_message(channel, channel->call);
 		channel->sent = r == 0;
-	}
-	if (r == -EINVAL && rephrase_for_first_release(channel->call)) {
-		channel_set_reason(channel, NULL);
-		r = send_message(channel, channel->call);
 	}
 	if (r == -ENOTCONN || r == -EAGAIN) {
 		schedule_retry(channel);

@@ -27,7 +27,6 @@ typedef struct Grant {
 	pid_t pid;
 	uint64_t reserved_bytes, peak_bytes;
 	bool borrowed, shared, oom_killed, has_outcome;
-	bool first_release; /* its daemon knows nothing of pids and results */
 	const char *result;
 
 	bool reported; /* and not yet answered, on the connection after this many losses */
@@ -132,8 +131,6 @@ int permit_set_job(memgov_permit *permit, const PermitJob *job)
 	if (r >= 0)
 		r = parameters_set_label(permit->parameters, "digest", job->digest);
 	if (r >= 0)
-		r = parameters_set_label(permit->parameters, "former_name", job->former_name);
-	if (r >= 0)
 		r = set_parameter(permit, "pausable", json_boolean(job->pausable));
 	if (r >= 0)
 		r = set_parameter(permit, "repeatable", json_boolean(job->repeatable));
@@ -200,7 +197,6 @@ static int take_grant(memgov_permit *permit, const json_t *reply)
 		.pid = channel->pid,
 		.reserved_bytes = json_integer_value(json_object_get(reply, "reserved_bytes")),
 		.borrowed = json_is_true(json_object_get(reply, "borrowed")),
-		.first_release = !json_object_get(reply, "place"),
 	};
 	permit->pool_max = (uint64_t)json_integer_value(json_object_get(reply, "pool_max"));
 	memcpy(permit->grant.id, id, sizeof(permit->grant.id));
@@ -338,16 +334,12 @@ static json_t *release_parameters(const memgov_permit *permit)
 {
 	const Grant *grant = &permit->grant;
 	json_t *lane = json_object_get(permit->parameters, "lane");
-	const char *result = grant->first_release ? NULL : grant->result;
-	/* A daemon that is not told the result takes any peak for that of a whole run. */
-	bool misleads =
-		!result && grant->result && !streq(grant->result, "success") && !grant->oom_killed;
 
-	if (!grant->has_outcome || misleads)
+	if (!grant->has_outcome)
 		return json_pack("{s:s,s:O*,s:s*}", "permit", grant->id, "lane", lane, "result",
-				 result);
+				 grant->result);
 	return json_pack("{s:s,s:O*,s:s*,s:I,s:b}", "permit", grant->id, "lane", lane, "result",
-			 result, "peak_bytes", json_bytes(grant->peak_bytes), "oom_killed",
+			 grant->result, "peak_bytes", json_bytes(grant->peak_bytes), "oom_killed",
 			 grant->oom_killed);
 }
 
@@ -438,10 +430,9 @@ void permit_report(memgov_permit *permit, uint64_t used_bytes, pid_t pid)
 	permit_get_news(permit, 0);
 	if (!is_held(permit) || grant->reported)
 		return;
-	call = call_new("ReportUse",
-			json_pack("{s:s,s:I,s:o*}", "permit", grant->id, "bytes",
-				  json_bytes(used_bytes), "pid",
-				  pid > 0 && !grant->first_release ? json_integer(pid) : NULL));
+	call = call_new("ReportUse", json_pack("{s:s,s:I,s:o*}", "permit", grant->id, "bytes",
+					       json_bytes(used_bytes), "pid",
+					       pid > 0 ? json_integer(pid) : NULL));
 	grant->reported = channel_post(&permit->channel, call) >= 0;
 	grant->losses = permit->channel.losses;
 }
@@ -483,8 +474,6 @@ PermitNews permit_get_news(memgov_permit *permit, usec_t timeout_usec)
 	grant->reported = false;
 	if (r > 0)
 		take_news(permit, reply);
-	else if (r == -EINVAL)
-		grant->first_release = true;
 	else if (r != -ENOLCK)
 		channel_disconnect(channel);
 	return grant->news;

@@ -9,8 +9,8 @@
 #include "base/units.h"
 
 typedef struct PermitJob {
-	const char *kind;                 /* "command" or "step" */
-	const char *digest, *former_name; /* or NULL */
+	const char *kind;   /* "command" or "step" */
+	const char *digest; /* or NULL */
 	bool pausable, repeatable;
 } PermitJob;
 

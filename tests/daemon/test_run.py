@@ -235,12 +235,6 @@ def test_commands_of_one_program_have_their_own_sizes(daemon):
     assert small < 60 and 100 <= large < 160
 
 
-def test_a_size_that_was_learned_under_the_interpreters_name_still_serves(daemon, tmp_path):
-    teach(daemon.start(), "sh", 100)
-    (tmp_path / "script").write_text('exec "$@"')
-    assert 100 <= reserved_for(daemon, "sh", tmp_path / "script") < 110
-
-
 def test_a_damaged_store_costs_only_its_damaged_lines(daemon):
     teach(daemon.start(), "first", 100)
     teach(daemon, "second", 100)

@@ -1,6 +1,6 @@
 /* What users and runtimes write: commands, times, containers' cgroups, and pods. */
+#include "ctl/jobs/command-name.h"
 #include "ctl/past/timestamp.h"
-#include "ctl/work/job-name.h"
 #include "host/pod.h"
 #include "tests/fuzz/harness.h"
 
@@ -21,11 +21,11 @@ static void parse_as_pod(const char *text)
 static void parse_as_command(char *text)
 {
 	char *words[WORDS_MAX + 1] = { 0 };
-	JobName name;
+	CommandName name;
 
 	for (size_t i = 0; i < WORDS_MAX && text; i++)
 		words[i] = strsep(&text, "\n");
-	name = job_name_of(words);
+	name = command_name_of(words);
 	if (strlen(name.digest) != sizeof(name.digest) - 1)
 		abort();
 }

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "ctl/admin.h"
 #include "ctl/command.h"
-#include "ctl/work/waiting.h"
+#include "ctl/jobs/waiting.h"
 
 #define FIRST_ANSWER_USEC (5 * USEC_PER_SEC)
 

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "client/channel.h"
 #include "ctl/command.h"
-#include "ctl/work/waiting.h"
+#include "ctl/jobs/waiting.h"
 #include "wire/protocol.h"
 
 /* Once the daemon has answered, it is given time to restart. Before that, it is given none. */
