@@ -51,6 +51,8 @@ typedef struct Feature {
 	void (*file_changed)(Manager *m, void *state, Cgroup *cgroup, const char *file);
 	/* A cgroup that has gone is about to be forgotten: take in any unread news of it. */
 	void (*forgetting)(Manager *m, void *state);
+	/* After that, the connections from it and below are closed: take in any unread calls. */
+	void (*hanging_up)(Manager *m, void *state, Cgroup *cgroup);
 	/* The connection is about to be freed. At shutdown, m->stopping is set. */
 	void (*disconnected)(Manager *m, void *state, Connection *connection);
 	/* Appends sentences to the arrays that status and health show. */

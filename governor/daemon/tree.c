@@ -245,6 +245,7 @@ static void note_failure(Tree *tree, Cgroup *parent, const char *name, int error
 static void forget(Tree *tree, Node *node)
 {
 	MANAGER_CALL(tree->manager, forgetting);
+	MANAGER_CALL(tree->manager, hanging_up, cgroup_of(node));
 	governor_remove_node(tree->manager->governor, node, clock_now());
 }
 

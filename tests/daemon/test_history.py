@@ -48,6 +48,17 @@ def test_a_command_has_its_peak_its_reservation_its_wait_and_its_result(daemon):
     assert re.search(r"good +command +success +\d+(\.\d)?M +200M", daemon.ctl("history").stdout)
 
 
+def test_a_result_counts_though_its_sender_has_gone_before_the_daemon_reads_it(daemon):
+    workload = daemon.start().public()
+    permit = workload.call("Acquire", name="quick", pool="job", kind="command")["permit"]
+    daemon.process.send_signal(signal.SIGSTOP)
+    workload.send("ReportUse", permit=permit, bytes=MIB)
+    workload.send("Release", oneway=True, permit=permit, peak_bytes=MIB, result="success")
+    workload.close()
+    daemon.process.send_signal(signal.SIGCONT)
+    assert wait_for(lambda: history(daemon, "quick"))[0]["result"] == "success"
+
+
 def test_one_that_gives_up_waiting_is_listed_and_is_no_run(daemon):
     daemon.start("[Pool job]\nMax=1\n").hold(pool="job")
     daemon.ctl("run", "--name=late", "--max-wait=300ms", "true", check=False)

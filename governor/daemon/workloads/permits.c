@@ -17,6 +17,8 @@
 /* A waiter hears a changed reason again once it has waited twice as long, or this much longer. */
 #define EXPLAIN_INTERVAL_MAX_USEC (30 * USEC_PER_SEC)
 #define STARVED_REPORTS_MAX 8
+#define UNREAD_CALLS_MAX 8
+#define RELEASE "io.memgov.Release"
 
 static int refuse(Connection *connection, int error, const char *pool, uint64_t bytes)
 {
@@ -323,10 +325,38 @@ static void on_event(Manager *m, void *state, const Event *event)
 	}
 }
 
+/* A holder sends Release and exits. Its result counts, though no reply can reach it any more. */
+static void take_unread_release(Permits *permits, Connection *connection)
+{
+	const Permit *permit = connection->permit;
+
+	if (!permit || !permit->job || connection->calling)
+		return;
+	connection_close(connection);
+	for (unsigned i = 0; i < UNREAD_CALLS_MAX && permit->job; i++) {
+		_cleanup_json_ json_t *call = NULL;
+
+		if (stream_receive(&connection->stream, &call) <= 0)
+			return;
+		if (streq(json_string_value(json_object_get(call, "method")) ?: "", RELEASE))
+			method_release(connection, permits, json_object_get(call, "parameters"));
+	}
+}
+
+static void hanging_up(Manager *m, void *state, Cgroup *cgroup)
+{
+	NODE_FOREACH(node, cgroup->node)
+		LIST_FOREACH(Connection, connection, &cgroup_of(node)->connections, in_cgroup)
+			take_unread_release(state, connection);
+}
+
 static void disconnected(Manager *m, void *state, Connection *connection)
 {
-	Permit *permit = TAKE_PTR(connection->permit);
+	Permit *permit;
 
+	if (connection->cgroup)
+		take_unread_release(state, connection);
+	permit = TAKE_PTR(connection->permit);
 	if (!permit)
 		return;
 	permit->connection = NULL;
@@ -386,13 +416,14 @@ const Feature feature_permits = {
 	.event = on_event,
 	.act = act,
 	.tick = tick,
+	.hanging_up = hanging_up,
 	.disconnected = disconnected,
 	.report = report,
 	.methods =
 		(const Method[]){
 			{ "io.memgov.Acquire", method_acquire },
 			{ "io.memgov.ReportUse", method_report_use },
-			{ "io.memgov.Release", method_release },
+			{ RELEASE, method_release },
 			{ 0 },
 		},
 };
