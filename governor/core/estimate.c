@@ -235,6 +235,8 @@ void estimate_note_end(Governor *g, const Job *job, const Outcome *outcome)
 		teach(g, job, max_u64(min_u64(2 * peak, BYTES_MAX), guess(g, job, 0)), true);
 	else if (result == RESULT_REQUEUED)
 		teach(g, job, min_u64(peak + peak / 2, BYTES_MAX), false);
+	else if (whole && job->kind == JOB_CGROUP && !(outcome && outcome->result))
+		result_await(g, job, scope_of(job), peak);
 	else
 		teach(g, job, peak, whole);
 }

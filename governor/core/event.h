@@ -29,7 +29,8 @@ typedef enum EventKind {
 	EVENT_RESTORED,
 	EVENT_USE_REPORTED,
 	EVENT_TRAITS_SET,
-	EVENT_JOB_REPORTED, /* with its report and number */
+	EVENT_JOB_REPORTED,    /* with its report and number */
+	EVENT_RESULT_REPORTED, /* with its outcome; number is the id of the cgroup */
 	EVENT_JOINED,
 	EVENT_WORK_BEGUN,
 	EVENT_ACKNOWLEDGED,

@@ -39,6 +39,7 @@ void governor_free(Governor *g)
 		free(node);
 	}
 	map_clear(&g->nodes);
+	results_done(g);
 	sizes_done(&g->sizes);
 	free(g);
 }

@@ -115,6 +115,11 @@ bool limit_is_watched(const Limit *limit);
 
 /* Cancels or releases. With an outcome, a job of SIZING_LEARNED teaches its size. */
 void governor_end_job(Governor *g, Job *job, const Outcome *outcome, usec_t now);
+/*
+ * How the work of a cgroup came out, after its job has ended with no outcome. Only then does that
+ * count as a run. The cgroup may have been removed. RESULT_UNKNOWN: nobody can tell.
+ */
+void governor_report_result(Governor *g, uint64_t cgroup_id, Result result, usec_t now);
 
 /* Learned sizes, for the caller to store. group is the jobs' scope. */
 

@@ -129,6 +129,11 @@ void sizes_note(Sizes *sizes, const char *path, const char *name, const char *di
 		uint64_t bytes, bool finished);
 void sizes_done(Sizes *sizes);
 
+/* result.c */
+/* The job is a cgroup's and has ended. It counts as a run if governor_report_result() says so. */
+void result_await(Governor *g, const Job *job, const char *scope, uint64_t peak_bytes);
+void results_done(Governor *g);
+
 /* estimate.c */
 typedef struct Estimate {
 	uint64_t bytes;       /* what the job would reserve if it were granted now */

@@ -394,6 +394,8 @@ struct Governor {
 	uint32_t n_expected;       /* waiters of an earlier daemon that have not asked again */
 	usec_t expected_until;
 	Sizes sizes;
+	List awaited; /* runs of cgroups whose result is yet to come, oldest first */
+	Map awaited_by_cgroup;
 };
 
 /* The node after this one in a walk of top's subtree, parents first; NULL at the end. */

@@ -48,7 +48,7 @@ struct Manager {
 
 	Config *config;
 	Enforcer *enforcer;
-	History *history; /* or NULL */
+	History *history;
 	Reclaimer *reclaimer;
 	Sampler *sampler;
 	Server *server;

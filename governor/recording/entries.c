@@ -245,6 +245,22 @@ static int on_report(Playback *p, const json_t *entry)
 	return 0;
 }
 
+static int on_result(Playback *p, const json_t *entry)
+{
+	int result = result_from_name(entry_text(entry, "result") ?: "");
+
+	if (result >= 0)
+		governor_report_result(p->g, entry_number(entry, "cgroup"), result, p->now);
+	return 0;
+}
+
+static int on_stop(Playback *p, const json_t *entry)
+{
+	return p->audience->stopped(p->audience->userdata, SIDE_RECORDED, entry_number(entry, "id"),
+				    node_named(p, entry, "cgroup"), entry_text(entry, "name"),
+				    p->now);
+}
+
 static int on_paused(Playback *p, const json_t *entry)
 {
 	return p->audience->paused(p->audience->userdata, SIDE_RECORDED, entry_number(entry, "id"),
@@ -392,7 +408,9 @@ int playback_apply(Playback *p, const char *kind, const json_t *entry)
 		{ "populated", on_populated, false },
 		{ "traits", on_traits, false },
 		{ "report", on_report, false },
+		{ "result", on_result, false },
 		{ "paused", on_paused, false },
+		{ "stop", on_stop, false },
 	};
 
 	FOREACH_ARRAY(known, kinds, ELEMENTSOF(kinds)) {

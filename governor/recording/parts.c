@@ -35,8 +35,9 @@ static void on_job_event(Playback *p, const Event *event)
 
 	if (event->kind == EVENT_GRANTED) {
 		part->fate.granted_at[SIDE_REPLAYED] = event->time;
-		if (recorded && part->ended_at && recorded != event->time)
-			schedule_release(p, part, event->time + sub_sat(part->ended_at, recorded));
+		if (recorded && part->fate.left_at && recorded != event->time)
+			schedule_release(p, part,
+					 event->time + sub_sat(part->fate.left_at, recorded));
 	} else if (event->kind == EVENT_REFUSED) {
 		part->fate.refused = recorded != 0;
 	} else if (event->kind == EVENT_JOB_ENDED) {
@@ -56,6 +57,9 @@ void playback_on_event(const Event *event, void *userdata)
 	    (event->kind == EVENT_JOB_ENDED && job_is_paused(event->job)))
 		r = a->paused(a->userdata, SIDE_REPLAYED, event->job->id, event->node,
 			      event->kind == EVENT_PAUSE, event->time);
+	else if (event->kind == EVENT_STOP)
+		r = a->stopped(a->userdata, SIDE_REPLAYED, event->job->id, event->node,
+			       event->job->name, event->time);
 	if (event->job && event->job->pool)
 		on_job_event(p, event);
 	else if (event->kind == EVENT_LIMIT_ADDED && limit->kind == LIMIT_HEAP)

@@ -8,7 +8,7 @@
 typedef struct Part {
 	Fate fate;
 	char *names; /* what fate points into */
-	usec_t ended_at, release_at;
+	usec_t release_at;
 	Outcome outcome;
 	bool has_outcome;
 	Job *job;

@@ -30,7 +30,7 @@ static void release_until(Playback *p, usec_t time)
 static int play(Playback *p, const char *kind, usec_t time, const json_t *entry)
 {
 	bool is_decision = streq(kind, "grant") || streq(kind, "gate") || streq(kind, "held") ||
-			   streq(kind, "paused");
+			   streq(kind, "paused") || streq(kind, "stop");
 	int r;
 
 	if (!is_decision) {
@@ -69,7 +69,7 @@ static int survey(Playback *p, const char *kind, usec_t time, const json_t *entr
 	if (r >= 0 && streq(kind, "grant")) {
 		part->fate.granted_at[SIDE_RECORDED] = time;
 	} else if (r >= 0) {
-		part->ended_at = time;
+		part->fate.left_at = time;
 		part->has_outcome = json_object_get(entry, "peak_bytes");
 		part->outcome = (Outcome){ entry_number(entry, "peak_bytes"), result_in(entry) };
 	}

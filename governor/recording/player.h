@@ -18,6 +18,7 @@ typedef struct Fate {
 	const char *cgroup, *pool;
 	usec_t arrived_at;
 	usec_t granted_at[2]; /* 0: never */
+	usec_t left_at;       /* when it was withdrawn or released, as recorded; or 0 */
 	bool refused;         /* in the replay */
 } Fate;
 
@@ -30,6 +31,9 @@ typedef struct Audience {
 	/* node is NULL if the job's cgroup is gone. */
 	int (*paused)(void *userdata, Side side, uint64_t job_id, const Node *node, bool paused,
 		      usec_t time);
+	/* The job was requeued or ended, or under Observe= would have been. name may be NULL. */
+	int (*stopped)(void *userdata, Side side, uint64_t job_id, const Node *node,
+		       const char *name, usec_t time);
 	int (*fate)(void *userdata, const Fate *fate); /* at the end */
 	void *userdata;
 } Audience;

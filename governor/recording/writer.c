@@ -156,6 +156,13 @@ int recording_add_event(json_t *entries, const Governor *g, PolicySources source
 		return add_about_job(entries, "report", event->job, now,
 				     json_pack("{s:i s:I}", "report", (int)event->job_report,
 					       "number", NUMBER(event->number)));
+	case EVENT_RESULT_REPORTED:
+		return entry_add(entries, "result", now,
+				 json_pack("{s:I s:s}", "cgroup", NUMBER(event->number), "result",
+					   result_name(event->outcome->result)));
+	case EVENT_STOP:
+		return add_about_job(entries, "stop", event->job, now,
+				     json_pack("{s:s*}", "name", event->job->name));
 	case EVENT_PAUSE:
 	case EVENT_RESUME:
 		return add_paused(entries, event->job, event->kind == EVENT_PAUSE, now);

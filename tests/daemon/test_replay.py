@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.daemon import Daemon
+from support.waiting import wait_for
 
 POLICY = "[Pool parser]\nMax=2\n[Pool job]\nMax=3\n"
 
@@ -75,6 +76,19 @@ def test_another_policy_shows_what_would_differ(daemon, recording, tmp_path):
     assert "cannot know" in daemon.ctl("replay", recording, daemon.config).stdout
     picture = ElementTree.parse(tmp_path / "out.svg").getroot()
     assert "the heap reported in" in "".join(picture.itertext())
+
+
+def test_requests_that_are_never_granted_count_among_the_waits(daemon, tmp_path):
+    recorder = daemon.start("[Pool job]\nMax=2\n").spawn_ctl("record", tmp_path / "recording")
+    assert "recording to" in recorder.stderr.readline()
+    daemon.hold(pool="job"), daemon.hold(pool="job")
+    wait_for(lambda: all(permit["age_usec"] > 300_000 for permit in daemon.status()["permits"]))
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait() == 0
+    daemon.write_policy("[Pool job]\nMax=1\n")
+    (row,) = replay(daemon, tmp_path / "recording", daemon.config)["requests"]
+    assert row["recorded"]["longest_wait_usec"] < row["replayed"]["longest_wait_usec"] > 200_000
+    assert "1 granted, 1 never" in daemon.ctl("replay", tmp_path / "recording", daemon.config).stdout
 
 
 def test_a_recording_that_was_cut_or_resaved_still_plays_and_a_damaged_one_is_named(daemon, recording, tmp_path):

@@ -29,6 +29,12 @@ static int on_paused(void *userdata, Side side, uint64_t job_id, const Node *nod
 	return 0;
 }
 
+static int on_stopped(void *userdata, Side side, uint64_t job_id, const Node *node,
+		      const char *name, usec_t time)
+{
+	return 0;
+}
+
 static int on_fate(void *userdata, const Fate *fate)
 {
 	return fate->cgroup[0] == '/' ? 0 : (abort(), 0);
@@ -36,8 +42,8 @@ static int on_fate(void *userdata, const Fate *fate)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const Audience audience = { on_span,   on_usage, on_gate, on_held,
-					   on_paused, on_fate,  NULL };
+	static const Audience audience = { on_span,   on_usage,   on_gate, on_held,
+					   on_paused, on_stopped, on_fate, NULL };
 	_cleanup_(fclosep) FILE *file = fmemopen((void *)data, size, "r");
 	_cleanup_(problems_clear) Problems problems = { 0 };
 	size_t line;

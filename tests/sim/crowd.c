@@ -118,6 +118,7 @@ static void end(Crowd *crowd, SimJob *job, Fate fate, Result result)
 {
 	World *w = crowd->world;
 	Node *node = node_of(crowd, job);
+	uint64_t cgroup_id = node->id;
 
 	sim(node)->own_bytes = 0;
 	sim(node)->oom_kills += fate == FATE_OOM_KILLED;
@@ -127,6 +128,7 @@ static void end(Crowd *crowd, SimJob *job, Fate fate, Result result)
 	else if (fate == FATE_OOM_KILLED)
 		world_sample(w, node);
 	governor_remove_node(w->g, node, w->now);
+	governor_report_result(w->g, cgroup_id, result, w->now);
 	job->fate = fate;
 	job->ended_at = crowd->now;
 	job->usage = job->progress = job->rested = job->worked = job->stops_at = 0;

@@ -301,6 +301,8 @@ TEST(an_admitted_cgroup_is_sized_by_its_own_limit_and_then_by_what_it_used)
 	inner = REQUEST(w, .node = spec.node, STATED(200 * MIB));
 	assert_true(inner->granted && !inner->borrowed);
 	world_end(w, inner);
+	governor_end_job(w->g, spec.node->job, NULL, w->now);
+	governor_report_result(w->g, spec.node->id, RESULT_SUCCESS, w->now);
 	governor_remove_node(w->g, spec.node, w->now);
 	spec.node = world_limit(w, "/A/next", 400 * MIB);
 	assert_int_equal(size_of(w, spec), 170);

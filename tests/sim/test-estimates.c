@@ -142,6 +142,7 @@ TEST(a_cgroup_whose_runs_took_next_to_nothing_comes_down_from_its_limit_by_halve
 		assert_int_equal(job->bytes, *mib * MIB);
 		world_use(w, node, 15 * MIB);
 		finish(w, job, RESULT_UNKNOWN);
+		governor_report_result(w->g, node->id, RESULT_UNKNOWN, w->now);
 	}
 }
 

@@ -160,11 +160,14 @@ TEST(a_cgroup_teaches_its_size_only_if_it_was_seen_whole)
 		      { way == 5 ? 0 : 100, .old = way == 1,
 			.restraint = way == 2 ? RESTRAINT_PAUSE : RESTRAINT_NONE });
 		Job *job = s->jobs[0];
+		uint64_t cgroup_id;
 
 		job->stuck = way == 3;
 		job->stopped = way == 4 || way == 6 ? RESULT_KILLED : RESULT_UNKNOWN;
 		job->rehearsed = way == 6;
+		cgroup_id = job->node->id;
 		governor_end_job(s->g, job, way == 7 ? &(Outcome){ 0 } : NULL, s->w->now);
+		governor_report_result(s->g, cgroup_id, RESULT_SUCCESS, s->w->now);
 		assert_int_equal(sizes_find(&s->g->sizes, "/A", "0.service", NULL).n_runs,
 				 way == 0 || way >= 6);
 		assert_int_equal(s->limit->progress_at == s->w->now, way != 5);

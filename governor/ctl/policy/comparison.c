@@ -87,6 +87,29 @@ static int on_paused(void *userdata, Side side, uint64_t job_id, const Node *nod
 		      paused, time);
 }
 
+static int on_stopped(void *userdata, Side side, uint64_t job_id, const Node *node,
+		      const char *name, usec_t time)
+{
+	const char *path = node ? node->path : "(gone)";
+	_cleanup_free_ char *label = NULL;
+
+	if (name && !endswith(path, name) && asprintf(&label, "%s in %s", name, path) < 0)
+		return -ENOMEM;
+	return toggle(track_ensure(userdata, TRACK_STOP, job_id, label ?: path), side, true, time);
+}
+
+/* One that is never granted waits until it gave up in the recording, or else to the end. */
+static usec_t wait_of(const Comparison *c, const Fate *fate, Side side)
+{
+	usec_t until = fate->granted_at[side];
+
+	if (side == SIDE_REPLAYED && fate->refused)
+		return 0;
+	if (!until && !fate->granted_at[SIDE_RECORDED])
+		until = fate->left_at;
+	return sub_sat(until ?: c->end, fate->arrived_at);
+}
+
 static bool times_differ(const Comparison *c, usec_t a, usec_t b)
 {
 	return max_u64(a, b) - min_u64(a, b) > c->tolerance;
@@ -114,7 +137,7 @@ static int on_fate(void *userdata, const Fate *fate)
 	waits->n_refused += fate->refused;
 	waits->n_different += times_differ(c, fate->granted_at[0], fate->granted_at[1]);
 	for (Side side = SIDE_RECORDED; side <= SIDE_REPLAYED; side++) {
-		usec_t waited = sub_sat(fate->granted_at[side], fate->arrived_at);
+		usec_t waited = wait_of(c, fate, side);
 
 		waits->n_granted[side] += fate->granted_at[side] != 0;
 		waits->total[side] += waited;
@@ -125,7 +148,8 @@ static int on_fate(void *userdata, const Fate *fate)
 
 Audience comparison_audience(Comparison *comparison)
 {
-	return (Audience){ on_span, on_usage, on_gate, on_held, on_paused, on_fate, comparison };
+	return (Audience){ on_span,   on_usage,   on_gate, on_held,
+			   on_paused, on_stopped, on_fate, comparison };
 }
 
 void comparison_done(Comparison *comparison)

@@ -15,6 +15,7 @@ typedef enum TrackKind {
 	TRACK_GATE,  /* whether a gate is closed */
 	TRACK_GROUP, /* whether a group is held */
 	TRACK_JOB,   /* whether a job is paused */
+	TRACK_STOP,  /* whether a job has been requeued or ended */
 	TRACK_KIND_COUNT,
 } TrackKind;
 
@@ -30,7 +31,7 @@ typedef struct Track {
 typedef struct Waits {
 	uint64_t n_requests, n_refused, n_different;
 	uint64_t n_granted[2];
-	usec_t total[2], longest[2];
+	usec_t total[2], longest[2]; /* of all, granted or not */
 	const char *pool;
 	List in_comparison;
 	char cgroup[]; /* then a newline, and the pool */

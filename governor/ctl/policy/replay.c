@@ -15,8 +15,8 @@
 #define CAVEAT                                                                                     \
 	"A replay cannot know how workloads would have answered. Memory use is as recorded,\n"     \
 	"even where a job would have been held or started sooner, and each permit is held for\n"   \
-	"as long as it was. Nothing here shows OOM kills. A service's pauses can be replayed\n"    \
-	"only if it was under Enforce= when it was recorded, if only with Observe=yes.\n"
+	"as long as it was. The kernel's kills are not shown. A service's pauses can be\n"         \
+	"replayed only if it was under Enforce= then, if only with Observe=yes.\n"
 
 static const char help[] =
 	"Usage: memgovctl replay FILE [POLICY...] [--svg PICTURE] [--json]\n\n"
@@ -41,18 +41,18 @@ static json_t *describe_track(const Comparison *c, const Track *track)
 static json_t *describe_side(const Waits *w, Side side)
 {
 	return json_pack("{s:I s:I s:I}", "granted", (json_int_t)w->n_granted[side],
-			 "mean_wait_usec",
-			 (json_int_t)(w->total[side] / max_u64(w->n_granted[side], 1)),
+			 "mean_wait_usec", (json_int_t)(w->total[side] / w->n_requests),
 			 "longest_wait_usec", (json_int_t)w->longest[side]);
 }
 
 static json_t *summarize(const Comparison *c)
 {
 	_cleanup_json_ json_t *gates = json_array(), *groups = json_array(), *jobs = json_array(),
-			      *requests = json_array();
-	json_t *const sections[] = {
-		[TRACK_GATE] = gates, [TRACK_GROUP] = groups, [TRACK_JOB] = jobs
-	};
+			      *stops = json_array(), *requests = json_array();
+	json_t *const sections[] = { [TRACK_GATE] = gates,
+				     [TRACK_GROUP] = groups,
+				     [TRACK_JOB] = jobs,
+				     [TRACK_STOP] = stops };
 	json_int_t n_differences = 0;
 	int r = 0;
 
@@ -73,10 +73,10 @@ static json_t *summarize(const Comparison *c)
 				  describe_side(w, SIDE_REPLAYED)));
 	}
 	return r < 0 ? NULL
-		     : json_pack("{s:I s:I s:O s:O s:O s:O}", "duration_usec",
+		     : json_pack("{s:I s:I s:O s:O s:O s:O s:O}", "duration_usec",
 				 (json_int_t)(c->end - c->start), "differences", n_differences,
-				 "gates", gates, "held", groups, "paused", jobs, "requests",
-				 requests);
+				 "gates", gates, "held", groups, "paused", jobs, "stopped", stops,
+				 "requests", requests);
 }
 
 static const char *const sides[] = { "recorded", "replayed" };
@@ -98,6 +98,39 @@ static int print_tracks(const json_t *tracks, const char *heading)
 	return table_print_section(&table);
 }
 
+/* A job stays ended, so the time for which that held says when it began. */
+static int print_stops(const json_t *summary)
+{
+	_cleanup_table_ Table table = TABLE_INIT("ENDED OR REQUEUED", "RECORDED", "REPLAYED", "");
+
+	REPLY_FOREACH(track, json_object_get(summary, "stopped")) {
+		table_add(&table, "%s", reply_string(track, "name"));
+		FOREACH_ARRAY(name, sides, 2) {
+			const json_t *side = json_object_get(track, *name);
+			usec_t at = reply_u64(summary, "duration_usec") - reply_u64(side, "usec");
+
+			if (reply_u64(side, "times") > 0)
+				table_add(&table, "after %s", format_duration(at).text);
+			else
+				table_add(&table, "no");
+		}
+		table_add(&table, "%s", reply_bool(track, "differs") ? "differs" : "");
+	}
+	return table_print_section(&table);
+}
+
+static void add_waits(Table *table, const json_t *side, uint64_t n_requests)
+{
+	uint64_t granted = reply_u64(side, "granted");
+	char never[48] = "";
+
+	if (granted < n_requests)
+		snprintf(never, sizeof(never), ", %ju never", n_requests - granted);
+	table_add(table, "%ju granted%s, mean wait %s, longest %s", granted, never,
+		  format_duration(reply_u64(side, "mean_wait_usec")).text,
+		  format_duration(reply_u64(side, "longest_wait_usec")).text);
+}
+
 static int print_requests(const json_t *requests)
 {
 	_cleanup_table_ Table table = TABLE_INIT("REQUESTS OF", "POOL", ">COUNT", ">DIFFER",
@@ -111,14 +144,8 @@ static int print_requests(const json_t *requests)
 		table_add(&table, "%s",
 			  reply_u64(row, "refused") ? format_u64(reply_u64(row, "refused")).text
 						    : "");
-		FOREACH_ARRAY(name, sides, 2) {
-			const json_t *side = json_object_get(row, *name);
-
-			table_add(&table, "%ju granted, mean wait %s, longest %s",
-				  reply_u64(side, "granted"),
-				  format_duration(reply_u64(side, "mean_wait_usec")).text,
-				  format_duration(reply_u64(side, "longest_wait_usec")).text);
-		}
+		FOREACH_ARRAY(name, sides, 2)
+			add_waits(&table, json_object_get(row, *name), reply_u64(row, "requests"));
 	}
 	return table_print_section(&table);
 }
@@ -137,7 +164,7 @@ static int print_summary(const json_t *summary, bool own_policy)
 	if (print_tracks(json_object_get(summary, "gates"), "GATE CLOSED") ||
 	    print_tracks(json_object_get(summary, "held"), "GROUP HELD") ||
 	    print_tracks(json_object_get(summary, "paused"), "JOB PAUSED IN") ||
-	    print_requests(json_object_get(summary, "requests")))
+	    print_stops(summary) || print_requests(json_object_get(summary, "requests")))
 		return EXIT_FAILURE;
 	if (!own_policy)
 		fputs("\n" CAVEAT, stdout);

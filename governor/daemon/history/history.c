@@ -21,7 +21,7 @@
 
 struct History {
 	Manager *manager;
-	Store *store;
+	Store *store; /* or NULL */
 	sd_event_source *answers;
 	Units units;
 	Jobs jobs;
@@ -48,8 +48,6 @@ void history_add_kill(History *history, const Kill *kill)
 {
 	Run *unit;
 
-	if (!history)
-		return;
 	unit = units_run_at(&history->units, history_unit_around(history, kill->node));
 	if (unit)
 		unit->oom_kills++;
@@ -68,19 +66,18 @@ void history_add_kill(History *history, const Kill *kill)
 
 void history_add_exit(History *history, const Node *node, int status)
 {
-	if (history)
-		units_note_exit(&history->units, node, status);
+	units_note_exit(&history->units, node, status);
 }
 
 const Node *history_unit_around(const History *history, const Node *node)
 {
-	return (history ? units_find_around(&history->units, node) : NULL) ?: node;
+	return units_find_around(&history->units, node) ?: node;
 }
 
 bool history_wants_event(const History *history, const Event *event)
 {
 	/* The rest is for alarms, which a gate that flaps must not crowd out. */
-	return history &&
+	return history && history->store &&
 	       history->n_events < (event->alarming ? EVENTS_PER_TICK : EVENTS_PER_TICK / 2);
 }
 
@@ -128,7 +125,7 @@ int history_ask(History *history, Connection *connection, Read read, json_t *par
 	_cleanup_json_ json_t *owned = parameters;
 	Query *query;
 
-	if (!history)
+	if (!history->store)
 		return connection_refuse(
 			connection, "Unavailable",
 			"memgovd keeps no history; see its --history-size, and memgovctl health");
@@ -154,14 +151,14 @@ static void on_event(Manager *m, void *state, const Event *event)
 	if (!history)
 		return;
 	jobs_event(&history->jobs, event);
-	levels_event(&history->levels, event);
+	if (history->store)
+		levels_event(&history->levels, event);
 	units_event(&history->units, event);
 }
 
 static void act(Manager *m, void *state)
 {
-	if (m->history)
-		units_act(&m->history->units);
+	units_act(&m->history->units);
 }
 
 static StoreHealth check_health(History *history)
@@ -185,13 +182,12 @@ static void tick(Manager *m, void *state)
 {
 	History *history = m->history;
 
-	if (!history)
-		return;
 	history->n_events = 0;
 	units_tick(&history->units);
 	jobs_flush(&history->jobs, false);
 	levels_flush(&history->levels, false);
-	check_health(history);
+	if (history->store)
+		check_health(history);
 }
 
 static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
@@ -202,7 +198,7 @@ static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
 
 	if (start_error < 0)
 		report_add(degraded, "History is not being kept: %s.", strerror(-start_error));
-	if (!m->history)
+	if (!m->history->store)
 		return;
 	health = check_health(m->history);
 	/* Without root there is no right to the default folder, and that is no fault. */
@@ -222,24 +218,27 @@ static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
 		report_add(notes, "%ju rows of history have been lost.", (uintmax_t)health.dropped);
 }
 
-static int start(Manager *m, void *state)
+static int start_store(Manager *m, History *history)
 {
-	const Options *options = &m->options;
-	History *history = state;
-	int r;
+	const Options *o = &m->options;
+	int r = store_new(o->state_dir, o->history_age, o->history_bytes, &history->store);
 
-	if (options->history_bytes == 0)
-		return 0;
-	r = store_new(options->state_dir, options->history_age, options->history_bytes,
-		      &history->store);
 	if (r >= 0)
 		r = sd_event_add_io(m->event, &history->answers, store_fd(history->store), EPOLLIN,
 				    on_answers, history);
+	if (r < 0)
+		store_free(TAKE_PTR(history->store));
+	return r;
+}
+
+static int start(Manager *m, void *state)
+{
+	History *history = state;
+	int r = m->options.history_bytes > 0 ? start_store(m, history) : 0;
+
 	/* Work is governed all the same. */
-	if (r < 0) {
+	if (r < 0)
 		history->start_error = log_warning_errno(r, "Cannot keep a history");
-		return 0;
-	}
 	history->manager = m;
 	history->jobs = (Jobs){ .store = history->store, .units = &history->units };
 	history->levels.store = history->store;
@@ -250,8 +249,7 @@ static int start(Manager *m, void *state)
 
 static int restore(Manager *m, void *state)
 {
-	if (m->history)
-		units_restore(&m->history->units);
+	units_restore(&m->history->units);
 	return 0;
 }
 

@@ -1,4 +1,4 @@
-/* What the rest of the daemon adds to the history, and asks of it. m->history may be NULL. */
+/* What the rest of the daemon adds to the history, and asks of it. */
 #pragma once
 
 #include "daemon/connection.h"

@@ -56,15 +56,18 @@ void jobs_note_kill(Jobs *jobs, const Job *job)
 		trouble->run.oom_kills++;
 }
 
+/* For a cgroup's job: the container that it is a part of, or else its own cgroup. */
+static const Node *unit_node(const Job *job)
+{
+	const Cgroup *container = cgroup_container(cgroup_of(job->node));
+
+	return container ? container->node : job->node;
+}
+
 /* Where the job is a whole unit, the unit's row takes what happens to it. */
 static Run *unit_run(Jobs *jobs, const Job *job)
 {
-	const Cgroup *container;
-
-	if (job->kind != JOB_CGROUP)
-		return NULL;
-	container = cgroup_container(cgroup_of(job->node));
-	return units_run_at(jobs->units, container ? container->node : job->node);
+	return job->kind == JOB_CGROUP ? units_run_at(jobs->units, unit_node(job)) : NULL;
 }
 
 /* A build's tokens are permits too, which are no steps, and bear the build's name. */
@@ -221,6 +224,8 @@ static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
 	Run *unit = unit_run(jobs, job);
 
 	run.result = outcome ? outcome->result : RESULT_UNKNOWN;
+	if (job->kind == JOB_CGROUP && job->granted)
+		units_note_job_end(jobs->units, job, unit_node(job));
 	if (unit) {
 		if (!job->granted)
 			note_grant(unit, job, now);
@@ -237,7 +242,7 @@ static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
 	run.count = job->granted;
 	run.peak_bytes = max_u64(job->peak_bytes, outcome ? outcome->peak_bytes : 0);
 	run.inside_another = job->borrowed;
-	if (deserves_a_row(job, &run))
+	if (jobs->store && deserves_a_row(job, &run))
 		write_or_sum(jobs, job, &run, now);
 }
 

@@ -331,6 +331,8 @@ void store_write(Store *store, Write write, json_t *fields)
 	_cleanup_free_ Row *row = owned ? calloc(1, sizeof(Row)) : NULL;
 	bool urgent = write != write_level;
 
+	if (!store)
+		return;
 	pthread_mutex_lock(&store->lock);
 	if (!row || store->n_rows == QUEUED_ROWS_MAX) {
 		store->health.dropped++;

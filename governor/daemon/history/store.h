@@ -40,7 +40,10 @@ int store_new(const char *dir, usec_t max_age, uint64_t max_bytes, Store **ret);
 /* Writes what is queued. A thread that a disk holds up for too long is abandoned. */
 void store_free(Store *store);
 
-/* Takes over fields, to which the caller must keep no reference. NULL counts as a dropped row. */
+/*
+ * Takes over fields, to which the caller must keep no reference. NULL counts as a dropped row.
+ * With no store, it does nothing.
+ */
 void store_write(Store *store, Write write, json_t *fields);
 /* The query sees every row queued before it, and comes back through store_take_answer(). */
 void store_ask(Store *store, Query *query);

@@ -32,6 +32,13 @@
 #define WRITES_PER_TICK 64
 #define WRITES_AT_STOP 1024
 
+/* The core counts it as a run once it has been told its result. */
+typedef struct EndedJob {
+	uint64_t cgroup_id;
+	Result result;
+	List in_list;
+} EndedJob;
+
 typedef struct Unit {
 	Cgroup *cgroup; /* NULL once it has ended */
 	uint64_t id;
@@ -42,8 +49,9 @@ typedef struct Unit {
 	bool has_run;   /* a process was seen in it */
 	usec_t seen_at; /* when its cgroup was */
 	usec_t hour_ends_at;
-	usec_t empty_at;    /* or 0 */
-	usec_t result_at;   /* of systemd's word on it, or 0 */
+	usec_t empty_at;  /* or 0 */
+	usec_t result_at; /* of systemd's word on it, or 0 */
+	List ended_jobs;
 	List in_list;       /* unread, growing or ended */
 	char system_name[]; /* what PID 1 calls it, or "" */
 } Unit;
@@ -107,6 +115,43 @@ void units_note_exit(Units *units, const Node *node, int status)
 	run->result = cgroup_is_pod(container) ? result_worse(run->result, result) : result;
 }
 
+void units_note_job_end(Units *units, const Job *job, const Node *unit_node)
+{
+	Unit *unit = map_get(&units->by_cgroup, unit_node->id);
+	List *list = unit ? &unit->ended_jobs : &units->settled;
+	EndedJob *ended;
+
+	LIST_FOREACH(EndedJob, earlier, list, in_list)
+		if (earlier->cgroup_id == job->node->id)
+			return;
+	ended = calloc(1, sizeof(EndedJob));
+	if (!ended)
+		return;
+	ended->cgroup_id = job->node->id;
+	list_append(list, &ended->in_list);
+	manager_decide_later(units->manager);
+}
+
+static void free_ended_jobs(List *list)
+{
+	LIST_FOREACH(EndedJob, ended, list, in_list) {
+		list_remove(&ended->in_list);
+		free(ended);
+	}
+}
+
+static void report_results(Units *units)
+{
+	if (list_is_empty(&units->settled))
+		return;
+	LIST_FOREACH(EndedJob, ended, &units->settled, in_list)
+		governor_report_result(units->manager->governor, ended->cgroup_id, ended->result,
+				       clock_now());
+	free_ended_jobs(&units->settled);
+	/* Waiters of those names may now reserve something else. */
+	manager_decide_later(units->manager);
+}
+
 static void begin(Units *units, Cgroup *cgroup, usec_t now)
 {
 	_cleanup_free_ Unit *unit = NULL;
@@ -128,7 +173,7 @@ static void begin(Units *units, Cgroup *cgroup, usec_t now)
 			.hour_ends_at = units->scanned ? now + HOUR_USEC : now,
 			.empty_at = cgroup->node->populated ? 0 : now };
 	memcpy(unit->system_name, name, strlen(name));
-	if (units->scanned)
+	if (units->scanned && units->store)
 		list_append(&units->unread, &unit->in_list);
 	unit = NULL;
 }
@@ -136,6 +181,7 @@ static void begin(Units *units, Cgroup *cgroup, usec_t now)
 static void unit_free(Unit *unit)
 {
 	list_remove(&unit->in_list);
+	free_ended_jobs(&unit->ended_jobs);
 	run_clear(&unit->run);
 	free(unit);
 }
@@ -159,6 +205,11 @@ static void write_last(Units *units, Unit *unit)
 		run->result = RESULT_OOM_KILLED;
 	if (unit->has_run || unit->result_at)
 		run_write(run, units->store, write_run, key_of(units, unit).text, unit->empty_at);
+	LIST_FOREACH(EndedJob, ended, &unit->ended_jobs, in_list) {
+		ended->result = run->result;
+		list_append(&units->settled, &ended->in_list);
+		manager_decide_later(units->manager);
+	}
 	unit_free(unit);
 }
 
@@ -240,7 +291,7 @@ void units_event(Units *units, const Event *event)
 	if (!unit) {
 		if (begins_run(units, event))
 			begin(units, cgroup_of(event->node), event->time);
-	} else if (event->kind == EVENT_SAMPLED) {
+	} else if (event->kind == EVENT_SAMPLED && units->store) {
 		if (units->scanned && own_bytes(&event->node->sample) > peak_with_slack(unit))
 			list_append(&units->growing, &unit->in_list);
 		note_sample(unit);
@@ -277,6 +328,7 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 
 void units_act(Units *units)
 {
+	report_results(units);
 	for (unsigned i = 0; i < READS_PER_ACT && !list_is_empty(&units->unread); i++) {
 		Unit *unit = LIST_FIRST_ITEM(&units->unread, Unit, in_list);
 
@@ -362,7 +414,7 @@ void units_tick(Units *units)
 			write_last(units, unit);
 	end_those_long_empty(units, now);
 	MAP_FOREACH(Unit, unit, &units->by_cgroup) {
-		if (unit->empty_at)
+		if (unit->empty_at || !units->store)
 			continue;
 		if (may_have_passed_its_peak(unit, now) && n_reads++ < READS_PER_TICK)
 			cgroup_sample(unit->cgroup, clock_now());
@@ -408,6 +460,7 @@ void units_stop(Units *units)
 			write_progress_of(units, unit, clock_now());
 		unit_free(unit);
 	}
+	free_ended_jobs(&units->settled);
 	map_clear(&units->by_cgroup);
 	results_clear(&units->results);
 	sd_event_source_disable_unref(units->timer);
