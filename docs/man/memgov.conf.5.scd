@@ -138,7 +138,16 @@ but not inside another group.
 *RestartAt=* off
 	A size, or a share of the service's own limit. A service above it is asked
 	to free memory. If it stays above for *StuckAfter=*, it is restarted
-	through systemd. Page cache does not count.
+	through systemd, and sooner if it is about to hit its limit. What it has
+	in swap counts, and page cache does not.
+
+	Restarts are four times *StuckAfter=* apart. Each time that one has to wait
+	for that, the gap doubles, up to a day. A service about to hit its limit
+	waits only for *StuckAfter=*.
+
+	Units that need the service go on running, unless one of them has
+	*PartOf=* or *BindsTo=*. Oneshots, users' services and containers are
+	never restarted.
 
 # EXAMPLE
 

@@ -99,7 +99,10 @@ memgovctl failed, 126 if the command cannot be run and 127 if there is none.
 	A line for each change, until interrupted.
 
 *health* [*--max-wait* _TIME_]
-	Exits with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown).
+	Exits with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown). It warns of a
+	service or container that is growing steadily, and says when its room will
+	end. Such growth has lasted four times *StuckAfter=* without slowing, and
+	has taken half of the room, or a ninth once it has lasted two days.
 
 *metrics*
 	Prometheus's text format.
@@ -116,8 +119,9 @@ yesterday, -8h, "8h ago". A _NAME_ may be a glob.
 
 *report* [*--since* _WHEN_] [*--until* _WHEN_] [_OPTION_...] [_NAME_|_CGROUP_]
 	The limit to set for each job, the OOM kills, the time for which each
-	limit was full, and the waits. *--html* _FILE_ writes it as one page with
-	charts. *--format* _systemd_ or _kubernetes_ prints only the advice, as
+	limit was full, the waits, and what is growing steadily now. *--html*
+	_FILE_ writes it as one page with charts.
+	*--format* _systemd_ or _kubernetes_ prints only the advice, as
 	a drop-in or as resources.
 
 *events* *--since* _WHEN_ [*--until* _WHEN_] [_CGROUP_]

@@ -64,7 +64,7 @@ the unit. Permits, pauses, overrides, cordons and plans last through a restart.
 # JOURNAL FIELDS
 
 *MEMGOV_EVENT* is _gate_, _stuck_, _pause_, _thaw_, _clamp_, _unclamp_,
-_park_, _requeue_, _reclaim_, _kill_, _yield_, _overwritten_, _failure_, _oom-kill_ or _hoarding_,
+_park_, _requeue_, _restart_, _reclaim_, _kill_, _yield_, _overwritten_, _failure_, _oom-kill_ or _hoarding_,
 and *MEMGOV_CGROUP* says where. A gate's entries add *MEMGOV_GATE*,
 *MEMGOV_CGROUP_ID*, *MEMGOV_LIMIT_KIND*, *MEMGOV_USAGE_BYTES*,
 *MEMGOV_LIMIT_BYTES* and *MEMGOV_STALL_PPM*. *MEMGOV_OBSERVED* marks what only

@@ -34,7 +34,8 @@ static const Feature *const features[] = {
 	&feature_reclaim, &feature_plans,  &feature_trim,    &feature_sizes,
 	&feature_config,  &feature_status, &feature_journal, &feature_introspection,
 	&feature_why,     &feature_events, &feature_metrics, &feature_recorder,
-	&feature_history, &feature_past,   &feature_kills,   &feature_reserve,
+	&feature_history, &feature_past,   &feature_kills,   &feature_leaks,
+	&feature_reserve,
 };
 
 typedef struct Arguments {

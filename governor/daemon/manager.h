@@ -24,6 +24,7 @@ typedef struct Reclaimer Reclaimer;
 typedef struct Sampler Sampler;
 typedef struct Server Server;
 typedef struct Tree Tree;
+typedef struct Trims Trims;
 
 typedef struct RunningFeature {
 	const Feature *feature;
@@ -53,6 +54,7 @@ struct Manager {
 	Sampler *sampler;
 	Server *server;
 	Tree *tree;
+	Trims *trims;
 	sd_bus *bus;
 	Map containers; /* by cgroup id; see names.h */
 

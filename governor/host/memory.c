@@ -73,12 +73,17 @@ int memory_read_oom_kills(int dir_fd, uint64_t *ret)
 	return r < 0 ? (int)r : field_get(text, "oom_kill", ret);
 }
 
+int memory_read_swap_used(int dir_fd, uint64_t *bytes)
+{
+	return read_number(dir_fd, "memory.swap.current", bytes);
+}
+
 int memory_read_swap_room(int dir_fd, const MemorySettings *settings, uint64_t *ret_bytes)
 {
 	uint64_t used = 0;
 
 	if (settings->swap_max_bytes != BYTES_UNLIMITED && settings->swap_max_bytes != 0) {
-		int r = read_number(dir_fd, "memory.swap.current", &used);
+		int r = memory_read_swap_used(dir_fd, &used);
 
 		if (r < 0)
 			return r;

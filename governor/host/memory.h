@@ -27,6 +27,8 @@ bool memory_is_setting(const char *file);
 int memory_read_oom_kills(int dir_fd, uint64_t *ret);
 /* How often the cgroup has run into its own memory.high or memory.max. */
 int memory_read_hits(int dir_fd, uint64_t *ret);
+/* Leaves *bytes alone if the kernel does not count swap. */
+int memory_read_swap_used(int dir_fd, uint64_t *bytes);
 /* What memory.swap.max still allows. */
 int memory_read_swap_room(int dir_fd, const MemorySettings *settings, uint64_t *ret_bytes);
 

@@ -5,6 +5,7 @@
 #include "ctl/admin.h"
 #include "ctl/cli.h"
 #include "ctl/command.h"
+#include "ctl/look/growing.h"
 
 #define LONG_WAIT_USEC (300 * USEC_PER_SEC)
 
@@ -21,8 +22,8 @@ static const char help[] =
 	"Usage: memgovctl health [--max-wait TIME] [--json]\n\n"
 	"Exits with:\n"
 	"  0  all is well; a closed gate is memgov doing its job\n"
-	"  1  degraded or bypassed, a gate is stuck, or a request has waited longer than\n"
-	"     TIME (default: 5min)\n"
+	"  1  degraded or bypassed, a gate is stuck, a service is growing steadily, or a\n"
+	"     request has waited longer than TIME (default: 5min)\n"
 	"  2  memgovd does not answer, or work is stuck behind a gate or in a pause\n"
 	"  3  it cannot tell\n\n"
 	"Example:\n"
@@ -74,6 +75,14 @@ static void judge(Verdict *verdict, const json_t *status, usec_t max_wait)
 		     format_duration(max_wait).text, n_long);
 }
 
+static void find_growing(Verdict *verdict)
+{
+	_cleanup_json_ json_t *services = growing_fetch(NULL);
+
+	REPLY_FOREACH(service, services)
+		find(verdict, LEVEL_WARNING, "%s", growing_describe(service).text);
+}
+
 static int report(usec_t max_wait, bool json)
 {
 	_cleanup_json_ json_t *status = NULL, *problems = json_array(), *result = NULL;
@@ -91,6 +100,8 @@ static int report(usec_t max_wait, bool json)
 		find(&verdict, LEVEL_CRITICAL, "%s", text);
 	}
 	judge(&verdict, status, max_wait);
+	if (r >= 0)
+		find_growing(&verdict);
 	if (json) {
 		result = json_pack("{s:s s:O}", "status", level_names[verdict.level], "problems",
 				   problems);

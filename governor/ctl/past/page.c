@@ -2,6 +2,7 @@
 #include "ctl/past/page.h"
 
 #include "ctl/admin.h"
+#include "ctl/look/growing.h"
 #include "ctl/past/charts.h"
 #include "ctl/past/html.h"
 #include "ctl/past/timestamp.h"
@@ -164,6 +165,8 @@ int page_write(FILE *file, const json_t *report, const json_t *runs, bool trunca
 	chart.end = max_u64(chart.end, chart.start + USEC_PER_SEC);
 	fputs(head, file);
 	paragraph(file, report_summary(report).text);
+	REPLY_FOREACH(service, json_object_get(report, "growing"))
+		paragraph(file, growing_describe(service).text);
 	REPLY_FOREACH(limit, json_object_get(report, "limits"))
 		paragraph(file, limit_estimate(limit).text);
 	write_limits(&chart, report);

@@ -2,9 +2,11 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/clock.h"
 #include "ctl/admin.h"
 #include "ctl/cli.h"
 #include "ctl/command.h"
+#include "ctl/look/growing.h"
 #include "ctl/past/page.h"
 #include "ctl/past/selection.h"
 #include "ctl/past/timestamp.h"
@@ -131,6 +133,8 @@ static int print_text(const json_t *report)
 	const json_t *limits = json_object_get(report, "limits");
 
 	cli_printf("%s\n", report_summary(report).text);
+	REPLY_FOREACH(service, json_object_get(report, "growing"))
+		cli_printf("%s\n", growing_describe(service).text);
 	if (print_jobs(json_object_get(report, "jobs")) ||
 	    print_kills(json_object_get(report, "kills")) || print_limits(limits) ||
 	    print_waits(json_object_get(report, "groups")))
@@ -219,6 +223,8 @@ static int show(const Arguments *a)
 	json_object_set_new(parameters, "series", json_boolean(a->html));
 	if (admin_call(VIEW("GetReport"), parameters, &report) < 0)
 		return EXIT_FAILURE;
+	if (a->selection.until >= wall_clock_now())
+		json_object_set_new(report, "growing", growing_fetch(a->selection.subject));
 	if (a->html && write_page(a, report) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	if (a->json)

@@ -2,13 +2,14 @@
  * Asks workloads to free memory. Slots and watches pass it to the library; this file also uses
  * systemd's memory-pressure protocol, TrimSignal= and TrimUnit=.
  */
+#include "daemon/workloads/trim.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
-#include "daemon/tree.h"
 #include "host/cgroup.h"
 #include "host/process.h"
 
@@ -17,10 +18,10 @@
 #define CGROUPS_PER_ROUND 16
 #define SIGNALS_PER_CGROUP_MAX 1024
 
-typedef struct Trims {
+struct Trims {
 	int pressure_fd;
 	List pending; /* of Cgroup */
-} Trims;
+};
 
 /*
  * A FIFO, which the unit makes and holds open at both ends. An sd-event client spins when a socket
@@ -123,6 +124,13 @@ static void enqueue(Trims *trims, const Node *node, usec_t now)
 	list_append(&trims->pending, &cgroup->in_trim);
 }
 
+void trim_request(const Cgroup *cgroup, usec_t now)
+{
+	NODE_FOREACH(node, cgroup->node)
+		enqueue(cgroup->manager->trims, node, now);
+	manager_decide_later(cgroup->manager);
+}
+
 static void on_event(Manager *m, void *state, const Event *event)
 {
 	if (event->kind == EVENT_NODE_REMOVED)
@@ -136,7 +144,8 @@ static void on_event(Manager *m, void *state, const Event *event)
 
 static int start(Manager *m, void *state)
 {
-	return ((Trims *)state)->pressure_fd = dir_ensure_at(m->runtime_fd, PRESSURE_DIR, 0755);
+	m->trims = state;
+	return m->trims->pressure_fd = dir_ensure_at(m->runtime_fd, PRESSURE_DIR, 0755);
 }
 
 static void stop(Manager *m, void *state)
