@@ -10,6 +10,7 @@ class Results:
     passed: int = 0
     failed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    expected_failures: list[str] = field(default_factory=list)
 
     def add_check(self, name: str, status: int) -> None:
         if status == 0:
@@ -30,6 +31,8 @@ class Results:
             if case.find("failure") is not None or case.find("error") is not None:
                 self.failed.append(name)
                 failed = True
+            elif skip is not None and (skip.get("type") == "pytest.xfail" or ": xfail_" in name):
+                self.expected_failures.append(name)
             elif skip is not None:
                 (self.skipped if may_skip else self.failed).append(f"{name} ({skip.get('message')})")
             else:
@@ -39,7 +42,10 @@ class Results:
 
     def summary(self) -> str:
         lines = [f"SKIPPED {name}" for name in self.skipped]
+        lines += [f"EXPECTED TO FAIL {name}" for name in self.expected_failures]
         lines += [f"FAILED {name}" for name in self.failed]
         if self.skipped:
             lines.append(f"{len(self.skipped)} skipped")
+        if self.expected_failures:
+            lines.append(f"{len(self.expected_failures)} failed as expected")
         return "\n".join([*lines, f"{self.passed} passed, {len(self.failed)} failed"])
