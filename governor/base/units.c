@@ -13,12 +13,12 @@
 #define USEC_PER_DAY (24 * USEC_PER_HOUR)
 
 /* A table of these ends with a zero factor. The name "" stands for a bare number. */
-typedef struct Unit {
+typedef struct Suffix {
 	uint64_t factor;
 	const char *names[6];
-} Unit;
+} Suffix;
 
-static const Unit size_units[] = {
+static const Suffix size_units[] = {
 	{ 1, { "", "B" } },
 	{ KIB, { "K", "KB", "KiB", "Ki" } },
 	{ MIB, { "M", "MB", "MiB", "Mi" } },
@@ -28,7 +28,7 @@ static const Unit size_units[] = {
 	{ 0 },
 };
 
-static const Unit duration_units[] = {
+static const Suffix duration_units[] = {
 	{ 1, { "us", "usec" } },
 	{ USEC_PER_MSEC, { "ms", "msec" } },
 	{ USEC_PER_SEC, { "", "s", "sec", "secs", "second", "seconds" } },
@@ -41,7 +41,7 @@ static const Unit duration_units[] = {
 	{ 0 },
 };
 
-static const Unit percent_units[] = { { PPM_PER_PERCENT, { "%" } }, { 0 } };
+static const Suffix percent_units[] = { { PPM_PER_PERCENT, { "%" } }, { 0 } };
 
 static const char *skip_blanks(const char *p)
 {
@@ -67,7 +67,7 @@ static int take_digits(const char **cursor, uint64_t *ret)
 	return 0;
 }
 
-static uint64_t unit_factor(const Unit *units, const char *name, size_t length)
+static uint64_t unit_factor(const Suffix *units, const char *name, size_t length)
 {
 	for (; units->factor; units++)
 		for (size_t i = 0; i < ELEMENTSOF(units->names) && units->names[i]; i++)
@@ -78,7 +78,7 @@ static uint64_t unit_factor(const Unit *units, const char *name, size_t length)
 }
 
 /* Reads one decimal number with its unit. Returns 1 if the unit was written, 0 if implied. */
-static int take_quantity(const char **cursor, const Unit *units, uint64_t *ret)
+static int take_quantity(const char **cursor, const Suffix *units, uint64_t *ret)
 {
 	const char *p = skip_blanks(*cursor);
 	uint64_t whole, fraction = 0, scale = 1, factor, value;
@@ -112,7 +112,7 @@ static int take_quantity(const char **cursor, const Unit *units, uint64_t *ret)
 	return length > 0;
 }
 
-static int parse_quantity(const char *text, const Unit *units, uint64_t *ret)
+static int parse_quantity(const char *text, const Suffix *units, uint64_t *ret)
 {
 	uint64_t value;
 	int r;
@@ -212,7 +212,7 @@ Formatted format_u64(uint64_t number)
 
 Formatted format_size(uint64_t bytes)
 {
-	const Unit *unit = size_units;
+	const Suffix *unit = size_units;
 
 	if (bytes == BYTES_UNLIMITED)
 		return (Formatted){ "unlimited" };

@@ -5,7 +5,7 @@
 
 #include "client/channel.h"
 #include "client/idle.h"
-#include "wire/slot.h"
+#include "wire/slot-layout.h"
 
 /*
  * It lies at the very end of a page, and the slot is mapped on the next. So the gate is one load

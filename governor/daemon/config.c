@@ -9,8 +9,7 @@
 #include "daemon/log.h"
 #include "daemon/record.h"
 #include "daemon/sampler.h"
-#include "policy/doubt.h"
-#include "policy/json.h"
+#include "policy/missing-unit.h"
 
 #define RECORD "policy"
 #define OBSERVE_ONLY "[Governor]\nObserve=yes\n"
@@ -72,12 +71,12 @@ static void set_timer(Config *config)
 	manager_set_timer(config->manager, &config->timer, when, on_lapse, config);
 }
 
-static int log_doubt(const Setting *setting, void *userdata)
+static int log_missing_unit(const Setting *setting, void *userdata)
 {
-	Doubt doubt;
+	UnitWarning warning;
 
-	if (setting_has_doubt(setting->key, setting->value, &doubt))
-		log_warning("%s: %s", setting->origin, doubt.text);
+	if (setting_lacks_unit(setting->key, setting->value, &warning))
+		log_warning("%s: %s", setting->origin, warning.text);
 	return 0;
 }
 
@@ -86,7 +85,7 @@ static int apply(Config *config, PolicyFiles **files, json_t *overrides, Problem
 {
 	_cleanup_(policy_freep) Policy *policy = NULL;
 	Manager *m = config->manager;
-	int r = policy_build_json(*files, overrides, m->n_cpus, problems, &policy);
+	int r = policy_build(*files, overrides, m->n_cpus, problems, &policy);
 
 	if (r < 0)
 		return r;
@@ -101,7 +100,7 @@ static int apply(Config *config, PolicyFiles **files, json_t *overrides, Problem
 	if (m->governor)
 		sampler_reschedule(m->sampler);
 
-	policy_each_setting(policy, log_doubt, NULL);
+	policy_each_setting(policy, log_missing_unit, NULL);
 	policy_free(config->policy);
 	config->policy = TAKE_PTR(policy);
 	json_incref(overrides);

@@ -1,4 +1,6 @@
 /* Finds and reads the drop-ins, by systemd's rules of precedence. */
+#include "policy/files.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -6,113 +8,94 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "policy/encoding.h"
-#include "policy/problems.h"
-
-#define SUFFIX ".conf"
-
-typedef struct PolicyFile {
-	char *path, *text;
-	size_t size;
-} PolicyFile;
 
 struct PolicyFiles {
-	PolicyFile *items;
-	size_t count, total_bytes;
+	json_t *list;
+	size_t total_bytes;
 };
 
 /* The paths to read: one for each file name. */
-typedef struct Listing {
+typedef struct DropIns {
 	char *paths[POLICY_FILES_MAX];
 	size_t count;
-} Listing;
+} DropIns;
 
-static const char *const *standard_dirs(void)
+static const char *const standard_dirs[] = { "/usr/lib/memgov.conf.d", "/run/memgov.conf.d",
+					     "/etc/memgov.conf.d", NULL };
+
+static PolicyFiles *files_new(void)
 {
-	static const char *const dirs[] = { "/usr/lib/memgov.conf.d", "/run/memgov.conf.d",
-					    "/etc/memgov.conf.d", NULL };
+	_cleanup_free_ PolicyFiles *files = calloc(1, sizeof(*files));
 
-	return dirs;
+	if (files)
+		files->list = json_array();
+	return files && files->list ? TAKE_PTR(files) : NULL;
 }
 
 void policy_files_free(PolicyFiles *files)
 {
-	if (!files)
-		return;
-	FOREACH_ARRAY(file, files->items, files->count) {
-		free(file->path);
-		free(file->text);
-	}
-	free(files->items);
+	if (files)
+		json_decref(files->list);
 	free(files);
 }
 
-static int files_append(PolicyFiles *files, const char *path, const char *data, size_t size)
+int policy_files_add(PolicyFiles **files, const char *path, const char *data, size_t size)
 {
-	_cleanup_free_ char *shown_path = NULL, *text = NULL;
-	PolicyFile *items;
+	_cleanup_free_ char *shown_path = text_escape(path), *text = NULL;
 	int r;
 
-	if (files->count >= POLICY_FILES_MAX)
+	if (!*files)
+		*files = files_new();
+	if (!*files || !shown_path)
+		return -ENOMEM;
+	if (json_array_size((*files)->list) >= POLICY_FILES_MAX)
 		return -E2BIG;
-	if (size > POLICY_BYTES_MAX)
-		return -EFBIG;
-	r = encoding_clean(data, size, &text, &size);
+	r = size > POLICY_BYTES_MAX ? -EFBIG : encoding_clean(data, size, &text, &size);
 	if (r < 0)
 		return r;
-	if (files->total_bytes + size > POLICY_BYTES_MAX)
+	if ((*files)->total_bytes + size > POLICY_BYTES_MAX)
 		return -EFBIG;
-	shown_path = text_escape(path);
-	if (!shown_path)
+	if (json_array_append_new((*files)->list,
+				  json_pack("{s:s s:s}", "path", shown_path, "text", text)) < 0)
 		return -ENOMEM;
-	items = reallocarray(files->items, files->count + 1, sizeof(*items));
-	if (!items)
-		return -ENOMEM;
-
-	files->items = items;
-	files->items[files->count++] = (PolicyFile){ TAKE_PTR(shown_path), TAKE_PTR(text), size };
-	files->total_bytes += size;
+	(*files)->total_bytes += size;
 	return 0;
 }
 
-int policy_files_add(PolicyFiles **files, const char *path, const char *text, size_t size)
+json_t *policy_files_to_json(const PolicyFiles *files)
 {
-	_cleanup_(policy_files_freep) PolicyFiles *made = NULL;
-	int r;
-
-	if (*files)
-		return files_append(*files, path, text, size);
-	made = calloc(1, sizeof(*made));
-	if (!made)
-		return -ENOMEM;
-	r = files_append(made, path, text, size);
-	if (r < 0)
-		return r;
-	*files = TAKE_PTR(made);
-	return 0;
+	return files ? json_incref(files->list) : json_array();
 }
 
-int policy_files_each(const PolicyFiles *files,
-		      int (*visit)(const char *path, const char *text, size_t size, void *userdata),
-		      void *userdata)
+int policy_files_from_json(const json_t *array, PolicyFiles **ret)
 {
-	for (size_t i = 0; files && i < files->count; i++) {
-		const PolicyFile *file = &files->items[i];
-		int r = visit(file->path, file->text, file->size, userdata);
+	_cleanup_(policy_files_freep) PolicyFiles *files = NULL;
 
+	if (!json_is_array(array))
+		return -EBADMSG;
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		const char *path, *text;
+		int r;
+
+		if (json_unpack(json_array_get(array, i), "{s:s s:s}", "path", &path, "text",
+				&text) < 0)
+			return -EBADMSG;
+		r = policy_files_add(&files, path, text, strlen(text));
 		if (r < 0)
 			return r;
 	}
+	*ret = TAKE_PTR(files);
 	return 0;
 }
 
-static void listing_clear(Listing *listing)
+static void listing_clear(DropIns *listing)
 {
 	for (size_t i = 0; i < listing->count; i++)
 		free(listing->paths[i]);
 }
 
 /* Takes over path. It replaces an earlier file of the same name. */
-static int listing_put(Listing *listing, char *path)
+static int listing_put(DropIns *listing, char *path)
 {
 	size_t i = 0;
 
@@ -134,14 +117,12 @@ static int listing_put(Listing *listing, char *path)
 /* Hidden names are editors' locks, and the "..data" of a Kubernetes ConfigMap. */
 static bool is_drop_in(const char *name)
 {
-	const char *suffix = strrchr(name, '.');
-
-	return name[0] != '.' && suffix && streq(suffix, SUFFIX);
+	return name[0] != '.' && endswith(name, ".conf");
 }
 
-static int listing_scan(Listing *listing, const char *dir_path)
+static int listing_scan(DropIns *listing, const char *dir_path)
 {
-	const char *slash = *dir_path && strchr(dir_path, '\0')[-1] == '/' ? "" : "/";
+	const char *slash = endswith(dir_path, "/") ? "" : "/";
 	_cleanup_(closedirp) DIR *dir = NULL;
 	int r;
 
@@ -190,7 +171,7 @@ static int files_load(PolicyFiles *files, const char *path)
 	if (is_dev_null(path))
 		return 0;
 	r = file_read_at(AT_FDCWD, path, POLICY_BYTES_MAX, &data, &size);
-	return r < 0 ? r : files_append(files, path, data, size);
+	return r < 0 ? r : policy_files_add(&files, path, data, size);
 }
 
 static int report(Problems *problems, const char *path, int error)
@@ -216,11 +197,11 @@ static int report(Problems *problems, const char *path, int error)
 
 int policy_files_read(const char *const *dirs, Problems *problems, PolicyFiles **ret)
 {
-	_cleanup_(policy_files_freep) PolicyFiles *files = calloc(1, sizeof(*files));
-	_cleanup_(listing_clear) Listing listing = { 0 };
+	_cleanup_(policy_files_freep) PolicyFiles *files = files_new();
+	_cleanup_(listing_clear) DropIns listing = { 0 };
 	int result = files ? 0 : -ENOMEM, r;
 
-	for (dirs = dirs ? dirs : standard_dirs(); *dirs && result != -ENOMEM; dirs++) {
+	for (dirs = dirs ? dirs : standard_dirs; *dirs && result != -ENOMEM; dirs++) {
 		r = listing_scan(&listing, *dirs);
 		if (r < 0)
 			result = report(problems, *dirs, r);

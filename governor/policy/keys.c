@@ -4,9 +4,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "policy/problems.h"
-#include "policy/values.h"
-
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 #define GOVERNOR (1U << SECTION_GOVERNOR)
@@ -19,7 +16,7 @@
 #define INTERVAL value_parse_interval, "a time from 10ms to 1d, such as 30s"
 #define QUOTA value_parse_quota, "a count from 1 to 1000000, or unlimited"
 
-const Key policy_keys[N_KEYS] = {
+const PolicyKey policy_keys[N_KEYS] = {
 	[KEY_MATCH] = { "Match", GROUP, NULL, NULL, NULL },
 	[KEY_MODE] = { "Mode", GOVERNOR, "all", value_parse_mode, "all, stateful or off" },
 	[KEY_THROTTLE_AT] = { "ThrottleAt", GOVERNOR | GROUP, "95%", THRESHOLD },
@@ -167,22 +164,5 @@ int key_path_parse(const char *text, const char *origin, Problems *problems, Key
 		return key;
 	*ret = (KeyPath){ .kind = kind, .key = key };
 	snprintf(ret->name, sizeof(ret->name), "%s", name);
-	return 0;
-}
-
-int policy_key_normalize(const char *key, Problems *problems, char **ret)
-{
-	char origin[128], *normal;
-	KeyPath path = { 0 };
-	int r;
-
-	snprintf(origin, sizeof(origin), "%s", key);
-	r = key_path_parse(key, origin, problems, &path);
-	if (r < 0)
-		return r;
-	if (asprintf(&normal, "%s.%s%s%s", section_kind_names[path.kind], path.name,
-		     *path.name ? "." : "", policy_keys[path.key].name) < 0)
-		return -ENOMEM;
-	*ret = normal;
 	return 0;
 }

@@ -1,7 +1,8 @@
 /* The kinds of section, their keys, and what each key takes. */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/problems.h"
+#include "policy/values.h"
 
 typedef enum SectionKind {
 	SECTION_GOVERNOR,
@@ -47,23 +48,16 @@ typedef enum KeyId {
 	N_KEYS,
 } KeyId;
 
-/* A value, understood. "off" and "none" leave it zeroed, unless its parser says otherwise. */
-typedef struct Parsed {
-	uint64_t number;
-	bool is_share; /* number is in parts per million */
-	char address[56];
-} Parsed;
-
-typedef struct Key {
+typedef struct PolicyKey {
 	const char *name;
 	unsigned sections;    /* bit n: SectionKind n takes it */
 	const char *fallback; /* the built-in value */
 	/* Both NULL for Match=, which is a list. */
 	bool (*parse)(const char *text, Parsed *ret);
 	const char *expected;
-} Key;
+} PolicyKey;
 
-extern const Key policy_keys[N_KEYS];
+extern const PolicyKey policy_keys[N_KEYS];
 extern const char *const section_kind_names[N_SECTION_KINDS];
 
 static inline bool key_belongs_in(KeyId key, SectionKind kind)

@@ -9,16 +9,16 @@
 
 #define CGROUP_MOUNT "/sys/fs/cgroup/"
 
-typedef struct Part {
+typedef struct PatternPart {
 	const char *text;
 	size_t length, head, tail; /* head == length: no wildcard */
 	bool any_depth;
-} Part;
+} PatternPart;
 
 struct Pattern {
 	char *storage;
 	size_t n_parts;
-	Part parts[];
+	PatternPart parts[];
 };
 
 void pattern_free(Pattern *pattern)
@@ -45,9 +45,9 @@ static const char *part_fault(const char *text)
 	return NULL;
 }
 
-static Part part_from_text(const char *text)
+static PatternPart part_from_text(const char *text)
 {
-	Part part = { text, strlen(text), strcspn(text, "*?["), 0, streq(text, "**") };
+	PatternPart part = { text, strlen(text), strcspn(text, "*?["), 0, streq(text, "**") };
 
 	while (part.head + part.tail < part.length &&
 	       !strchr("*?[]", text[part.length - part.tail - 1]))
@@ -64,7 +64,7 @@ int pattern_new(const char *text, Pattern **ret, const char **ret_reason)
 	text = startswith(text, CGROUP_MOUNT) ?: text;
 	for (const char *p = text; *p; p++)
 		n_parts += *p == '/';
-	pattern = calloc(1, sizeof(*pattern) + n_parts * sizeof(Part));
+	pattern = calloc(1, sizeof(*pattern) + n_parts * sizeof(PatternPart));
 	if (!pattern)
 		return -ENOMEM;
 	pattern->storage = strdup(text);
@@ -87,7 +87,7 @@ int pattern_new(const char *text, Pattern **ret, const char **ret_reason)
 	return 0;
 }
 
-static bool part_matches(const Part *part, const char *name, size_t length)
+static bool part_matches(const PatternPart *part, const char *name, size_t length)
 {
 	char terminated[PATH_MAX];
 
@@ -122,7 +122,7 @@ bool pattern_matches(const Pattern *pattern, const char *path, size_t length)
 	if (length == 1) /* the root has no names */
 		length = 0;
 	while (length > 0) {
-		const Part *part = left > 0 ? &pattern->parts[left - 1] : NULL;
+		const PatternPart *part = left > 0 ? &pattern->parts[left - 1] : NULL;
 		size_t parent = parent_length(path, length);
 
 		if (part && part->any_depth) {

@@ -6,16 +6,8 @@
 
 #include "base/text.h"
 #include "policy/builtin.h"
-#include "policy/problems.h"
-#include "policy/resolve.h"
 #include "policy/syntax.h"
 #include "policy/thresholds.h"
-
-typedef struct Builder {
-	Policy *policy;
-	Problems *problems;
-	int result;
-} Builder;
 
 void policy_free(Policy *policy)
 {
@@ -60,16 +52,22 @@ static int add_built_ins(Policy *policy, Problems *problems)
 	return 0;
 }
 
-static int add_file(const char *path, const char *text, size_t size, void *userdata)
+static int add_files(Policy *policy, const PolicyFiles *files, Problems *problems)
 {
-	Builder *builder = userdata;
+	json_auto_t *list = policy_files_to_json(files);
+	int r = 0;
 
-	builder->result = result_merge(builder->result,
-				       syntax_read(builder->policy, path, text, builder->problems));
-	return 0;
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const json_t *file = json_array_get(list, i);
+		const char *path = json_string_value(json_object_get(file, "path"));
+		const char *text = json_string_value(json_object_get(file, "text"));
+
+		r = result_merge(r, syntax_read(policy, path, text, problems));
+	}
+	return r;
 }
 
-static int add_override(Policy *policy, const Override *override, Problems *problems)
+static int add_override(Policy *policy, const char *key, const char *text, Problems *problems)
 {
 	Section *section;
 	char origin[160];
@@ -77,11 +75,11 @@ static int add_override(Policy *policy, const Override *override, Problems *prob
 	KeyPath path;
 	int r;
 
-	snprintf(origin, sizeof(origin), ORIGIN_OVERRIDE " %s", override->key);
-	r = key_path_parse(override->key, origin, problems, &path);
+	snprintf(origin, sizeof(origin), ORIGIN_OVERRIDE " %s", key);
+	r = key_path_parse(key, origin, problems, &path);
 	if (r < 0)
 		return r;
-	if (strlen(override->value) > POLICY_LINE_MAX || !text_is_printable(override->value))
+	if (strlen(text) > POLICY_LINE_MAX || !text_is_printable(text))
 		return problems_add(problems, origin,
 				    "the value must be one line of text, of at most %d bytes",
 				    POLICY_LINE_MAX);
@@ -92,7 +90,7 @@ static int add_override(Policy *policy, const Override *override, Problems *prob
 	 */
 	if (!streq(section->name, path.name))
 		return problems_add(problems, origin, "the name is spelled '%s'", section->name);
-	r = value_new(policy, path.key, override->value, origin, problems, &value);
+	r = value_new(policy, path.key, text, origin, problems, &value);
 	if (r < 0) {
 		section->refused[path.key] = true;
 		return r;
@@ -133,11 +131,12 @@ static int check_whole(const Policy *policy, Problems *problems)
 	return r;
 }
 
-int policy_build(const PolicyFiles *files, const Override *overrides, size_t n_overrides,
-		 unsigned n_cpus, Problems *problems, Policy **ret)
+int policy_build(const PolicyFiles *files, json_t *overrides, unsigned n_cpus, Problems *problems,
+		 Policy **ret)
 {
 	_cleanup_(policy_freep) Policy *policy = calloc(1, sizeof(*policy));
-	Builder builder = { policy, problems, 0 };
+	const char *key;
+	json_t *override;
 	int r;
 
 	if (!policy)
@@ -146,10 +145,12 @@ int policy_build(const PolicyFiles *files, const Override *overrides, size_t n_o
 	if (r < 0)
 		return r;
 
-	policy_files_each(files, add_file, &builder);
-	r = builder.result;
-	FOREACH_ARRAY(override, overrides, n_overrides)
-		r = result_merge(r, add_override(policy, override, problems));
+	r = add_files(policy, files, problems);
+	json_object_foreach(overrides, key, override) {
+		const char *text = json_string_value(json_object_get(override, "value"));
+
+		r = result_merge(r, add_override(policy, key, text ? text : "", problems));
+	}
 	r = result_merge(r, check_whole(policy, problems));
 	if (r < 0)
 		return r;
@@ -158,5 +159,22 @@ int policy_build(const PolicyFiles *files, const Override *overrides, size_t n_o
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(policy);
+	return 0;
+}
+
+int policy_key_normalize(const char *key, Problems *problems, char **ret)
+{
+	char origin[128], *normal;
+	KeyPath path = { 0 };
+	int r;
+
+	snprintf(origin, sizeof(origin), "%s", key);
+	r = key_path_parse(key, origin, problems, &path);
+	if (r < 0)
+		return r;
+	if (asprintf(&normal, "%s.%s%s%s", section_kind_names[path.kind], path.name,
+		     *path.name ? "." : "", policy_keys[path.key].name) < 0)
+		return -ENOMEM;
+	*ret = normal;
 	return 0;
 }

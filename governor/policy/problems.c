@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "core/rules.h"
 
 /* Words are compared up to this length, which no valid name exceeds. */
 #define WORD_MAX (RULES_NAME_MAX + 1)

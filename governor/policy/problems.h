@@ -1,7 +1,17 @@
 /* Collects what is wrong with a policy, and guesses what was meant. */
 #pragma once
 
-#include "policy/policy.h"
+#include "base/macro.h"
+
+#define POLICY_PROBLEMS_MAX 50 /* one more line then says that there are others */
+
+/* What is wrong with a policy: one printable line each, as "FILE:LINE: cause". Starts zeroed. */
+typedef struct Problems {
+	char **lines;
+	size_t count;
+} Problems;
+
+void problems_clear(Problems *problems);
 
 /*
  * Adds "ORIGIN: message", escaped. Returns -EINVAL, so that a caller can return its result, or

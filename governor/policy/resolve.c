@@ -4,13 +4,13 @@
 #include "policy/thresholds.h"
 
 /* For each key, the section whose value counts. */
-typedef struct Verdict {
+typedef struct Resolution {
 	const Policy *policy;
 	const Section *last; /* the last that matched */
 	const Value *last_match;
 	const Section *sources[N_KEYS]; /* NULL: [Governor], or the default */
 	const Section *pair_sources[ELEMENTSOF(threshold_pairs)]; /* the last to set either key */
-} Verdict;
+} Resolution;
 
 /* The Match= line that names the path, or NULL. */
 static const Value *section_match(const Section *section, const char *path, size_t length)
@@ -50,110 +50,112 @@ static const Value *section_applies(const Policy *policy, const Section *section
 	return line && !(section->builtin && is_inside_built_in(policy, path)) ? line : NULL;
 }
 
-static const Value *verdict_value(const Verdict *verdict, KeyId key)
+static const Value *resolution_value(const Resolution *resolution, KeyId key)
 {
-	return section_value(verdict->policy, verdict->sources[key] ?: verdict->policy->governor,
-			     key);
+	return section_value(resolution->policy,
+			     resolution->sources[key] ?: resolution->policy->governor, key);
 }
 
-static uint64_t verdict_number(const Verdict *verdict, KeyId key)
+static uint64_t resolution_number(const Resolution *resolution, KeyId key)
 {
-	return verdict_value(verdict, key)->parsed.number;
+	return resolution_value(resolution, key)->parsed.number;
 }
 
-static void verdict_add(Verdict *verdict, const Section *section)
+static void resolution_add(Resolution *resolution, const Section *section)
 {
-	verdict->last = section;
+	resolution->last = section;
 	for (KeyId key = 0; key < N_KEYS; key++)
 		if (section->values[key])
-			verdict->sources[key] = section;
+			resolution->sources[key] = section;
 	for (size_t i = 0; i < ELEMENTSOF(threshold_pairs); i++)
 		if (section->values[threshold_pairs[i].throttle] ||
 		    section->values[threshold_pairs[i].resume])
-			verdict->pair_sources[i] = section;
+			resolution->pair_sources[i] = section;
 }
 
 /*
  * Two sections that are each valid may cross their thresholds on a cgroup that both match. The
  * later one then counts as if it matched alone, which is how it was checked.
  */
-static void verdict_uncross(Verdict *verdict, const ThresholdPair *pair, const Section *later)
+static void resolution_uncross(Resolution *resolution, const ThresholdPair *pair,
+			       const Section *later)
 {
-	if (!later || !pair->fault(&verdict_value(verdict, pair->throttle)->parsed,
-				   &verdict_value(verdict, pair->resume)->parsed))
+	if (!later || !pair->fault(&resolution_value(resolution, pair->throttle)->parsed,
+				   &resolution_value(resolution, pair->resume)->parsed))
 		return;
-	verdict->sources[pair->throttle] = later->values[pair->throttle] ? later : NULL;
-	verdict->sources[pair->resume] = later->values[pair->resume] ? later : NULL;
+	resolution->sources[pair->throttle] = later->values[pair->throttle] ? later : NULL;
+	resolution->sources[pair->resume] = later->values[pair->resume] ? later : NULL;
 }
 
-static Verdict verdict_for(const Policy *policy, const char *path)
+static Resolution resolution_for(const Policy *policy, const char *path)
 {
-	Verdict verdict = { .policy = policy };
+	Resolution resolution = { .policy = policy };
 	size_t length = strlen(path);
 
 	LIST_FOREACH(Section, section, &policy->sections, in_policy) {
 		const Value *line = section_applies(policy, section, path, length);
 
 		if (line) {
-			verdict.last_match = line;
-			verdict_add(&verdict, section);
+			resolution.last_match = line;
+			resolution_add(&resolution, section);
 		}
 	}
 	for (size_t i = 0; i < ELEMENTSOF(threshold_pairs); i++)
-		verdict_uncross(&verdict, &threshold_pairs[i], verdict.pair_sources[i]);
-	return verdict;
+		resolution_uncross(&resolution, &threshold_pairs[i], resolution.pair_sources[i]);
+	return resolution;
 }
 
-static Threshold verdict_threshold(const Verdict *verdict, KeyId key)
+static Threshold resolution_threshold(const Resolution *resolution, KeyId key)
 {
-	const Parsed *parsed = &verdict_value(verdict, key)->parsed;
+	const Parsed *parsed = &resolution_value(resolution, key)->parsed;
 
 	return (Threshold){ parsed->is_share ? THRESHOLD_SHARE : THRESHOLD_FREE, parsed->number };
 }
 
-static GateRules verdict_gate(const Verdict *verdict)
+static GateRules resolution_gate(const Resolution *resolution)
 {
-	uint32_t stall_ppm = (uint32_t)verdict_number(verdict, KEY_STALL_THROTTLE_AT);
+	uint32_t stall_ppm = (uint32_t)resolution_number(resolution, KEY_STALL_THROTTLE_AT);
 
 	return (GateRules){
-		.throttle_at = verdict_threshold(verdict, KEY_THROTTLE_AT),
-		.resume_at = verdict_threshold(verdict, KEY_RESUME_AT),
+		.throttle_at = resolution_threshold(resolution, KEY_THROTTLE_AT),
+		.resume_at = resolution_threshold(resolution, KEY_RESUME_AT),
 		.stall_throttle_ppm = stall_ppm,
 		.stall_resume_ppm =
-			stall_ppm > 0 ? (uint32_t)verdict_number(verdict, KEY_STALL_RESUME_AT) : 0,
-		.check_interval = verdict_number(verdict, KEY_CHECK_INTERVAL),
-		.trim_interval = verdict_number(verdict, KEY_TRIM_INTERVAL),
-		.stuck_after = verdict_number(verdict, KEY_STUCK_AFTER),
-		.guard = (Guard)verdict_number(verdict, KEY_GUARD),
-		.count_swap = verdict_number(verdict, KEY_COUNT_SWAP),
-		.count_active_cache = verdict_number(verdict, KEY_COUNT_ACTIVE_CACHE),
-		.observe = verdict_number(verdict, KEY_OBSERVE),
+			stall_ppm > 0 ? (uint32_t)resolution_number(resolution, KEY_STALL_RESUME_AT)
+				      : 0,
+		.check_interval = resolution_number(resolution, KEY_CHECK_INTERVAL),
+		.trim_interval = resolution_number(resolution, KEY_TRIM_INTERVAL),
+		.stuck_after = resolution_number(resolution, KEY_STUCK_AFTER),
+		.guard = (Guard)resolution_number(resolution, KEY_GUARD),
+		.count_swap = resolution_number(resolution, KEY_COUNT_SWAP),
+		.count_active_cache = resolution_number(resolution, KEY_COUNT_ACTIVE_CACHE),
+		.observe = resolution_number(resolution, KEY_OBSERVE),
 	};
 }
 
 static bool rules_match(const Rules *rules, const char *path, GroupRules *ret)
 {
-	Verdict verdict = verdict_for(CONTAINER_OF(rules, Policy, rules), path);
-	const Value *trim_unit = verdict_value(&verdict, KEY_TRIM_UNIT);
-	const Parsed *restart_at = &verdict_value(&verdict, KEY_RESTART_AT)->parsed;
+	Resolution resolution = resolution_for(CONTAINER_OF(rules, Policy, rules), path);
+	const Value *trim_unit = resolution_value(&resolution, KEY_TRIM_UNIT);
+	const Parsed *restart_at = &resolution_value(&resolution, KEY_RESTART_AT)->parsed;
 
-	if (!verdict.last)
+	if (!resolution.last)
 		return false;
 	*ret = (GroupRules){
-		.name = verdict.last->name,
-		.builtin = verdict.last->builtin,
-		.gate = verdict_gate(&verdict),
-		.stateful = verdict_number(&verdict, KEY_STATEFUL),
-		.throttle = (Throttle)verdict_number(&verdict, KEY_THROTTLE),
-		.weight = (uint32_t)verdict_number(&verdict, KEY_WEIGHT),
-		.max_permits = (uint32_t)verdict_number(&verdict, KEY_MAX_PERMITS),
-		.max_reserved_bytes = verdict_number(&verdict, KEY_MAX_RESERVED),
-		.usage_reported = verdict_number(&verdict, KEY_USAGE),
-		.admit = verdict_number(&verdict, KEY_ADMIT),
-		.size_bytes = verdict_number(&verdict, KEY_SIZE),
-		.enforce = (unsigned)verdict_number(&verdict, KEY_ENFORCE),
-		.max_pause = verdict_number(&verdict, KEY_MAX_PAUSE),
-		.trim_signal = (int)verdict_number(&verdict, KEY_TRIM_SIGNAL),
+		.name = resolution.last->name,
+		.builtin = resolution.last->builtin,
+		.gate = resolution_gate(&resolution),
+		.stateful = resolution_number(&resolution, KEY_STATEFUL),
+		.throttle = (Throttle)resolution_number(&resolution, KEY_THROTTLE),
+		.weight = (uint32_t)resolution_number(&resolution, KEY_WEIGHT),
+		.max_permits = (uint32_t)resolution_number(&resolution, KEY_MAX_PERMITS),
+		.max_reserved_bytes = resolution_number(&resolution, KEY_MAX_RESERVED),
+		.usage_reported = resolution_number(&resolution, KEY_USAGE),
+		.admit = resolution_number(&resolution, KEY_ADMIT),
+		.size_bytes = resolution_number(&resolution, KEY_SIZE),
+		.enforce = (unsigned)resolution_number(&resolution, KEY_ENFORCE),
+		.max_pause = resolution_number(&resolution, KEY_MAX_PAUSE),
+		.trim_signal = (int)resolution_number(&resolution, KEY_TRIM_SIGNAL),
 		.trim_unit = trim_unit->parsed.number ? trim_unit->text : NULL,
 		.restart_at_bytes = restart_at->is_share ? 0 : restart_at->number,
 		.restart_at_ppm = restart_at->is_share ? (uint32_t)restart_at->number : 0,
@@ -176,8 +178,8 @@ static PoolRules pool_rules(const Policy *policy, const Section *section, unsign
 
 int resolve_rules(Policy *policy, unsigned n_cpus)
 {
-	const Verdict governor = { .policy = policy };
-	const Parsed *listen = &verdict_value(&governor, KEY_METRICS_LISTEN)->parsed;
+	const Resolution governor = { .policy = policy };
+	const Parsed *listen = &resolution_value(&governor, KEY_METRICS_LISTEN)->parsed;
 	size_t n_pools = 0;
 
 	policy->pools = calloc(policy->sections_by_title.count, sizeof(PoolRules));
@@ -188,10 +190,10 @@ int resolve_rules(Policy *policy, unsigned n_cpus)
 			policy->pools[n_pools++] = pool_rules(policy, section, n_cpus);
 
 	policy->rules = (Rules){
-		.mode = (Mode)verdict_number(&governor, KEY_MODE),
-		.gate = verdict_gate(&governor),
-		.max_in_flight = (uint32_t)verdict_number(&governor, KEY_MAX_IN_FLIGHT),
-		.max_per_round = (uint32_t)verdict_number(&governor, KEY_MAX_PER_ROUND),
+		.mode = (Mode)resolution_number(&governor, KEY_MODE),
+		.gate = resolution_gate(&governor),
+		.max_in_flight = (uint32_t)resolution_number(&governor, KEY_MAX_IN_FLIGHT),
+		.max_per_round = (uint32_t)resolution_number(&governor, KEY_MAX_PER_ROUND),
 		.metrics_listen = listen->number ? listen->address : NULL,
 		.pools = policy->pools,
 		.n_pools = n_pools,
@@ -229,17 +231,17 @@ static Setting setting_of(const Section *section, KeyId key, const Value *value)
 
 int policy_group_setting(const Policy *policy, const char *path, const char *key, Setting *ret)
 {
-	Verdict verdict = verdict_for(policy, path);
+	Resolution resolution = resolution_for(policy, path);
 	const Section *source;
 	const Value *value;
 	int id = key_find(key);
 
 	if (id < 0 || key_belongs_in(id, SECTION_POOL))
 		return -ENOENT;
-	source = verdict.sources[id];
+	source = resolution.sources[id];
 	if (!source)
-		source = key_belongs_in(id, SECTION_GOVERNOR) ? policy->governor : verdict.last;
-	value = id == KEY_MATCH ? verdict.last_match : verdict_value(&verdict, id);
+		source = key_belongs_in(id, SECTION_GOVERNOR) ? policy->governor : resolution.last;
+	value = id == KEY_MATCH ? resolution.last_match : resolution_value(&resolution, id);
 	if (!source || !value)
 		return -ENOENT;
 	*ret = setting_of(source, id, value);

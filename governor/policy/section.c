@@ -4,9 +4,6 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "policy/problems.h"
-#include "policy/values.h"
-
 static void section_set_title(Section *section, SectionKind kind, const char *name)
 {
 	int length = snprintf(section->title, sizeof(section->title), "%s%s%.*s",
@@ -135,7 +132,7 @@ int value_new(Policy *policy, KeyId key, const char *text, const char *origin, P
 	      Value **ret)
 {
 	_cleanup_(value_freep) Value *value = calloc(1, sizeof(*value));
-	const Key *about = &policy_keys[key];
+	const PolicyKey *about = &policy_keys[key];
 	int r = 0;
 
 	if (!value)

@@ -6,6 +6,9 @@
 #include "policy/keys.h"
 #include "policy/pattern.h"
 
+#define POLICY_SECTIONS_MAX 1024
+#define POLICY_PATTERNS_MAX 4096
+
 #define ORIGIN_BUILT_IN "built-in"
 #define ORIGIN_OVERRIDE "override"
 
@@ -38,7 +41,7 @@ typedef struct Section {
 	List in_policy;
 } Section;
 
-struct Policy {
+typedef struct Policy {
 	Rules rules;
 	Section *governor, *root_group;
 	Value *fallbacks[N_KEYS];
@@ -47,7 +50,7 @@ struct Policy {
 	List values; /* all that were ever assigned */
 	size_t n_values, n_patterns;
 	PoolRules *pools;
-};
+} Policy;
 
 /* The functions that take problems add one when they return -EINVAL. */
 

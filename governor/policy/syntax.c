@@ -8,15 +8,13 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "policy/problems.h"
-
-typedef struct Reader {
+typedef struct PolicyReader {
 	Policy *policy;
 	Problems *problems;
 	char origin[PATH_MAX + sizeof(":4294967295")];
 	bool seen_heading;
 	Section *section; /* NULL after a bad heading, whose keys then go unjudged */
-} Reader;
+} PolicyReader;
 
 static char *trim(char *text)
 {
@@ -32,7 +30,7 @@ static bool is_blank_or_comment(const char *text)
 	return strchr("#;", text[strspn(text, " ")]) != NULL; /* strchr() finds the NUL too */
 }
 
-static int read_heading(Reader *reader, char *line)
+static int read_heading(PolicyReader *reader, char *line)
 {
 	char *end = strchr(line, ']'), *kind, *name;
 	int r;
@@ -58,7 +56,7 @@ static int read_heading(Reader *reader, char *line)
 			      &reader->section);
 }
 
-static int read_assignment(Reader *reader, const char *name, const char *value)
+static int read_assignment(PolicyReader *reader, const char *name, const char *value)
 {
 	int key;
 
@@ -70,7 +68,7 @@ static int read_assignment(Reader *reader, const char *name, const char *value)
 	key = key_resolve(name, reader->section->kind, reader->origin, reader->problems);
 	if (key < 0)
 		return key;
-	if (*value && strchr(value, '\0')[-1] == '\\') {
+	if (endswith(value, "\\")) {
 		reader->section->refused[key] = true;
 		return problems_add(reader->problems, reader->origin,
 				    "a line cannot be continued with a backslash%s",
@@ -90,7 +88,7 @@ static char *find_comment(char *line)
 	return p;
 }
 
-static int read_line(Reader *reader, const char *start, size_t length)
+static int read_line(PolicyReader *reader, const char *start, size_t length)
 {
 	char buffer[POLICY_LINE_MAX + 1], *line, *separator;
 
@@ -115,7 +113,7 @@ static int read_line(Reader *reader, const char *start, size_t length)
 
 int syntax_read(Policy *policy, const char *path, const char *text, Problems *problems)
 {
-	Reader reader = { .policy = policy, .problems = problems, .origin = ORIGIN_BUILT_IN };
+	PolicyReader reader = { .policy = policy, .problems = problems, .origin = ORIGIN_BUILT_IN };
 	int r = 0;
 
 	for (unsigned number = 1; *text && (r == 0 || problems->count <= POLICY_PROBLEMS_MAX);

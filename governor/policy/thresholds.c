@@ -1,8 +1,6 @@
 /* The rules that tie two keys together. */
 #include "policy/thresholds.h"
 
-#include "policy/problems.h"
-
 static bool shares_in_order(const Parsed *throttle, const Parsed *resume)
 {
 	return resume->number > 0 && resume->number < throttle->number &&

@@ -74,18 +74,21 @@ bool value_parse_mode(const char *text, Parsed *ret)
 					 [MODE_OFF] = "off"));
 }
 
-bool value_parse_throttle(const char *text, Parsed *ret)
+static bool parse_boolean_or_auto(const char *text, unsigned yes, unsigned no, Parsed *ret)
 {
 	if (value_parse_boolean(text, ret))
-		return set_number(ret, ret->number ? THROTTLE_YES : THROTTLE_NO);
-	return strcasecmp(text, "auto") == 0 && set_number(ret, THROTTLE_BY_MODE);
+		return set_number(ret, ret->number ? yes : no);
+	return strcasecmp(text, "auto") == 0;
+}
+
+bool value_parse_throttle(const char *text, Parsed *ret)
+{
+	return parse_boolean_or_auto(text, THROTTLE_YES, THROTTLE_NO, ret);
 }
 
 bool value_parse_guard(const char *text, Parsed *ret)
 {
-	if (value_parse_boolean(text, ret))
-		return set_number(ret, ret->number ? GUARD_YES : GUARD_NO);
-	return strcasecmp(text, "auto") == 0 && set_number(ret, GUARD_AUTO);
+	return parse_boolean_or_auto(text, GUARD_YES, GUARD_NO, ret);
 }
 
 bool value_parse_usage(const char *text, Parsed *ret)
@@ -234,14 +237,13 @@ bool value_parse_signal(const char *text, Parsed *ret)
 
 bool value_parse_unit(const char *text, Parsed *ret)
 {
-	const char *suffix = strrchr(text, '.');
 	size_t length = strspn(text, UNIT_CHARACTERS);
 
 	if (is_off(text))
 		return true;
 	ret->number = 1;
-	return !text[length] && length <= UNIT_NAME_MAX && suffix && suffix != text &&
-	       text[0] != '@' && streq(suffix, ".service");
+	return !text[length] && length <= UNIT_NAME_MAX && endswith(text, ".service") &&
+	       text[0] != '@' && !streq(text, ".service");
 }
 
 /* Numbers only: the daemon must not wait for a name server. */

@@ -1,7 +1,17 @@
 /* A parser for each kind of value. On failure they may leave anything in ret. */
 #pragma once
 
-#include "policy/keys.h"
+#include "base/macro.h"
+#include "core/rules.h"
+
+#define POLICY_LINE_MAX 4096
+
+/* A value, understood. "off", "none" and "auto" leave it zeroed, unless its parser says not. */
+typedef struct Parsed {
+	uint64_t number;
+	bool is_share; /* number is in parts per million */
+	char address[56];
+} Parsed;
 
 /* What separates the items of a list. */
 #define LIST_SEPARATORS " ,"

@@ -1,6 +1,6 @@
 /* What each kind of entry does to the core. A recording is input like any other, and may be wrong.
  */
-#include "policy/json.h"
+#include "policy/policy.h"
 #include "recording/playback.h"
 
 #define DEPTH_MAX 64
@@ -28,9 +28,9 @@ static int on_policy(Playback *p, const json_t *entry)
 	if (policy_files_from_json(json_object_get(entry, "files"), &files) < 0 ||
 	    (p->g && !p->g->root))
 		return -EBADMSG;
-	r = policy_build_json(p->other ? p->other : files,
-			      p->other ? NULL : json_object_get(entry, "overrides"),
-			      (unsigned)entry_number(entry, "cpus"), p->problems, &policy);
+	r = policy_build(p->other ? p->other : files,
+			 p->other ? NULL : json_object_get(entry, "overrides"),
+			 (unsigned)entry_number(entry, "cpus"), p->problems, &policy);
 	if (r >= 0)
 		r = p->g ? governor_set_rules(p->g, policy_rules(policy), p->now)
 			 : governor_new(policy_rules(policy), playback_on_event, p, &p->g);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/event.h"
-#include "policy/json.h"
+#include "policy/policy.h"
 
 typedef struct PolicySources {
 	const PolicyFiles *files;

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	scratch_open();
 	scratch_write("a.conf", data, size);
 	if (policy_files_read((const char *[]){ scratch_path(), NULL }, &problems, &files) < 0 ||
-	    policy_build(files, NULL, 0, 4, &problems, &policy) < 0) {
+	    policy_build(files, NULL, 4, &problems, &policy) < 0) {
 		if (problems.count == 0)
 			abort();
 		return 0;

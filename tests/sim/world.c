@@ -26,7 +26,7 @@ static int build(const char *text, Policy **ret)
 
 	require(policy_files_add(&files, "base.conf", BASE_POLICY, strlen(BASE_POLICY)) >= 0);
 	require(policy_files_add(&files, "test.conf", text, strlen(text)) >= 0);
-	return policy_build(files, NULL, 0, 4, &problems, ret);
+	return policy_build(files, NULL, 4, &problems, ret);
 }
 
 static Node *add(World *w, Node *parent, const char *path)

@@ -46,7 +46,7 @@ def _slot():
     for member in ("magic", "version", "gate", "trims", "heartbeat_usec"):
         names += [f"offsetof(Slot, {member})", f"sizeof(((Slot *)0)->{member})"]
     body = "".join(f'printf("slot %s %ld\\n", {json.dumps(name)}, (long){name});' for name in names)
-    source = f'#include <stddef.h>\n#include <stdio.h>\n#include "wire/slot.h"\nint main(void) {{ {body} }}'
+    source = f'#include <stddef.h>\n#include <stdio.h>\n#include "wire/slot-layout.h"\nint main(void) {{ {body} }}'
     with tempfile.TemporaryDirectory() as folder:
         _output("cc", "-xc", "-", f"-I{ROOT}/governor", f"-o{folder}/slot", input=source)
         yield from _output(f"{folder}/slot").splitlines()

@@ -24,7 +24,7 @@ static GroupRules expect(const char *example, const char *marked, const char *se
 	snprintf(path, sizeof(path), "%.*s%s/", length, marked,
 		 marked + length + (marked[length] == '|'));
 	require(policy_files_read((const char *[]){ example, NULL }, &problems, &files) >= 0);
-	require(policy_build(files, NULL, 0, 4, &problems, &policy) >= 0);
+	require(policy_build(files, NULL, 4, &problems, &policy) >= 0);
 	require(governor_new(policy_rules(policy), ignore, NULL, &g) >= 0);
 	require(governor_add_node(g, NULL, 1, "/", 1, &node) >= 0);
 	for (const char *end = path; (end = strchr(end + 1, '/'));) {

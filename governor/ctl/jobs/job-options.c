@@ -1,7 +1,7 @@
 /* Reading and checking a job's options. */
 #include "ctl/jobs/job-options.h"
 
-#include "policy/doubt.h"
+#include "policy/missing-unit.h"
 
 #define RETRIES_MAX 100
 /* Less than the smallest process needs, with memgovctl beside it. */

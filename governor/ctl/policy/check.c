@@ -5,8 +5,8 @@
 #include "ctl/admin.h"
 #include "ctl/cli.h"
 #include "ctl/command.h"
-#include "ctl/policy/files.h"
-#include "ctl/policy/survey.h"
+#include "ctl/policy/matches.h"
+#include "ctl/policy/paths.h"
 
 static const char help[] =
 	"Usage: memgovctl check [--json] [PATH...]\n\n"
@@ -29,16 +29,11 @@ static void print_matches(json_t *matches)
 
 		if (count == 0)
 			continue;
-		cli_printf("[Group %s] matches %zu cgroup%s\n", name, count, count == 1 ? "" : "s");
+		cli_printf("[Group %s] matches %zu cgroup%s\n", name, count, plural(count));
 		if (!builtin)
 			REPLY_FOREACH(cgroup, cgroups)
 				cli_printf("  %s\n", json_string_value(cgroup));
 	}
-}
-
-static int add_path(const char *path, const char *text, size_t size, void *userdata)
-{
-	return json_array_append_new(userdata, json_string(path));
 }
 
 static int print_json(const PolicyFiles *files, const Problems *problems, json_t *matches,
@@ -47,8 +42,12 @@ static int print_json(const PolicyFiles *files, const Problems *problems, json_t
 	_cleanup_json_ json_t *report =
 		json_pack("{s:b s:[] s:[] s:O s:O}", "valid", problems->count == 0, "files",
 			  "problems", "matches", matches, "warnings", warnings);
-	int r = policy_files_each(files, add_path, json_object_get(report, "files"));
+	_cleanup_json_ json_t *list = policy_files_to_json(files);
+	int r = 0;
 
+	REPLY_FOREACH(file, list)
+		r |= json_array_append(json_object_get(report, "files"),
+				       json_object_get(file, "path"));
 	FOREACH_ARRAY(line, problems->lines, problems->count)
 		r |= json_array_append_new(json_object_get(report, "problems"), json_string(*line));
 	if (r < 0 || !report)
@@ -71,10 +70,10 @@ static int run(int argc, char *argv[])
 	if (r < 0 && r != -EINVAL)
 		return EXIT_FAILURE;
 	if (r >= 0)
-		r = policy_build(files, NULL, 0, (unsigned)sysconf(_SC_NPROCESSORS_ONLN), &problems,
+		r = policy_build(files, NULL, (unsigned)sysconf(_SC_NPROCESSORS_ONLN), &problems,
 				 &policy);
 	if (r >= 0)
-		r = policy_survey(policy, matches, warnings);
+		r = policy_find_matches(policy, matches, warnings);
 	if (r < 0 && problems.count == 0)
 		return cli_error_errno(r, "cannot check the policy");
 	if (json)

@@ -4,7 +4,7 @@
 #include "ctl/admin.h"
 #include "ctl/cli.h"
 #include "ctl/command.h"
-#include "policy/doubt.h"
+#include "policy/missing-unit.h"
 
 static const char set_help[] =
 	"Usage: memgovctl set [--for TIME] SECTION.KEY=VALUE...\n\n"
@@ -48,17 +48,17 @@ static int parse_timed(int argc, char *argv[], const char *help, int most, json_
 	return cli_check_arguments(argc, argv, 1, most);
 }
 
-static void warn_of_doubt(const char *assignment)
+static void warn_of_missing_unit(const char *assignment)
 {
 	const char *equals = strchr(assignment, '='), *key = equals;
 	char name[32];
-	Doubt doubt;
+	UnitWarning warning;
 
 	while (key > assignment && key[-1] != '.')
 		key--;
 	snprintf(name, sizeof(name), "%.*s", (int)(equals - key), key);
-	if (setting_has_doubt(name, equals + 1, &doubt))
-		cli_notice("warning: %s", doubt.text);
+	if (setting_lacks_unit(name, equals + 1, &warning))
+		cli_notice("warning: %s", warning.text);
 }
 
 static int set(int argc, char *argv[])
@@ -72,7 +72,7 @@ static int set(int argc, char *argv[])
 		if (!strchr(argv[i], '='))
 			return cli_usage_error(argv[0], "'%s' is not SECTION.KEY=VALUE", argv[i]);
 	for (int i = optind; i < argc; i++)
-		warn_of_doubt(argv[i]);
+		warn_of_missing_unit(argv[i]);
 	return admin_call("Set",
 			  json_pack("{s:o s:O*}", "assignments", admin_names(argv + optind),
 				    "for_usec", duration),

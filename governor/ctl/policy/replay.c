@@ -6,7 +6,7 @@
 #include "ctl/cli.h"
 #include "ctl/command.h"
 #include "ctl/policy/comparison.h"
-#include "ctl/policy/files.h"
+#include "ctl/policy/paths.h"
 #include "ctl/table.h"
 
 /* Under another policy, decisions are taken at each input instead of when the daemon took them. */

@@ -15,7 +15,7 @@
 #include "daemon/record.h"
 #include "daemon/token.h"
 #include "daemon/tree.h"
-#include "wire/slot.h"
+#include "wire/slot-layout.h"
 
 #define SLOTS_DIR "slots"
 

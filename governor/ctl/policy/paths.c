@@ -1,5 +1,5 @@
 /* Reading policy for check and replay. */
-#include "ctl/policy/files.h"
+#include "ctl/policy/paths.h"
 
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
 /* The core says which matches count, since built-in sections do not apply inside other groups. */
-#include "ctl/policy/survey.h"
+#include "ctl/policy/matches.h"
 
 #include <limits.h>
 
@@ -8,20 +8,20 @@
 #include "core/governor.h"
 #include "host/cgroup.h"
 #include "host/memory.h"
-#include "policy/doubt.h"
+#include "policy/missing-unit.h"
 
 #define DEPTH_MAX 32
 
-typedef struct Survey {
+typedef struct Matches {
 	const Policy *policy;
 	Governor *governor;
-	json_t *matches, *warnings;
+	json_t *by_section, *warnings;
 	json_t *warned; /* the origins of the warnings so far, as keys */
-} Survey;
+} Matches;
 
 /* One cgroup of the walk. */
 typedef struct Place {
-	Survey *survey;
+	Matches *found;
 	struct Place *above;
 	Node *node;
 	int fd;
@@ -31,18 +31,18 @@ typedef struct Place {
 } Place;
 
 /* One for each line of policy, however many cgroups it concerns. */
-static _printf_(3, 4) int warn(Survey *survey, const char *origin, const char *format, ...)
+static _printf_(3, 4) int warn(Matches *found, const char *origin, const char *format, ...)
 {
 	char text[PATH_MAX];
 	va_list arguments;
 
-	if (json_object_get(survey->warned, origin))
+	if (json_object_get(found->warned, origin))
 		return 0;
 	va_start(arguments, format);
 	text_vformat(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	if (json_object_set(survey->warned, origin, json_true()) < 0 ||
-	    json_array_append_new(survey->warnings, json_sprintf("%s: %s", origin, text)) < 0)
+	if (json_object_set(found->warned, origin, json_true()) < 0 ||
+	    json_array_append_new(found->warnings, json_sprintf("%s: %s", origin, text)) < 0)
 		return -ENOMEM;
 	return 0;
 }
@@ -60,7 +60,7 @@ static int add_match(const char *name, void *userdata)
 
 	if (!node_is_group(place->node))
 		return 0;
-	return json_array_append_new(json_object_get(place->survey->matches, name),
+	return json_array_append_new(json_object_get(place->found->by_section, name),
 				     json_string(place->node->path));
 }
 
@@ -69,7 +69,7 @@ static bool has_limit(int fd)
 	MemorySettings settings;
 
 	return fd >= 0 && memory_read_settings(fd, &settings) >= 0 &&
-	       min_u64(settings.max_bytes, settings.high_bytes) != BYTES_UNLIMITED;
+	       memory_limit(&settings) != BYTES_UNLIMITED;
 }
 
 static int check_thresholds(const Place *place)
@@ -84,9 +84,9 @@ static int check_thresholds(const Place *place)
 	    place->limit_above || place->limit_below)
 		return 0;
 	FOREACH_ARRAY(key, keys, ELEMENTSOF(keys))
-		if (policy_group_setting(place->survey->policy, node->path, *key, &setting) >= 0 &&
+		if (policy_group_setting(place->found->policy, node->path, *key, &setting) >= 0 &&
 		    startswith(setting.section, "Group "))
-			return warn(place->survey, setting.origin,
+			return warn(place->found, setting.origin,
 				    "%s= does nothing for %s, which has no memory limit, and none "
 				    "above it; give it a MemoryMax=",
 				    setting.key, node->path);
@@ -97,12 +97,12 @@ static int visit_child(const char *name, uint64_t id, void *userdata);
 
 static int visit(Place *place, uint64_t id, const char *path)
 {
-	Survey *survey = place->survey;
-	int r = governor_add_node(survey->governor, place->above ? place->above->node : NULL, id,
+	Matches *found = place->found;
+	int r = governor_add_node(found->governor, place->above ? place->above->node : NULL, id,
 				  path, 1, &place->node);
 
 	if (r >= 0)
-		r = policy_each_match(survey->policy, path, add_match, place);
+		r = policy_each_match(found->policy, path, add_match, place);
 	if (r >= 0 && place->fd >= 0)
 		r = cgroup_each_child(place->fd, visit_child, place);
 	if (r >= 0)
@@ -114,7 +114,7 @@ static int visit_child(const char *name, uint64_t id, void *userdata)
 {
 	Place *above = userdata;
 	_cleanup_close_ int fd = cgroup_open_at(above->fd, name, &id);
-	Place place = { above->survey, above, .fd = fd, .depth = above->depth + 1 };
+	Place place = { above->found, above, .fd = fd, .depth = above->depth + 1 };
 	char raw[PATH_MAX], path[PATH_MAX];
 	bool limited = has_limit(fd);
 	int r;
@@ -132,46 +132,46 @@ static int visit_child(const char *name, uint64_t id, void *userdata)
 static int check_match(const Setting *setting, void *userdata)
 {
 	const char *name = startswith(setting->section, "Group ");
-	Survey *survey = userdata;
+	Matches *found = userdata;
 	bool may_be_too_shallow;
 
 	if (!name || !streq(setting->key, "Match") || startswith(name, "builtin-") ||
-	    json_array_size(json_object_get(survey->matches, name)) > 0)
+	    json_array_size(json_object_get(found->by_section, name)) > 0)
 		return 0;
 	may_be_too_shallow = strstr(setting->value, "/*") && !strstr(setting->value, "**");
-	return warn(survey, setting->origin, "[%s] matches no cgroup just now%s", setting->section,
+	return warn(found, setting->origin, "[%s] matches no cgroup just now%s", setting->section,
 		    may_be_too_shallow ? "; * stays within one name, and ** crosses sub-slices"
 				       : "");
 }
 
 static int check_value(const Setting *setting, void *userdata)
 {
-	Doubt doubt;
+	UnitWarning warning;
 
-	if (!setting_has_doubt(setting->key, setting->value, &doubt))
+	if (!setting_lacks_unit(setting->key, setting->value, &warning))
 		return 0;
-	return warn(userdata, setting->origin, "%s", doubt.text);
+	return warn(userdata, setting->origin, "%s", warning.text);
 }
 
 static void ignore(const Event *event, void *userdata)
 {
 }
 
-int policy_survey(const Policy *policy, json_t *matches, json_t *warnings)
+int policy_find_matches(const Policy *policy, json_t *matches, json_t *warnings)
 {
 	_cleanup_(governor_freep) Governor *governor = NULL;
 	json_auto_t *warned = json_object();
-	Survey survey = { policy, .matches = matches, .warnings = warnings, .warned = warned };
+	Matches found = { policy, .by_section = matches, .warnings = warnings, .warned = warned };
 	bool has_memory;
 	_cleanup_close_ int fd = cgroup_mount_open(&has_memory);
 	int r = policy_each_setting(policy, add_section, matches);
 
 	if (r >= 0)
-		r = policy_each_setting(policy, check_value, &survey);
+		r = policy_each_setting(policy, check_value, &found);
 	if (r >= 0)
 		r = governor_new(policy_rules(policy), ignore, NULL, &governor);
-	survey.governor = governor;
+	found.governor = governor;
 	if (r >= 0)
-		r = visit(&(Place){ &survey, .fd = fd }, 1, "/");
-	return r < 0 ? r : policy_each_setting(policy, check_match, &survey);
+		r = visit(&(Place){ &found, .fd = fd }, 1, "/");
+	return r < 0 ? r : policy_each_setting(policy, check_match, &found);
 }

@@ -1,5 +1,5 @@
 /* Finds sizes whose unit was forgotten. */
-#include "policy/doubt.h"
+#include "policy/missing-unit.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -15,7 +15,7 @@ bool size_lacks_unit(const char *text)
 	       bytes > 0 && bytes < MIB;
 }
 
-bool setting_has_doubt(const char *key, const char *value, Doubt *ret)
+bool setting_lacks_unit(const char *key, const char *value, UnitWarning *ret)
 {
 	static const char *const size_keys[] = { "Reserve", "MaxReserved", "Size" };
 	const char *free_suffix = strcasestr(value, "free");

@@ -6,4 +6,4 @@
 #include "policy/policy.h"
 
 /* Fills matches, {SECTION: [CGROUP]}, and appends "FILE:LINE: cause" to the array warnings. */
-int policy_survey(const Policy *policy, json_t *matches, json_t *warnings);
+int policy_find_matches(const Policy *policy, json_t *matches, json_t *warnings);
