@@ -11,7 +11,6 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "client/cancel.h"
-#include "client/client.h"
 #include "wire/protocol.h"
 
 #define REPLY_MAX (256 * KIB)
@@ -51,10 +50,10 @@ json_t *call_new_flagged(const char *method, const char *flag, json_t *parameter
 			 flag, true);
 }
 
-void channel_init(Channel *channel, memgov *client)
+void channel_init(Channel *channel, Endpoint *endpoint)
 {
 	*channel = (Channel){
-		.client = client,
+		.endpoint = endpoint,
 		.alarm_at = USEC_INFINITY,
 		.epoll_fd = -1,
 		.timer_fd = -1,
@@ -101,7 +100,7 @@ void channel_end(Channel *channel)
 	unwatch(channel);
 	if (stream->fd >= 0 && !channel->call && stream_backlog(stream) == 0 &&
 	    !stream_has_input(stream) && channel->pid == getpid())
-		idle_put(&channel->client->idle, TAKE_FD(stream->fd));
+		idle_put(&channel->endpoint->idle, TAKE_FD(stream->fd));
 	channel_disconnect(channel);
 	json_decref(TAKE_PTR(channel->call));
 	channel->backoff_usec = 0;
@@ -143,7 +142,7 @@ static void explain_unreachable(Channel *channel, const char *cause)
 	char text[sizeof(channel->reason)];
 
 	snprintf(text, sizeof(text), "cannot reach memgovd at %s/" PUBLIC_SOCKET ": %s",
-		 channel->client->runtime_dir, cause);
+		 channel->endpoint->runtime_dir, cause);
 	channel_set_reason(channel, text);
 }
 
@@ -165,7 +164,7 @@ static int send_message(Channel *channel, const json_t *message)
 	for (;;) {
 		if (stream->fd < 0) {
 			channel->pid = getpid();
-			stream_init(stream, idle_take(&channel->client->idle), REPLY_MAX);
+			stream_init(stream, idle_take(&channel->endpoint->idle), REPLY_MAX);
 		}
 		if (stream->fd < 0)
 			break;
@@ -174,7 +173,7 @@ static int send_message(Channel *channel, const json_t *message)
 			return r;
 		channel_disconnect(channel);
 	}
-	r = stream_connect(stream, channel->client->runtime_dir, PUBLIC_SOCKET, REPLY_MAX);
+	r = stream_connect(stream, channel->endpoint->runtime_dir, PUBLIC_SOCKET, REPLY_MAX);
 	if (r < 0) {
 		explain_unreachable(channel, strerror(-r));
 		return r == -EMFILE || r == -ENFILE || r == -ENOMEM ? r : -ENOTCONN;
@@ -240,7 +239,7 @@ int channel_receive(Channel *channel, json_t **ret)
 
 static usec_t give_up_at(const Channel *channel)
 {
-	usec_t timeout = channel->client->connect_timeout_usec;
+	usec_t timeout = channel->endpoint->connect_timeout_usec;
 
 	return add_sat(channel->silent_since,
 		       channel->sent ? max_u64(timeout, ANSWER_TIMEOUT_MIN_USEC) : timeout);
@@ -248,7 +247,7 @@ static usec_t give_up_at(const Channel *channel)
 
 static usec_t next_probe_at(const Channel *channel)
 {
-	return clock_now() + clamp_u64(channel->client->connect_timeout_usec / 3, USEC_PER_SEC,
+	return clock_now() + clamp_u64(channel->endpoint->connect_timeout_usec / 3, USEC_PER_SEC,
 				       PROBE_INTERVAL_MAX_USEC);
 }
 
@@ -268,7 +267,7 @@ static void probe(Channel *channel, usec_t now)
 		closep(&channel->probe_fd);
 		channel->silent_since = USEC_INFINITY;
 	}
-	switch (stream_connect(&stream, channel->client->runtime_dir, PUBLIC_SOCKET, REPLY_MAX)) {
+	switch (stream_connect(&stream, channel->endpoint->runtime_dir, PUBLIC_SOCKET, REPLY_MAX)) {
 	case 0:
 		shutdown(stream.fd, SHUT_WR);
 		channel->probe_fd = stream.fd;

@@ -7,13 +7,21 @@
 #include <memgov.h>
 
 #include "base/units.h"
+#include "client/idle.h"
 #include "wire/stream.h"
 
 /* A daemon that has taken a call gets this long to answer, however short the connect timeout. */
 #define ANSWER_TIMEOUT_MIN_USEC (5 * USEC_PER_SEC)
 
+/* The way to the daemon, which all the channels of one handle share. */
+typedef struct Endpoint {
+	char runtime_dir[108];
+	_Atomic usec_t connect_timeout_usec;
+	IdleConnections idle;
+} Endpoint;
+
 typedef struct Channel {
-	memgov *client;
+	Endpoint *endpoint;
 	Stream stream;
 	pid_t pid;       /* who connected */
 	unsigned losses; /* counts the connections given up */
@@ -32,7 +40,7 @@ typedef struct Channel {
 	char reason[1024];                  /* the daemon's or the channel's latest explanation */
 } Channel;
 
-void channel_init(Channel *channel, memgov *client);
+void channel_init(Channel *channel, Endpoint *endpoint);
 void channel_done(Channel *channel);
 
 /* A new call of an io.memgov method. Takes over parameters; NULL if they are, or without memory. */

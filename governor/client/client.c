@@ -27,7 +27,7 @@ int memgov_new(const char *runtime_dir, memgov **ret)
 
 	if (!runtime_dir)
 		runtime_dir = runtime_dir_from_environment();
-	if (strlen(runtime_dir) + sizeof("/" PUBLIC_SOCKET) > sizeof(client->runtime_dir))
+	if (strlen(runtime_dir) + sizeof("/" PUBLIC_SOCKET) > sizeof(client->endpoint.runtime_dir))
 		return -ENAMETOOLONG;
 	pages = mmap(NULL, 2 * page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
 		     0);
@@ -36,12 +36,13 @@ int memgov_new(const char *runtime_dir, memgov **ret)
 
 	client = (memgov *)(pages + page_size()) - 1;
 	*client = (memgov){
-		.connect_timeout_usec = CONNECT_TIMEOUT_USEC,
-		.idle.lock = PTHREAD_MUTEX_INITIALIZER,
+		.endpoint.connect_timeout_usec = CONNECT_TIMEOUT_USEC,
+		.endpoint.idle.lock = PTHREAD_MUTEX_INITIALIZER,
 		.slot_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	snprintf(client->runtime_dir, sizeof(client->runtime_dir), "%s", runtime_dir);
-	channel_init(&client->slot_channel, client);
+	snprintf(client->endpoint.runtime_dir, sizeof(client->endpoint.runtime_dir), "%s",
+		 runtime_dir);
+	channel_init(&client->slot_channel, &client->endpoint);
 	/* A stand-in that sends the first check to ask for the real slot. */
 	atomic_init(&client_slot(client)->gate, SLOT_RETIRED);
 	*ret = client;
@@ -53,14 +54,14 @@ void memgov_free(memgov *client)
 	if (!client)
 		return;
 	channel_done(&client->slot_channel);
-	idle_done(&client->idle);
+	idle_done(&client->endpoint.idle);
 	pthread_mutex_destroy(&client->slot_lock);
 	munmap((char *)client_slot(client) - page_size(), 2 * page_size());
 }
 
 void memgov_set_connect_timeout(memgov *client, uint64_t timeout_usec)
 {
-	client->connect_timeout_usec = timeout_usec;
+	client->endpoint.connect_timeout_usec = timeout_usec;
 }
 
 int client_map_slot(memgov *client, int fd)
@@ -102,12 +103,12 @@ void client_unmap_slot(memgov *client)
 
 int client_open_public(const memgov *client, const char *name, int flags)
 {
-	char path[sizeof(client->runtime_dir) + NAME_MAX];
+	char path[sizeof(client->endpoint.runtime_dir) + NAME_MAX];
 	int fd;
 
 	if (!name || strstr(name, "..") ||
-	    (size_t)snprintf(path, sizeof(path), "%s/" PUBLIC_DIR "/%s", client->runtime_dir,
-			     name) >= sizeof(path))
+	    (size_t)snprintf(path, sizeof(path), "%s/" PUBLIC_DIR "/%s",
+			     client->endpoint.runtime_dir, name) >= sizeof(path))
 		return -EPROTO;
 	fd = open(path, flags | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
 	return fd < 0 ? negative_errno() : fd;

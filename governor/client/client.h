@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include "client/channel.h"
-#include "client/idle.h"
 #include "wire/slot-layout.h"
 
 /*
@@ -12,10 +11,7 @@
  * from the handle, and a new slot can replace the old under threads that are reading it.
  */
 struct memgov {
-	char runtime_dir[108];
-	_Atomic usec_t connect_timeout_usec;
-
-	IdleConnections idle;
+	Endpoint endpoint;
 
 	pthread_mutex_t slot_lock;
 	Channel slot_channel;
@@ -24,6 +20,11 @@ struct memgov {
 	char slot_name[64];          /* as the daemon gave it */
 	_Atomic time_t slot_seen_at; /* when its file was last looked for */
 };
+
+static inline memgov *channel_client(const Channel *channel)
+{
+	return CONTAINER_OF(channel->endpoint, memgov, endpoint);
+}
 
 static inline Slot *client_slot(memgov *client)
 {

@@ -17,7 +17,7 @@ int memgov_heap_new(memgov *client, memgov_heap **ret)
 
 	if (!heap)
 		return -ENOMEM;
-	channel_init(&heap->channel, client);
+	channel_init(&heap->channel, &client->endpoint);
 	*ret = heap;
 	return 0;
 }

@@ -88,7 +88,7 @@ static int call_once(memgov_participant *p, const char *method, json_t *paramete
 	Channel channel;
 	int r;
 
-	channel_init(&channel, p->channel.client);
+	channel_init(&channel, p->channel.endpoint);
 	r = channel_call(&channel, call_new(method, parameters), deadline, cancel, NULL);
 	channel_end(&channel);
 	return r;
@@ -122,7 +122,7 @@ int memgov_participant_join(memgov *client, const char *name, uint64_t timeout_u
 
 	if (!p)
 		return -ENOMEM;
-	channel_init(&p->channel, client);
+	channel_init(&p->channel, &client->endpoint);
 	p->join = call_new_flagged("Join", "more", json_object());
 	r = channel_begin(&p->channel, json_incref(p->join));
 	if (r < 0)

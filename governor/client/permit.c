@@ -63,7 +63,7 @@ int memgov_permit_new(memgov *client, const char *pool, memgov_permit **ret)
 
 	if (!permit)
 		return -ENOMEM;
-	channel_init(&permit->channel, client);
+	channel_init(&permit->channel, &client->endpoint);
 	permit->channel.probes = true;
 	permit->grant.fifo_fd = -1;
 	permit->parameters = json_object();
@@ -180,8 +180,9 @@ static int take_grant(memgov_permit *permit, const json_t *reply)
 {
 	Channel *channel = &permit->channel;
 	const char *id = json_string_value(json_object_get(reply, "permit"));
-	_cleanup_close_ int fd = client_open_public(
-		channel->client, json_string_value(json_object_get(reply, "fifo")), O_WRONLY);
+	_cleanup_close_ int fd =
+		client_open_public(channel_client(channel),
+				   json_string_value(json_object_get(reply, "fifo")), O_WRONLY);
 
 	if (!is_connected(channel)) {
 		channel_retry(channel, json_incref(permit->request));

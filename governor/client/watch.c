@@ -21,7 +21,7 @@ int memgov_watch_new(memgov *client, memgov_watch **ret)
 
 	if (!watch)
 		return -ENOMEM;
-	channel_init(&watch->channel, client);
+	channel_init(&watch->channel, &client->endpoint);
 	watch->call = call_new_flagged("Watch", "more", json_object());
 	r = channel_begin(&watch->channel, json_incref(watch->call));
 	if (r < 0)
@@ -81,7 +81,7 @@ static int take_reply(memgov_watch *watch, const json_t *reply)
 /* A daemon that hangs keeps its connections open. Only the slot's heartbeat tells. */
 static int check_heartbeat(memgov_watch *watch)
 {
-	memgov *client = watch->channel.client;
+	memgov *client = channel_client(&watch->channel);
 	GateReading reading = slot_read(client, 0);
 
 	if (reading != GATE_READS_UNKNOWN) {

@@ -1,7 +1,8 @@
 /* A connection's calls, and the caps that keep one client from costing the others. */
+#include "daemon/call.h"
+
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/server.h"
 #include "daemon/tree.h"
 #include "wire/protocol.h"
 

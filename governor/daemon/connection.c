@@ -1,10 +1,12 @@
 /* A connection's replies, and its end. */
+#include "daemon/connection.h"
+
 #include <stdarg.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/log.h"
-#include "daemon/server.h"
+#include "daemon/server-state.h"
 #include "daemon/tree.h"
 #include "wire/protocol.h"
 

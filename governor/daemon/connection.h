@@ -61,6 +61,14 @@ bool connection_require_more(Connection *connection);
  * decisions. */
 void connection_defer(Connection *connection, CancelHandler cancel, void *userdata);
 void connection_close(Connection *connection);
+/* Frees the connections that have been closed. */
+void connections_reap(Server *server);
+/* Tells the loop what the connection now waits for. */
+void connection_update_events(Connection *connection);
+void connection_forget_cgroup(Connection *connection);
+
+/* Says, at a bounded rate, that a group has run into one of its caps. */
+void report_hoarding(const Cgroup *cgroup, const char *reason);
 
 typedef struct Parameter {
 	const char *name;

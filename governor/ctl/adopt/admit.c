@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "client/channel.h"
+#include "client/client.h"
 #include "ctl/command.h"
 #include "ctl/jobs/waiting.h"
 #include "wire/protocol.h"
@@ -109,7 +109,7 @@ static void admit(uint64_t bytes, bool quiet)
 			.quiet = quiet };
 	json_t *size = bytes > 0 ? json_integer((json_int_t)bytes) : NULL;
 
-	channel_init(&a.channel, client);
+	channel_init(&a.channel, &client->endpoint);
 	if (r >= 0) {
 		memgov_set_connect_timeout(client, 0);
 		r = channel_begin(&a.channel, call_new_flagged("Admit", "more",
