@@ -75,6 +75,25 @@ bool cgroup_repeats_limit(const Cgroup *cgroup)
 	return outer && outer->limit_bytes == own->limit_bytes;
 }
 
+static bool is_probed(const Cgroup *cgroup)
+{
+	const Container *container = container_at(cgroup);
+
+	if (cgroup_is_pod(cgroup))
+		return !container->described || container->pod.probed;
+	return container && container->info.probed;
+}
+
+bool cgroup_may_be_probed(const Cgroup *cgroup)
+{
+	const Cgroup *whole = cgroup_container(cgroup) ?: cgroup;
+
+	NODE_FOREACH(node, whole->node)
+		if (is_probed(cgroup_of(node)))
+			return true;
+	return false;
+}
+
 bool cgroup_is_called(const Cgroup *cgroup, const char *name)
 {
 	const Container *container = container_at(cgroup);
@@ -110,17 +129,26 @@ static void refresh_pod(Container *pod)
 			name_by_id(container_at(cgroup_of(child)));
 }
 
+/* At once, for its name, and again when its program has started. */
+static void refresh_container(Container *container)
+{
+	int fd = container->cgroup->fd, r;
+	Program program;
+	bool started = cgroup_find_program(fd, &program) >= 0;
+
+	if (!started && container->n_attempts > 0)
+		return;
+	r = container_describe(&container->id, cgroup_any_process(fd), &container->info);
+	container->described = started && r >= 0;
+	container->n_attempts++;
+}
+
 void container_refresh(Container *container)
 {
-	if (container->id.kind == CONTAINER_POD) {
+	if (container->id.kind == CONTAINER_POD)
 		refresh_pod(container);
-	} else if (!container->described) {
-		pid_t pid = cgroup_any_process(container->cgroup->fd);
-
-		container->described =
-			container_describe(&container->id, pid, &container->info) >= 0;
-		container->n_attempts++;
-	}
+	else if (!container->described)
+		refresh_container(container);
 	if (container->described || container->n_attempts >= ATTEMPTS_MAX)
 		list_remove(&container->in_undescribed);
 }

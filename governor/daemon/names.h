@@ -32,7 +32,13 @@ const char *cgroup_name(const Cgroup *cgroup);
  */
 bool cgroup_repeats_limit(const Cgroup *cgroup);
 
-/* Looks for the name now, and reads a pod's file again. */
+/*
+ * Whether a probe or a health check would fail if it were held still. It does no I/O. The answer
+ * can change until a second after a container has started, and whenever a pod is first heard of.
+ */
+bool cgroup_may_be_probed(const Cgroup *cgroup);
+
+/* Describes it now, and reads a pod's file again. */
 void container_refresh(Container *container);
 
 /* Whether this is the name, or the start of the id, of the container or pod at this cgroup. */

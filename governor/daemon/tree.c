@@ -257,7 +257,7 @@ static Cgroup *reconcile(Tree *tree, Cgroup *parent, const char *name)
 	struct stat st;
 	int r = 0;
 
-	if (freezer_has_name(name))
+	if (freezer_is_at(parent->fd, name))
 		return NULL;
 	if ((size_t)snprintf(path, sizeof(path), "%s/%s", parent->depth > 0 ? parent->path : "",
 			     name) >= sizeof(path)) {

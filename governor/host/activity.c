@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 
 #include "base/file.h"
 #include "host/cgroup.h"
@@ -55,7 +56,7 @@ int cgroup_read_cpu(int dir_fd, usec_t *ret)
 	return r < 0 ? (int)r : field_get(text, "usage_usec", ret);
 }
 
-bool process_is_asleep(pid_t pid, unsigned *budget)
+static bool has_threads_only_in(pid_t pid, const char *states, unsigned *budget)
 {
 	_cleanup_(closedirp) DIR *threads = NULL;
 	char path[32];
@@ -71,23 +72,54 @@ bool process_is_asleep(pid_t pid, unsigned *budget)
 		if (parse_u64(entry->d_name, &id) < 0)
 			continue;
 		if (*budget == 0 || !process_read((pid_t)id, &thread) ||
-		    !strchr("SZ", thread.state))
+		    !strchr(states, thread.state))
 			return false;
 		(*budget)--;
 	}
 	return true;
 }
 
-uint64_t process_pending_signals(pid_t pid)
+bool process_is_asleep(pid_t pid, unsigned *budget)
 {
-	const char *own, *shared;
+	return has_threads_only_in(pid, "SZ", budget);
+}
+
+bool process_is_stalled(pid_t pid)
+{
+	return !has_threads_only_in(pid, "RSTtZ", &(unsigned){ UINT_MAX });
+}
+
+static uint64_t signal_mask(const char *status, const char *key)
+{
+	return strtoull(field_find(status, key) ?: "", NULL, 16);
+}
+
+void process_add_pending_signals(pid_t pid, Signals *signals)
+{
+	uint64_t pending, blocked;
 	char status[STATUS_MAX];
 
 	if (!proc_read(pid, "status", status, sizeof(status)))
-		return 0;
-	own = field_find(status, "SigPnd");
-	shared = field_find(status, "ShdPnd");
-	return own && shared ? strtoull(own, NULL, 16) | strtoull(shared, NULL, 16) : 0;
+		return;
+	pending = signal_mask(status, "SigPnd") | signal_mask(status, "ShdPnd");
+	blocked = signal_mask(status, "SigBlk");
+	signals->ready |= pending & ~blocked;
+	signals->blocked |= pending & blocked;
+}
+
+bool process_belongs_to(pid_t pid, uid_t user)
+{
+	char text[STATUS_MAX], *ids;
+	uint64_t real;
+
+	if (user == 0)
+		return true;
+	if (proc_read(pid, "status", text, sizeof(text)) && field_get(text, "Uid", &real) >= 0 &&
+	    real == user)
+		return true;
+	/* Each line has a first number inside, the same outside, and a count. */
+	return proc_read(pid, "uid_map", text, sizeof(text)) && strtoul(text, &ids, 10) == 0 &&
+	       strtoul(ids, NULL, 10) == user;
 }
 
 /* NSpid has its number in each PID namespace from ours inwards. Returns how many there are. */
@@ -110,15 +142,20 @@ static size_t read_numbers(pid_t pid, size_t wanted_level, pid_t *ret)
 	return level;
 }
 
+size_t process_namespace_depth(pid_t pid)
+{
+	return read_numbers(pid, 0, &pid);
+}
+
 pid_t process_find_descendant(pid_t caller, pid_t pid)
 {
 	_cleanup_(family_done) Family family = { 0 };
-	pid_t number = 0;
-	size_t level = read_numbers(caller, 0, &number);
+	size_t level = process_namespace_depth(caller);
 
 	family_read(&family, caller, NULL, NULL);
 	for (size_t i = 1; level > 0 && i < family.count; i++) {
-		number = family.processes[i].pid;
+		pid_t number = family.processes[i].pid;
+
 		if ((level == 1 || read_numbers(number, level, &number) >= level) && number == pid)
 			return family.processes[i].pid;
 	}
@@ -143,10 +180,8 @@ static int compare_number(pid_t pid, void *userdata)
 
 pid_t process_find_in_cgroup(pid_t caller, int dir_fd, pid_t pid)
 {
-	Search search = { .wanted = pid, .found = -ESRCH };
-	pid_t unused;
+	Search search = { process_namespace_depth(caller), pid, -ESRCH };
 
-	search.level = read_numbers(caller, 0, &unused);
 	cgroup_each_process(dir_fd, compare_number, &search);
 	return search.found;
 }

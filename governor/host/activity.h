@@ -1,6 +1,7 @@
 /* What a job's processes are doing, from files that can be read without waiting for them. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -21,10 +22,30 @@ int cgroup_read_cpu(int dir_fd, usec_t *ret);
  * is looked at takes one from *budget, and the answer is no once that is spent.
  */
 bool process_is_asleep(pid_t pid, unsigned *budget);
+/*
+ * Whether a thread of it waits for a disk, a lock or memory.high. It may then keep its mmap lock
+ * for seconds, and whoever reads its cmdline or smaps waits as long.
+ */
+bool process_is_stalled(pid_t pid);
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
-/* A mask of SIGNAL_BIT. */
-uint64_t process_pending_signals(pid_t pid);
+/* The last two are how LXC and podman stop a container that runs an init system. */
+#define STOP_SIGNALS                                                                               \
+	(SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGQUIT) | SIGNAL_BIT(SIGABRT) |    \
+	 SIGNAL_BIT(SIGPWR) | SIGNAL_BIT(SIGRTMIN + 3))
+
+/* Pending signals, as masks of SIGNAL_BIT. */
+typedef struct Signals {
+	uint64_t ready;   /* it gets these as soon as it runs */
+	uint64_t blocked; /* it may read these, as from a signalfd, or leave them for ever */
+} Signals;
+
+void process_add_pending_signals(pid_t pid, Signals *signals);
+
+/* Whether the user could signal it: it is theirs, or in a user namespace where they are root. */
+bool process_belongs_to(pid_t pid, uid_t user);
+/* In how many PID namespaces it has a number, from ours inwards. */
+size_t process_namespace_depth(pid_t pid);
 
 /* Our number for the caller's descendant that the caller knows as pid, or -ESRCH. */
 pid_t process_find_descendant(pid_t caller, pid_t pid);

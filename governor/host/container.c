@@ -1,7 +1,8 @@
 /*
- * No runtime is called: its API can block for as long as a container is starting, which is when a
- * name is wanted. Docker keeps a file for each container. podman keeps a database, but hands the
- * name to conmon, whose command line can be read even when the storage is in a user's home.
+ * No runtime is called: its API can block for as long as a container is starting, which is when it
+ * is to be described. Docker keeps a file for each container. podman keeps a database, but hands
+ * the name to conmon, whose command line can be read even when the storage is in a user's home, and
+ * the health check to systemd, as a transient timer that is named after the container.
  */
 #include "host/container.h"
 
@@ -12,6 +13,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "host/family.h"
 #include "host/program.h"
 
 #define HEX_DIGITS "0123456789abcdef"
@@ -21,6 +23,8 @@
 /* From a container's first process, through the stages of its runtime, to conmon. */
 #define CONMON_DISTANCE_MAX 4
 #define POD_UID_MIN 32
+/* A user can fill that directory. */
+#define USERS_TRANSIENT_UNITS_MAX 4096
 
 static const struct {
 	const char *prefix;
@@ -85,7 +89,7 @@ static json_t *load(const char *path)
 static int describe_docker(const char *id, ContainerInfo *info)
 {
 	json_auto_t *settings = load(DOCKER_SETTINGS), *config = NULL;
-	const char *root = DOCKER_DATA_ROOT, *name, *image;
+	const char *root = DOCKER_DATA_ROOT, *name, *image, *check = "NONE";
 	char path[PATH_MAX];
 
 	json_unpack(settings, "{s:s}", "data-root", &root);
@@ -95,7 +99,33 @@ static int describe_docker(const char *id, ContainerInfo *info)
 		return -ENOENT;
 	text_escape_into(info->name, sizeof(info->name), name + strspn(name, "/"));
 	text_escape_into(info->image, sizeof(info->image), image);
+	json_unpack(config, "{s:{s:{s:[s]}}}", "Config", "Healthcheck", "Test", &check);
+	info->probed = !streq(check, "NONE");
 	return 0;
+}
+
+static int open_without_following(int dir_fd, const char *name)
+{
+	return openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static bool has_timer(const char *id, uid_t uid)
+{
+	_cleanup_close_ int manager_fd = -1, units_fd = -1;
+	size_t budget = uid == 0 ? SIZE_MAX : USERS_TRANSIENT_UNITS_MAX;
+	_cleanup_(closedirp) DIR *units = NULL;
+	char path[48] = "/run/systemd";
+
+	if (uid != 0)
+		snprintf(path, sizeof(path), "/run/user/%u/systemd", uid);
+	manager_fd = open_without_following(AT_FDCWD, path);
+	units_fd = open_without_following(manager_fd, "transient");
+	if (dir_open_at(units_fd, ".", &units) < 0)
+		return false;
+	for (const struct dirent *unit; budget-- > 0 && (unit = readdir(units));)
+		if (startswith(unit->d_name, id) && endswith(unit->d_name, ".timer"))
+			return true;
+	return false;
 }
 
 /* The bundle is STORAGE/DRIVER-containers/ID/userdata. */
@@ -123,19 +153,21 @@ static void find_podman_image(const char *id, const char *bundle, ContainerInfo 
 
 static int describe_podman(const char *id, pid_t pid, ContainerInfo *info)
 {
-	Program program;
+	Process process = { .parent = pid };
 
-	for (int distance = 0; distance <= CONMON_DISTANCE_MAX; distance++, pid = program.parent) {
+	for (int i = 0; i < CONMON_DISTANCE_MAX && process_read(process.parent, &process); i++) {
 		const char *its_id, *name, *bundle;
+		Program program;
 
-		if (program_read(pid, &program) < 0)
-			break;
+		if (program_read(process.parent, &program) < 0)
+			continue;
 		its_id = program_option(&program, "-c");
 		name = program_option(&program, "-n");
 		bundle = program_option(&program, "-b");
 		if (!its_id || !streq(its_id, id) || !name || !bundle)
 			continue;
 		text_escape_into(info->name, sizeof(info->name), name);
+		info->probed = has_timer(id, program.uid);
 		/* A path of a user's choosing could lead to a file system that never answers. */
 		if (program.uid == 0)
 			find_podman_image(id, bundle, info);

@@ -1,4 +1,4 @@
-/* Containers and pods: knowing one by its cgroup, and what its runtime calls it. */
+/* Containers and pods: knowing one by its cgroup, and what its runtime says of it. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,10 +24,11 @@ typedef struct ContainerId {
 /* What the last name of a cgroup's path says that it is, under either cgroup driver. */
 ContainerId container_id_parse(const char *path);
 
-/* Printable, and empty where the runtime does not tell. */
+/* The texts are printable, and empty where the runtime does not tell. */
 typedef struct ContainerInfo {
 	char name[CONTAINER_NAME_MAX + 1];
 	char image[CONTAINER_NAME_MAX + 1];
+	bool probed; /* it has a health check; podman tells only once the program has started */
 } ContainerInfo;
 
 /* pid is any process of the container. -ENOENT if no name is to be found, or not yet. */

@@ -1,7 +1,11 @@
-/* Each operation visits the cgroups at and below the freezer's, but for freezers themselves. */
+/*
+ * Each operation visits the cgroups at and below the freezer's, and in each looks for its child.
+ * A tenant can give any name to a cgroup of its own, so a name alone gets none passed over.
+ */
 #include "host/freezer.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -15,13 +19,17 @@
 #define DEPTH_MAX 32
 /* A process that forks while the others are moved leaves its child to the next pass. */
 #define PASSES_MAX 16
+/* In each cgroup, oldest first. */
+#define POLLED_PROCESSES_MAX 64
 
 typedef struct Walk Walk;
 struct Walk {
 	int (*visit)(Walk *walk); /* of the cgroup at dir_fd */
 	char name[sizeof(PREFIX) + 20];
+	uid_t user;
 	int dir_fd, child_fd;
-	bool enters_freezers, leaves_thawed;
+	bool passes_frozen; /* the freezers of other jobs, while they are frozen */
+	bool leaves_thawed;
 	unsigned depth;
 	int count;
 	Family *chosen; /* NULL: every process */
@@ -29,11 +37,19 @@ struct Walk {
 	void *userdata;
 };
 
-bool freezer_has_name(const char *name)
+static bool has_freezer_name(const char *name)
 {
 	const char *digits = startswith(name, PREFIX);
 
 	return digits && *digits && !digits[strspn(digits, "0123456789")];
+}
+
+bool freezer_is_at(int dir_fd, const char *name)
+{
+	struct stat st;
+
+	return has_freezer_name(name) && fstatat(dir_fd, name, &st, 0) == 0 &&
+	       st.st_uid == geteuid();
 }
 
 static int walk_from(Walk *walk, int dir_fd);
@@ -42,13 +58,16 @@ static int walk_child(const char *name, uint64_t id, void *userdata)
 {
 	_cleanup_close_ int fd = -1;
 	Walk *walk = userdata;
+	uint64_t frozen = 0;
 
-	if (freezer_has_name(name) && !walk->enters_freezers)
+	if (streq(name, walk->name))
 		return 0;
 	fd = cgroup_open_at(walk->dir_fd, name, &id);
 	if (fd < 0)
 		return cgroup_is_gone(fd) ? 0 : fd;
-	return walk_from(walk, fd);
+	if (walk->passes_frozen && has_freezer_name(name))
+		knob_read(fd, KNOB_FREEZE, &frozen);
+	return frozen ? 0 : walk_from(walk, fd);
 }
 
 static int walk_from(Walk *walk, int dir_fd)
@@ -73,6 +92,7 @@ static int walk_freezer(Freezer freezer, Walk walk)
 	int r;
 
 	snprintf(walk.name, sizeof(walk.name), PREFIX "%ju", (uintmax_t)freezer.number);
+	walk.user = freezer.user;
 	r = walk_from(&walk, freezer.dir_fd);
 	return r < 0 ? r : walk.count;
 }
@@ -103,29 +123,43 @@ static int compare_pids(const void *a, const void *b)
 	return ((const Process *)a)->pid - ((const Process *)b)->pid;
 }
 
-/*
- * Whether a manager outside the cgroup is starting it. After vfork() that manager sleeps until its
- * child calls exec(), and till then the child has its name.
- */
-static bool is_being_started(pid_t pid)
+/* depth is how far the process's own cgroup is below the one that is meant. */
+static bool has_parent_outside(const Process *process, unsigned depth)
 {
-	char name[32], parent_name[32], cgroup[4096], parent_cgroup[4096];
-	Process process;
+	char top[PATH_MAX], parents[PATH_MAX];
+	const char *rest;
+
+	if (cgroup_path_of_pid(process->pid, top, sizeof(top)) < 0 ||
+	    cgroup_path_of_pid(process->parent, parents, sizeof(parents)) < 0)
+		return false;
+	for (char *slash; depth > 0 && (slash = strrchr(top, '/')); depth--)
+		*slash = '\0';
+	rest = startswith(parents, top);
+	return !rest || (*rest && *rest != '/');
+}
+
+/*
+ * Whether a manager outside the job is starting it, and so waits for it to call exec(). Till then
+ * systemd's child has systemd's name, and a container runtime's is a PID namespace further in.
+ */
+static bool is_being_started(pid_t pid, unsigned depth)
+{
+	Process process, parent;
 
 	return process_read(pid, &process) && process.forked &&
-	       proc_read(pid, "comm", name, sizeof(name)) &&
-	       proc_read(process.parent, "comm", parent_name, sizeof(parent_name)) &&
-	       streq(name, parent_name) && cgroup_path_of_pid(pid, cgroup, sizeof(cgroup)) >= 0 &&
-	       cgroup_path_of_pid(process.parent, parent_cgroup, sizeof(parent_cgroup)) >= 0 &&
-	       !startswith(parent_cgroup, cgroup);
+	       process_read(process.parent, &parent) &&
+	       (streq(process.name, parent.name) ||
+		process_namespace_depth(pid) > process_namespace_depth(parent.pid)) &&
+	       has_parent_outside(&process, depth);
 }
 
 static bool is_chosen(const Walk *walk, pid_t pid)
 {
 	if (!walk->chosen)
-		return !is_being_started(pid);
+		return !is_being_started(pid, walk->depth);
 	return bsearch(&(Process){ .pid = pid }, walk->chosen->processes, walk->chosen->count,
-		       sizeof(Process), compare_pids);
+		       sizeof(Process), compare_pids) &&
+	       process_belongs_to(pid, walk->user);
 }
 
 static int move_in(pid_t pid, void *userdata)
@@ -161,6 +195,7 @@ static int move_all_in(Freezer freezer, pid_t top, bool leaves_thawed)
 			qsort(family.processes, family.count, sizeof(Process), compare_pids);
 		}
 		r = walk_freezer(freezer, (Walk){ .visit = fill_one,
+						  .passes_frozen = true,
 						  .leaves_thawed = leaves_thawed,
 						  .chosen = top > 0 ? &family : NULL });
 		total += r;
@@ -201,12 +236,10 @@ static int move_out(pid_t pid, void *userdata)
 	return r == -ESRCH ? 0 : r;
 }
 
-/* Thawing comes first: it is instant, and cannot fail for any one process. */
 static int thaw_one(Walk *walk)
 {
 	int r = open_child(walk);
 
-	walk->count |= r > 0;
 	return r <= 0 ? r : knob_write(walk->child_fd, KNOB_FREEZE, 0);
 }
 
@@ -214,6 +247,7 @@ static int remove_one(Walk *walk)
 {
 	int r = open_child(walk);
 
+	walk->count |= r > 0;
 	for (unsigned pass = 0; r > 0 && pass < PASSES_MAX; pass++) {
 		int moved = cgroup_each_process(walk->child_fd, move_out, walk);
 
@@ -228,16 +262,16 @@ static int remove_one(Walk *walk)
 	return r > 0 ? -EBUSY : r;
 }
 
+/*
+ * A process thaws as it is moved out. If it ran in the child, a program that is starting would look
+ * there for its limits, and systemd in a container would make its own cgroups there.
+ */
 int freezer_empty(Freezer freezer)
 {
-	int r = walk_freezer(freezer, (Walk){ .visit = thaw_one });
+	int r = walk_freezer(freezer, (Walk){ .visit = remove_one });
 
-	if (r > 0) {
-		int removed = walk_freezer(freezer, (Walk){ .visit = remove_one });
-
-		if (removed < 0)
-			return removed;
-	}
+	if (r < 0)
+		walk_freezer(freezer, (Walk){ .visit = thaw_one });
 	return r;
 }
 
@@ -284,22 +318,53 @@ int freezer_each_inside(Freezer freezer, ProcessVisitor visit, void *userdata)
 		(Walk){ .visit = visit_inside, .visit_process = visit, .userdata = userdata });
 }
 
+static int poll_process(pid_t pid, void *userdata)
+{
+	Walk *walk = userdata;
+
+	if (is_being_started(pid, walk->depth + 1))
+		move_out(pid, walk);
+	else
+		process_add_pending_signals(pid, walk->userdata);
+	return ++walk->count < POLLED_PROCESSES_MAX ? 0 : -E2BIG;
+}
+
+static int poll_one(Walk *walk)
+{
+	walk->count = 0;
+	if (open_child(walk) > 0)
+		cgroup_each_process(walk->child_fd, poll_process, walk);
+	return 0;
+}
+
+Signals freezer_poll(Freezer freezer)
+{
+	Signals signals = { 0 };
+
+	walk_freezer(freezer, (Walk){ .visit = poll_one, .userdata = &signals });
+	return signals;
+}
+
 static int visit_outside(Walk *walk)
 {
 	return cgroup_each_process(walk->dir_fd, walk->visit_process, walk->userdata);
 }
 
-int freezer_each_outside(int dir_fd, ProcessVisitor visit, void *userdata)
+static int find_any(pid_t pid, void *userdata)
 {
-	return walk_freezer(
-		(Freezer){ dir_fd, 0 },
-		(Walk){ .visit = visit_outside, .visit_process = visit, .userdata = userdata });
+	return -EEXIST;
+}
+
+bool freezer_has_visitor(Freezer freezer)
+{
+	Walk walk = { .visit = visit_outside, .passes_frozen = true, .visit_process = find_any };
+
+	return walk_freezer(freezer, walk) == -EEXIST;
 }
 
 int cgroup_each_process_below(int dir_fd, ProcessVisitor visit, void *userdata)
 {
-	return walk_freezer((Freezer){ dir_fd, 0 }, (Walk){ .visit = visit_outside,
-							    .enters_freezers = true,
-							    .visit_process = visit,
-							    .userdata = userdata });
+	Walk walk = { .visit = visit_outside, .visit_process = visit, .userdata = userdata };
+
+	return walk_from(&walk, dir_fd);
 }

@@ -8,32 +8,39 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "host/activity.h"
 
 /* Every child named "memgov-paused-NUMBER" at or below one cgroup. The descriptor is borrowed. */
 typedef struct Freezer {
 	int dir_fd;
 	uint64_t number;
+	uid_t user; /* whose command it holds */
 } Freezer;
 
-/* Whether a cgroup of this name is such a child, and so a part of its parent. */
-bool freezer_has_name(const char *name);
+/* Whether this child of a cgroup is one that memgov made, and so a part of its parent. */
+bool freezer_is_at(int dir_fd, const char *name);
 
 /*
- * Moves in top and its descendants, or with 0 every process. Returns how many it moved. After a
- * failure some may be frozen.
+ * Moves in those of top and its descendants that belong to the user, or with 0 every process.
+ * Returns how many it moved. After a failure some may be frozen.
  */
 int freezer_fill(Freezer freezer, pid_t top);
 /* The same in two steps. Moving is the slow one, and the processes run on until the second. */
 int freezer_gather(Freezer freezer, pid_t top);
 int freezer_freeze(Freezer freezer);
-/* Thaws them, moves them back and removes the children. Returns whether there were any. */
+/* Moves them back and removes the children. Returns whether there were any. A failure thaws too. */
 int freezer_empty(Freezer freezer);
 /* Whether every process has stopped. One in a long system call, as MAP_POPULATE is, has not. */
 bool freezer_is_still(Freezer freezer);
 int freezer_kill(Freezer freezer);
+
+/*
+ * The signals that wait for its processes. It also lets out any that a runtime has put among them:
+ * in a container that has cgroups of its own, `exec` joins the cgroup of the first process.
+ */
+Signals freezer_poll(Freezer freezer);
+/* Whether a process at or below the cgroup is running beside those that are held. */
+bool freezer_has_visitor(Freezer freezer);
 
 typedef int (*ProcessVisitor)(pid_t pid, void *userdata);
 
@@ -41,5 +48,3 @@ typedef int (*ProcessVisitor)(pid_t pid, void *userdata);
 int freezer_each_inside(Freezer freezer, ProcessVisitor visit, void *userdata);
 /* Every process at or below the cgroup. */
 int cgroup_each_process_below(int dir_fd, ProcessVisitor visit, void *userdata);
-/* The processes at or below the cgroup that no freezer holds. */
-int freezer_each_outside(int dir_fd, ProcessVisitor visit, void *userdata);

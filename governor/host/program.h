@@ -5,13 +5,13 @@
 #include <sys/types.h>
 
 typedef struct Program {
-	pid_t parent;
 	uid_t uid;        /* the real one */
 	bool executed;    /* it has called execve() since it was forked */
 	size_t length;    /* of words */
 	char words[4096]; /* the start of its command line: each word ends with a NUL */
 } Program;
 
+/* -EAGAIN if the read might block. */
 int program_read(pid_t pid, Program *ret);
 
 /* The word after this one, or NULL. The first is program->words. */
@@ -22,10 +22,7 @@ const char *program_option(const Program *program, const char *option);
 /* Whether this is still systemd or a container runtime, on its way to the program proper. */
 bool program_is_launcher(const Program *program);
 
-/* Whether a signal that asks it to end is pending. */
-bool program_is_told_to_stop(pid_t pid);
-
 /* Some process in the cgroup or a little below it, or -ESRCH. */
 pid_t cgroup_any_process(int dir_fd);
-/* The same, for one that is no launcher. */
+/* What the cgroup was made to run. -ESRCH until its launcher has executed that. */
 int cgroup_find_program(int dir_fd, Program *ret);

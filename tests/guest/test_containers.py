@@ -73,7 +73,7 @@ def test_plain_containers_wait_for_room_and_can_be_managed_meanwhile(guest, make
     with make_runtime() as runtime:
         runtime.parent.set(MemoryMax="450M", MemorySwapMax=0)
         runtime.start("first", "--memory=300M", IMAGE, "hog", "--hold=forever", 250)
-        second = runtime.start("second", "--memory=300M", "--health-cmd=true", "--health-interval=2s", IMAGE, "hog", 250)
+        second = runtime.start("second", "--memory=300M", IMAGE, "hog", 250)
         runtime.start("third", "--memory=300M", IMAGE, "hog", 250)
         wait_for(lambda: waits("first") + waits(second[:12]) + waits("third") == [False, True, True])
         shown = guest.ctl("status").stdout
@@ -81,8 +81,13 @@ def test_plain_containers_wait_for_room_and_can_be_managed_meanwhile(guest, make
         assert guest.ctl("metrics").stdout.count('name="second",kind="cgroup"} 314572800') == 1
 
         assert runtime("exec", "second", "echo", "inside").stdout == "inside\n"
-        wait_for(lambda: runtime("inspect", "--format={{.State.Health.Status}}", "second").stdout == "healthy\n")
         runtime("stop", "--time=0", "third")
+
+        # Its check passes only if its program runs, and there is no room for its size.
+        check = ["--health-cmd=cat /tmp/up", "--health-interval=2s"]
+        runtime.start("checked", "--memory=200M", *check, IMAGE, "sh", "-c", "sleep 0.5; echo >/tmp/up; sleep 600")
+        wait_for(lambda: runtime("inspect", "--format={{.State.Health.Status}}", "checked").stdout == "healthy\n")
+        runtime("kill", "checked")
         assert waits("second") == [True] and not runtime("logs", "second").stdout
         runtime("kill", "first")
         assert runtime("wait", "second").stdout == "0\n" and runtime.parent.oom_kills() == 0

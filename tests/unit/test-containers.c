@@ -27,6 +27,8 @@ TEST(containers_and_pods_are_known_under_both_drivers)
 		{ "/kubepods/burstable/pod" UID, CONTAINER_POD, UID },
 		{ "/kubepods.slice/kubepods-pod0a1b2c3d_0000_4000_8000_0123456789ab.slice",
 		  CONTAINER_POD, UID },
+		{ "/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-pod" UID ".slice",
+		  CONTAINER_POD, UID },
 		{ "/machine.slice/libpod-conmon-" ID ".scope", CONTAINER_NONE, "" },
 		{ "/machine.slice/libpod-" ID ".scope/container", CONTAINER_NONE, "" },
 		{ "/system.slice/" ID ".service", CONTAINER_NONE, "" },
@@ -65,7 +67,6 @@ TEST(a_fork_has_not_executed)
 		_exit(EXIT_SUCCESS);
 	assert_int_equal(program_read(child, &program), 0);
 	assert_false(program.executed);
-	assert_int_equal(program.parent, getpid());
 	waitpid(child, NULL, 0);
 	assert_int_equal(program_read(getpid(), &program), 0);
 	assert_false(program_is_launcher(&program));

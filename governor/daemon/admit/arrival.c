@@ -44,7 +44,7 @@ typedef struct Arrival {
 
 static Freezer freezer_of(const Arrival *a)
 {
-	return (Freezer){ a->cgroup->fd, FREEZER_NUMBER };
+	return (Freezer){ .dir_fd = a->cgroup->fd, .number = FREEZER_NUMBER };
 }
 
 static Admission *admission_of(const Arrival *a)
@@ -87,7 +87,9 @@ static void hold(Arrival *a)
 	const char *why = NULL;
 	int r;
 
-	if (!container_at(a->cgroup))
+	if (cgroup_may_be_probed(a->cgroup))
+		why = "its health check would fail while it waited";
+	else if (!container_at(a->cgroup))
 		why = timeout_query_begin(&a->query, a->cgroup, on_timeout_found, a);
 	if (why) {
 		waive(a, why);
@@ -257,9 +259,11 @@ void arrivals_act(Arrivals *arrivals)
 	}
 }
 
-static int fail_if_told_to_stop(pid_t pid, void *userdata)
+static bool is_told_to_stop(const Arrival *a)
 {
-	return program_is_told_to_stop(pid) ? -ECANCELED : 0;
+	Signals signals = freezer_poll(freezer_of(a));
+
+	return (signals.ready | signals.blocked) & (STOP_SIGNALS | SIGNAL_BIT(SIGHUP));
 }
 
 void arrivals_tick(Arrivals *arrivals)
@@ -269,7 +273,7 @@ void arrivals_tick(Arrivals *arrivals)
 			cgroup_sample(a->whole, clock_now());
 		a->measured = a->hold.recorded;
 		/* A frozen process cannot run its handler, so it would have to be killed. */
-		if (freezer_each_inside(freezer_of(a), fail_if_told_to_stop, NULL) == -ECANCELED)
+		if (is_told_to_stop(a))
 			waive(a, "it has been told to stop");
 	}
 	arrivals->have_news = true;

@@ -191,7 +191,7 @@ static int page_process(pid_t pid, void *userdata)
 
 static int page_job(Worker *worker)
 {
-	return freezer_each_inside((Freezer){ worker->dir_fd, worker->task.arguments[0] },
+	return freezer_each_inside((Freezer){ worker->dir_fd, worker->task.arguments[0], 0 },
 				   page_process, worker);
 }
 

@@ -8,6 +8,7 @@
 #include "core/explain.h"
 #include "daemon/enforce/hand-over.h"
 #include "daemon/features.h"
+#include "daemon/names.h"
 #include "daemon/sampler.h"
 #include "recording/format.h"
 
@@ -102,10 +103,9 @@ static void tick(Manager *m, void *state)
 
 		if (!c)
 			continue;
-		/* What is known of a pod comes some time after its cgroup. */
-		if (job->kind == JOB_CGROUP && job->traits.forbidden != ~0U &&
-		    strstr(job->node->path, "kubepods") && c->asked_at == 0 &&
-		    clock_now() - job->granted_at < FAILURE_USEC)
+		/* What is known of a container or a pod comes some time after its cgroup. */
+		if (job->kind == JOB_CGROUP &&
+		    c->probed != cgroup_may_be_probed(cgroup_of(job->node)))
 			c->has_traits = false;
 		if (!c->has_traits && job->kind == JOB_CGROUP && n_retries++ < RETRY_BATCH_MAX)
 			control_mark_changed(c);

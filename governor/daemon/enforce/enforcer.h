@@ -49,9 +49,13 @@ typedef struct Control {
 	usec_t asked_at;  /* for all of its unit's properties */
 	usec_t filled_at; /* when its processes had been moved into the freezer */
 	bool warned_of_oomd;
+	bool probed; /* as its traits have it */
 
 	uint64_t reported_bytes, measured_bytes;
 	usec_t measured_at, cpu_usec, cpu_at, polled_at, visited_since;
+	uint64_t blocked_signals; /* that were pending at the last poll */
+	bool told_to_stop;
+	usec_t visits_paid_at;
 	List in_changed, in_force;
 } Control;
 
@@ -62,7 +66,7 @@ static inline Control *control_of(const Enforcer *e, const Job *job)
 
 static inline Freezer control_freezer(const Control *c)
 {
-	return (Freezer){ c->cgroup->fd, c->pause.after };
+	return (Freezer){ c->cgroup->fd, c->pause.after, c->job ? c->job->user : 0 };
 }
 
 /* Whether commands of this process could be paused, so that they can be admitted more boldly. */

@@ -108,7 +108,7 @@ static int restore(int dir_fd, Change *change)
 	if (dir_fd < 0)
 		r = dir_fd;
 	else if (change->kind == CHANGE_PAUSE)
-		r = freezer_empty((Freezer){ dir_fd, change->after });
+		r = freezer_empty((Freezer){ .dir_fd = dir_fd, .number = change->after });
 	else if (change->kind == CHANGE_SCORE)
 		r = cgroup_each_process_below(dir_fd, restore_score, change);
 	else

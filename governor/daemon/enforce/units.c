@@ -76,20 +76,11 @@ static int on_watchdog(sd_bus_message *reply, void *userdata, sd_bus_error *unus
 	return 0;
 }
 
-/* A pod's probes go on while it is paused. So do watchdogs, and only PID 1 can be asked of those.
- */
-static bool may_be_probed(const Cgroup *cgroup)
+/* Only PID 1 can be asked about watchdogs. */
+static bool may_have_unknown_watchdog(const Cgroup *cgroup)
 {
-	const Cgroup *around = cgroup_container(cgroup);
-	Container *pod = around && cgroup_is_pod(around) ? container_at(around) : NULL;
-
-	if (pod && strstr(cgroup->path, "kubepods")) {
-		container_refresh(pod);
-		return !pod->described || pod->pod.probed;
-	}
-	return strstr(cgroup->path, "kubepods") ||
-	       (endswith(cgroup->path, ".service") &&
-		(strstr(cgroup->path, "/user@") || sd_booted() <= 0));
+	return endswith(cgroup->path, ".service") &&
+	       (strstr(cgroup->path, "/user@") || sd_booted() <= 0);
 }
 
 static const char *service_of(const Control *c)
@@ -106,10 +97,11 @@ void control_find_traits(Control *c)
 	int r = 0;
 
 	c->has_traits = true;
+	c->probed = cgroup_may_be_probed(cgroup);
 	traits.forbidden = service_of(c) ? 0 : ENFORCE_REQUEUE;
 	if (cgroup_is_vital(c->enforcer, cgroup))
 		traits.forbidden = ~0U;
-	else if (may_be_probed(cgroup))
+	else if (c->probed || may_have_unknown_watchdog(cgroup))
 		traits.forbidden |= ENFORCE_PAUSE;
 	else if (service_of(c) && !c->call)
 		r = get_property(cgroup->manager, &c->call, service_of(c), "WatchdogUSec",
