@@ -22,6 +22,14 @@ def test_adopt_refuses_what_is_no_name_of_a_unit(daemon, name):
     assert result.returncode == 2 and "is not the name of a unit" in result.stderr
 
 
+def test_follow_pods_reads_a_pod_with_any_text_in_it(daemon):
+    texts = {"key\0": "\0", "other": "\\u0000\\\0\"\U0001f600"}
+    daemon.runtime.mkdir()
+    daemon.ctl("follow-pods", input=event("ADDED", 1, **texts, **{"memgov.io/size": "1Mi"}) + event("ADDED", 2))
+    pods = [json.loads((daemon.runtime / f"pods/{UID}{number}").read_text()) for number in (1, 2)]
+    assert [pod["size_bytes"] for pod in pods] == [1 << 20, 0]
+
+
 def test_follow_pods_keeps_a_file_for_each_pod_that_exists(daemon):
     def known():
         return sorted(path.name[-1] for path in (daemon.runtime / "pods").iterdir())

@@ -58,13 +58,32 @@ static bool input_has_more(void)
 	return c != EOF && ungetc(c, stdin) != EOF;
 }
 
+/*
+ * A character or an escape at a time, so that nothing waits for the next event. jansson refuses a
+ * NUL, which any of a pod's texts may hold, so that becomes the replacement character.
+ */
+static size_t read_input(void *buffer, size_t size, void *userdata)
+{
+	char *text = buffer;
+	size_t length = fread(text, 1, 1, stdin);
+
+	if (length == 1 && text[0] == '\\')
+		length += fread(text + 1, 1, 1, stdin);
+	if (length == 2 && text[1] == 'u')
+		length += fread(text + 2, 1, 4, stdin);
+	text[length] = '\0';
+	if (streq(text, "\\u0000"))
+		snprintf(text, size, "\\ufffd");
+	return length;
+}
+
 static int follow(int dir_fd)
 {
 	json_auto_t *present = json_object();
 
 	while (input_has_more()) {
 		json_error_t error;
-		json_auto_t *event = json_loadf(stdin, JSON_DISABLE_EOF_CHECK, &error);
+		json_auto_t *event = json_load_callback(read_input, NULL, JSON_DISABLE_EOF_CHECK, &error);
 
 		if (!event)
 			return cli_error("cannot follow the watch: %s", error.text);
