@@ -16,7 +16,6 @@ data:
     # A Kubernetes node. See docs/containers.md.
 
     [Governor]
-    MetricsListen=0.0.0.0:9477
     # The kubelet decides which pod leaves a full node.
     Guard=no
 
@@ -48,6 +47,26 @@ data:
 
     [Group besteffort]
     Match=**/*kubepods-besteffort-pod*.slice **/kubepods/besteffort/pod*
+  60-metrics.conf: |
+    # Inside the agent's pod, this is the pod's address and not the node's.
+    [Governor]
+    MetricsListen=0.0.0.0:9477
+---
+# The metrics name every pod, and some networks let anybody reach a pod's address.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: memgov
+  namespace: memgov
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: memgov
+  ingress:
+    - from:
+        - namespaceSelector: {}
+      ports:
+        - port: metrics
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -77,14 +96,20 @@ subjects:
     name: memgov
     namespace: memgov
 ---
-# The highest that is not reserved. Managed clusters refuse system-node-critical without a quota.
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
+# Managed clusters refuse system-node-critical in a namespace that has no quota for it.
+apiVersion: v1
+kind: ResourceQuota
 metadata:
   name: memgov
-value: 1000000000
-preemptionPolicy: Never
-description: The memory governor is evicted after the pods that it governs.
+  namespace: memgov
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - scopeName: PriorityClass
+        operator: In
+        values: [system-node-critical]
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -105,9 +130,9 @@ spec:
     spec:
       # To learn each caller's cgroup from its process.
       hostPID: true
-      hostNetwork: true
       serviceAccountName: memgov
-      priorityClassName: memgov
+      # With any other class, the kubelet makes it the first that the OOM killer chooses.
+      priorityClassName: system-node-critical
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -154,12 +179,13 @@ spec:
               # Version 0 is served from the API server's cache, with no wait for etcd.
               query="watch=1&resourceVersion=0&timeoutSeconds=600&fieldSelector=spec.nodeName=$NODE"
               while :; do
+                # A watch that fails is retried every 5 s, and one that has run its time at once.
+                sleep 5 &
                 { printf 'Authorization: Bearer '; cat $account/token; } |
                   curl --silent --show-error --no-buffer --max-time 660 --header @- \
                     --cacert $account/ca.crt "https://$host:$KUBERNETES_SERVICE_PORT/api/v1/pods?$query" |
                   memgovctl follow-pods &
-                wait $! || sleep 5
-                sleep 1
+                wait
               done
           env:
             - name: NODE
