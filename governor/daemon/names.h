@@ -33,8 +33,9 @@ const char *cgroup_name(const Cgroup *cgroup);
 bool cgroup_repeats_limit(const Cgroup *cgroup);
 
 /*
- * Whether a probe or a health check would fail if it were held still. It does no I/O. The answer
- * can change until a second after a container has started, and whenever a pod is first heard of.
+ * Whether a probe, a health check or a timeout runs on while it is held still. It does no I/O.
+ * The answer can change until a second after a container has started, and whenever a pod is first
+ * heard of.
  */
 bool cgroup_may_be_probed(const Cgroup *cgroup);
 

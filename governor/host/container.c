@@ -128,6 +128,14 @@ static bool has_timer(const char *id, uid_t uid)
 	return false;
 }
 
+static bool has_timeout(const Program *conmon)
+{
+	for (const char *word = conmon->words; word; word = program_next_word(conmon, word))
+		if (startswith(word, "--timeout="))
+			return true;
+	return false;
+}
+
 /* The bundle is STORAGE/DRIVER-containers/ID/userdata. */
 static void find_podman_image(const char *id, const char *bundle, ContainerInfo *info)
 {
@@ -167,7 +175,7 @@ static int describe_podman(const char *id, pid_t pid, ContainerInfo *info)
 		if (!its_id || !streq(its_id, id) || !name || !bundle)
 			continue;
 		text_escape_into(info->name, sizeof(info->name), name);
-		info->probed = has_timer(id, program.uid);
+		info->probed = has_timeout(&program) || has_timer(id, program.uid);
 		/* A path of a user's choosing could lead to a file system that never answers. */
 		if (program.uid == 0)
 			find_podman_image(id, bundle, info);

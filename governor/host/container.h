@@ -28,7 +28,8 @@ ContainerId container_id_parse(const char *path);
 typedef struct ContainerInfo {
 	char name[CONTAINER_NAME_MAX + 1];
 	char image[CONTAINER_NAME_MAX + 1];
-	bool probed; /* it has a health check; podman tells only once the program has started */
+	/* It has a health check or a timeout. podman tells only once the program has started. */
+	bool probed;
 } ContainerInfo;
 
 /* pid is any process of the container. -ENOENT if no name is to be found, or not yet. */

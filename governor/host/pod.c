@@ -98,6 +98,9 @@ int pod_from_api(const json_t *object, Pod *ret, const char **ret_bad_key)
 	size = find_marking(metadata, POD_SIZE_KEY);
 	if (size && parse_quantity(size, &pod.size_bytes) < 0)
 		*ret_bad_key = POD_SIZE_KEY;
+	/* One that asks to wait knows that the wait counts. */
+	if (pod.admit != POD_ADMIT_YES && json_object_get(spec, "activeDeadlineSeconds"))
+		pod.probed = true;
 	*ret = pod;
 	return 0;
 }

@@ -27,7 +27,7 @@ typedef struct Pod {
 	char family[CONTAINER_NAME_MAX + 1]; /* shared by the pods that one controller makes */
 	PodAdmit admit;
 	uint64_t size_bytes; /* 0: not stated */
-	bool probed;         /* the kubelet would notice if it stood still */
+	bool probed;         /* the kubelet might end it for standing still */
 } Pod;
 
 /* From a v1.Pod. -EBADMSG if it is none. *ret_bad_key is set if that key's value was ignored. */

@@ -4,6 +4,7 @@
 
 #include "base/macro.h"
 #include "base/units.h"
+#include "host/activity.h"
 #include "host/pod.h"
 #include "host/program.h"
 #include "tests/unit/testing.h"
@@ -106,6 +107,26 @@ TEST(a_pod_asks_by_label_or_annotation)
 	assert_true(pod.probed);
 }
 
+TEST(a_deadline_exempts_a_pod_unless_it_asks_to_wait)
+{
+	static const char spec[] = "{\"activeDeadlineSeconds\":60}";
+	static const char silent[] = "{\"namespace\":\"a\",\"name\":\"b\"}";
+	static const char asking[] =
+		"{\"namespace\":\"a\",\"name\":\"b\",\"labels\":{\"memgov.io/admit\":\"yes\"}}";
+	const char *bad_key;
+
+	assert_true(parse(silent, spec, &bad_key).probed);
+	assert_false(parse(asking, spec, &bad_key).probed);
+}
+
+TEST(a_process_belongs_to_its_user_and_to_root)
+{
+	assert_true(process_belongs_to(getpid(), getuid()));
+	assert_true(process_belongs_to(getpid(), 0));
+	assert_false(process_belongs_to(getpid(), getuid() + 1));
+}
+
 RUN_TESTS(T(containers_and_pods_are_known_under_both_drivers),
 	  T(launchers_are_told_from_the_programs_that_they_start), T(a_fork_has_not_executed),
-	  T(a_pod_asks_by_label_or_annotation))
+	  T(a_pod_asks_by_label_or_annotation), T(a_deadline_exempts_a_pod_unless_it_asks_to_wait),
+	  T(a_process_belongs_to_its_user_and_to_root))

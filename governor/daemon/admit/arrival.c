@@ -88,7 +88,7 @@ static void hold(Arrival *a)
 	int r;
 
 	if (cgroup_may_be_probed(a->cgroup))
-		why = "its health check would fail while it waited";
+		why = "its health check or its timeout would not wait for it";
 	else if (!container_at(a->cgroup))
 		why = timeout_query_begin(&a->query, a->cgroup, on_timeout_found, a);
 	if (why) {
