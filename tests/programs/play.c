@@ -6,6 +6,8 @@
 #include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -15,6 +17,7 @@
 #include "base/units.h"
 
 #define PAGE_BYTES 4096
+#define HUGE_PAGE_BYTES (2 * MIB)
 #define SPACE_BYTES (16 * GIB)
 #define SLICE_USEC (50 * USEC_PER_MSEC)
 #define EXIT_USAGE 2
@@ -25,6 +28,11 @@ static const char usage[] =
 	"  take MIB        touch this much more memory\n"
 	"  populate MIB    the same in one system call\n"
 	"  give MIB        free the latest\n"
+	"  to KIB RATE     take or give until it holds this; KiB a second, or 0 for full speed\n"
+	"  as KIND         what it takes from now on is huge, locked, memfd or sysv\n"
+	"  fork N          N children each play the rest, and it waits for them\n"
+	"  detach          the same for one that leaves its parent and its session\n"
+	"  rewrite         write to each page once\n"
 	"  creep MIB TIME  take this much, resting after each MiB\n"
 	"  rest TIME       sleep; time spent paused does not count\n"
 	"  work TIME       write to its pages at random, for as much CPU time\n"
@@ -37,14 +45,28 @@ static const char usage[] =
 
 static char *space;
 static size_t held;
+static const char *kind = "";
+static int parent_fd = -1;
 
-static uint64_t mib_argument(const char *text)
+static int finish(void)
+{
+	bool told = parent_fd >= 0 ? write(parent_fd, "", 1) == 1 : puts("done .") >= 0;
+
+	return told ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static uint64_t count_argument(const char *text, uint64_t unit)
 {
 	uint64_t count;
 
-	if (!text || parse_u64(text, &count) < 0 || count > SPACE_BYTES / MIB)
+	if (!text || parse_u64(text, &count) < 0 || count > SPACE_BYTES / unit)
 		errx(EXIT_USAGE, "%s", usage);
-	return count * MIB;
+	return count * unit;
+}
+
+static uint64_t mib_argument(const char *text)
+{
+	return count_argument(text, MIB);
 }
 
 static usec_t time_argument(const char *text)
@@ -62,14 +84,43 @@ static void map_at(size_t offset, size_t bytes, int flags)
 		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED | flags, -1,
 		 0) == MAP_FAILED)
 		err(EXIT_FAILURE, "mmap");
-	madvise(space + offset, bytes, MADV_NOHUGEPAGE);
+	madvise(space + offset, bytes, streq(kind, "huge") ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+static void map_more(size_t bytes, int flags)
+{
+	void *at = space + held;
+
+	if (streq(kind, "memfd")) {
+		int fd = memfd_create("play", MFD_CLOEXEC);
+
+		if (fd < 0 || ftruncate(fd, (off_t)bytes) < 0 ||
+		    mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) != at)
+			err(EXIT_FAILURE, "memfd");
+		close(fd);
+	} else if (streq(kind, "sysv")) {
+		int id = shmget(IPC_PRIVATE, bytes, 0600);
+
+		if (id < 0 || shmat(id, at, SHM_REMAP) != at || shmctl(id, IPC_RMID, NULL) < 0)
+			err(EXIT_FAILURE, "shmget");
+	} else {
+		map_at(held, bytes, flags);
+	}
+	if (streq(kind, "locked") && mlock(at, bytes) < 0)
+		err(EXIT_FAILURE, "mlock");
+}
+
+static void touch(size_t from, size_t bytes)
+{
+	for (size_t at = from; at < from + bytes; at += PAGE_BYTES)
+		*(volatile size_t *)(void *)(space + at) = at + 1;
 }
 
 static void take(size_t bytes, int flags)
 {
-	map_at(held, bytes, flags);
-	for (size_t end = held + bytes; held < end; held += PAGE_BYTES)
-		*(volatile size_t *)(void *)(space + held) = held + 1;
+	map_more(bytes, flags);
+	touch(held, bytes);
+	held += bytes;
 }
 
 static void give(size_t bytes)
@@ -86,6 +137,49 @@ static void rest(usec_t duration)
 		usleep((useconds_t)min_u64(duration, SLICE_USEC));
 		duration = sub_sat(duration, min_u64(clock_now() - start, 2 * SLICE_USEC));
 	}
+}
+
+static void go_to(size_t bytes, uint64_t rate)
+{
+	bytes -= bytes % PAGE_BYTES;
+	if (bytes < held)
+		give(held - bytes);
+	else if (bytes > held)
+		map_more(bytes - held, 0);
+	while (held < bytes) {
+		size_t step = min_u64(bytes - held, MIB);
+		usec_t start = clock_now();
+
+		touch(held, step);
+		held += step;
+		if (rate > 0)
+			rest(sub_sat(start + step * USEC_PER_SEC / rate, clock_now()));
+	}
+}
+
+/* Returns only in the children. Each writes to the pipe as it ends, if it has played every step. */
+static void hand_to_children(uint64_t count, bool detached)
+{
+	int ends[2];
+	char byte;
+
+	if (pipe(ends) < 0)
+		err(EXIT_FAILURE, "pipe");
+	for (uint64_t i = 0; i < count; i++)
+		if (fork() == 0) {
+			if (detached && (fork() != 0 || setsid() < 0))
+				_exit(EXIT_SUCCESS);
+			parent_fd = ends[1];
+			return;
+		}
+	close(ends[1]);
+	while (wait(NULL) > 0)
+		continue;
+	while (read(ends[0], &byte, 1) == 1)
+		count--;
+	if (count > 0)
+		errx(EXIT_FAILURE, "a child was lost");
+	exit(finish());
 }
 
 /* A batch that had to wait for swap counts for no more than one that did not. */
@@ -152,6 +246,16 @@ static int play_memory(char **words)
 		take(mib_argument(words[1]), streq(words[0], "take") ? 0 : MAP_POPULATE);
 	} else if (streq(words[0], "give")) {
 		give(mib_argument(words[1]));
+	} else if (streq(words[0], "to")) {
+		uint64_t bytes = count_argument(words[1], KIB);
+
+		go_to(bytes, count_argument(words[2], KIB));
+		return 3;
+	} else if (streq(words[0], "as") && words[1]) {
+		kind = words[1];
+	} else if (streq(words[0], "rewrite")) {
+		touch(0, held);
+		return 1;
 	} else if (streq(words[0], "work")) {
 		work(time_argument(words[1]));
 	} else if (streq(words[0], "creep")) {
@@ -182,7 +286,13 @@ static int play_other(char **words)
 		signal(SIGTERM, on_signal);
 		return 1;
 	}
-	if (streq(words[0], "rest"))
+	if (streq(words[0], "detach")) {
+		hand_to_children(1, true);
+		return 1;
+	}
+	if (streq(words[0], "fork"))
+		hand_to_children(count_argument(words[1], 1), false);
+	else if (streq(words[0], "rest"))
 		rest(time_argument(words[1]));
 	else if (streq(words[0], "lock"))
 		flock(open_argument(words[1]), LOCK_EX);
@@ -203,12 +313,12 @@ int main(int argc, char **argv)
 		     -1, 0);
 	if (space == MAP_FAILED)
 		err(EXIT_FAILURE, "mmap");
+	space += -(uintptr_t)space % HUGE_PAGE_BYTES;
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (int i = 1, count; i < argc; i += count) {
 		count = play_memory(argv + i) ?: play_other(argv + i);
 		if (count == 0)
 			errx(EXIT_USAGE, "%s", usage);
 	}
-	puts("done .");
-	return EXIT_SUCCESS;
+	return finish();
 }
