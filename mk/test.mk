@@ -35,23 +35,26 @@ test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability
 	@env -u MAKEFLAGS -u MAKELEVEL $(RUN_PYTHON) pytest tests/portability
 
-BENCH ?= calls lists history sensing fairness scale costs bursts mixes harm wrong real
+BENCH ?= families calls lists history sensing fairness scale costs bursts mixes harm wrong real
 LOCAL_BENCH = $(filter calls lists history,$(BENCH))
-GUEST_BENCH = $(filter-out $(LOCAL_BENCH),$(BENCH))
+# Their jobs mostly wait, so they run on the counted clock.
+COUNTED_BENCH = $(filter bursts mixes harm,$(BENCH))
+GUEST_BENCH = $(filter-out families $(LOCAL_BENCH) $(COUNTED_BENCH),$(BENCH))
+BENCH_GUEST = tests/vm/run --no-make --profile bench --timeout 0 --results build/bench
 
 $(B)/tests/Parse.class: tests/bench/Parse.java $(B)/memgov.jar
 	javac --release 17 -Xlint:all -cp $(B)/memgov.jar -d $(@D) $<
 
-bench: guest-ready ## measure beside the peers, in about an hour; BENCH="calls scale" picks some
+bench: guest-ready ## measure beside the peers, in a few hours; BENCH="calls scale" picks some
 	@$(if $(LOCAL_BENCH),MEMGOV_BUILD=build/release $(RUN_PYTHON) bench $(LOCAL_BENCH))
 	@tools/install-packages test
 	@$(MAKE) -s -j$(JOBS) FLAVOUR=release unit-programs build/release/tests/Parse.class
 	@$(if $(filter scale,$(BENCH)),build/release/tests/sim/bench-waiters)
-	@$(if $(filter wrong,$(BENCH)),build/release/tests/sim/bench-wrong)
-	@$(if $(GUEST_BENCH),tests/vm/run --no-make --profile bench --timeout 0 --results build/bench \
-		exec python3 -m bench $(GUEST_BENCH))
+	@$(if $(filter families,$(BENCH)),tests/prove all)
+	@$(if $(COUNTED_BENCH),$(BENCH_GUEST) --counted exec python3 -m bench $(COUNTED_BENCH))
+	@$(if $(GUEST_BENCH),$(BENCH_GUEST) exec python3 -m bench $(GUEST_BENCH))
 
-mutants: ## put faults into the core, and count those that its tests catch; MUTANTS=200 is how many
+mutants: ## put faults into the core, and list those that its tests miss; MUTANTS=200 is how many
 	@tools/install-packages build test
 	@$(MAKE) -s -j$(JOBS) FLAVOUR=release unit-programs
 	@$(RUN_PYTHON) runner.mutants --count $(or $(MUTANTS),200)

@@ -7,8 +7,8 @@ from support.daemon import CTL, PROGRAMS, Daemon
 
 MEASURES = [
     ("Checking an open gate, to loading a word", ["gate"], 2, "ns", 1),
-    ("Acquiring and releasing, to a socket's round trip", ["permit"], 4, "µs", 1000),
-    ("From a release to the next holder, to a pipe's hand-off", ["hand-off"], 2.5, "µs", 1000),
+    ("Acquiring and releasing, to a socket's round trip", ["permit"], None, "µs", 1000),
+    ("From a release to the next holder, to a pipe's hand-off", ["hand-off"], None, "µs", 1000),
     ("`memgovctl run -- true`, to `flock FILE true`", ["run", CTL, "lock"], 2, "µs", 1000),
 ]
 

@@ -29,9 +29,9 @@ def reporter(n_jobs, limit_mib):
 def compare(guest, n_jobs, limit_mib, plain, governed):
     """Each way is what the user is told, and its script. Returns whether memgov finished every job."""
     outcomes = []
-    for name, (title, script) in (("the kernel alone", plain), ("with memgov", governed)):
+    for name, (title, script), service in (("the kernel alone", plain, burst.GO_ON), ("with memgov", governed, {})):
         print(f"\n{title}:")
-        outcomes.append((name, burst.run(guest, script, progress=reporter(n_jobs, limit_mib), MemoryMax=f"{limit_mib}M")))
+        outcomes.append((name, burst.run(guest, script, progress=reporter(n_jobs, limit_mib), service=service, MemoryMax=f"{limit_mib}M")))
     print(f"\n{'':16}{'finished':>10}{'OOM kills':>11}{'time':>7}")
     for name, outcome in outcomes:
         finished = f"{outcome.finished} of {n_jobs}"

@@ -6,6 +6,9 @@ from statistics import median
 from bench.report import REPEATS, ratio_row, row, spread
 from support import burst
 
+# Many times what any load needs, one job at a time.
+PATIENCE = 900
+
 
 @dataclass
 class Load:
@@ -13,7 +16,6 @@ class Load:
     commands: list
     largest_mib: int
     limit_mib: int
-    timeout: float
     # How many jobs a peer is told to run at once, at most. 0 is for jobs that use no CPU.
     cpus: int = 0
     # Settings of the service that starts the jobs.
@@ -21,7 +23,7 @@ class Load:
 
     def run(self, guest, script, service=None, **settings):
         service = {**self.service, **(service or {})}
-        return burst.run(guest, script, self.timeout, service=service, MemoryMax=f"{self.limit_mib}M", **settings)
+        return burst.run(guest, script, PATIENCE, service=service, MemoryMax=f"{self.limit_mib}M", **settings)
 
     def fixed_script(self, count):
         return burst.fixed(count, self.commands)
@@ -38,6 +40,9 @@ class Load:
 
 
 def finished(outcomes):
+    """A run that had to be stopped says nothing of how many jobs it would have finished."""
+    if not all(o.ended for o in outcomes):
+        return f"not over after {max(o.seconds for o in outcomes):.0f} s"
     return f"{spread((o.finished for o in outcomes), 0)} finished in {spread((o.seconds for o in outcomes), 0)} s"
 
 
@@ -56,7 +61,7 @@ def best_count(guest, load):
     return count, runs
 
 
-def time_row(title, ours, theirs, total, most):
+def time_row(title, ours, theirs, total, most=None):
     ratio_row(title, [(a.seconds, b.seconds) for a, b in zip(ours, theirs)], "s", most)
     row("  jobs finished", spread((o.finished for o in ours), 0), f"all {total}", all(o.finished == total for o in ours))
 

@@ -12,4 +12,4 @@ def main():
             rng = random.Random(seed)
             sizes = [rng.choice([15, 15, 30, 30, 50, 70, 90]) for _ in range(12)]
             commands = [f"hog --hold {rng.randrange(500, 1500)}ms {size}" for size in sizes]
-            compare_sized(guest, Load(f"Mix {seed}", commands, max(sizes), 256, 10), sizes)
+            compare_sized(guest, Load(f"Mix {seed}", commands, max(sizes), 256), sizes)

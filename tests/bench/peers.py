@@ -37,15 +37,15 @@ def each_in_a_cgroup(guest, load, **settings):
     enter = f'enter() {{ mkdir /sys/fs/cgroup/{SERVICE}/$1 && echo 0 >/sys/fs/cgroup/{SERVICE}/$1/cgroup.procs; }}'
     jobs = [f"(enter job{number} && exec {command})" for number, command in enumerate(load.commands)]
     script = f"{enter}; enter shell; echo +memory >/sys/fs/cgroup/{SERVICE}/cgroup.subtree_control; {burst.at_once(jobs)}"
-    return load.run(guest, script, {"Delegate": "yes"}, **settings)
+    return load.run(guest, script, {"Delegate": "yes", **burst.GO_ON}, **settings)
 
 
 def kernel_alone(guest, load):
-    return load.run(guest, burst.at_once(load.commands))
+    return load.run(guest, burst.at_once(load.commands), burst.GO_ON)
 
 
 def memory_high(guest, load):
-    return load.run(guest, burst.at_once(load.commands), MemoryHigh=f"{load.limit_mib * 9 // 10}M")
+    return load.run(guest, burst.at_once(load.commands), burst.GO_ON, MemoryHigh=f"{load.limit_mib * 9 // 10}M")
 
 
 def systemd_oomd(guest, load):
@@ -68,7 +68,7 @@ def earlyoom(guest, load):
 
 def with_swap(guest, load, script):
     with wrong.slow_swap(1500):
-        return load.run(guest, script, MemorySwapMax="infinity", **wrong.SLOW_DISK)
+        return load.run(guest, script, burst.GO_ON, MemorySwapMax="infinity", **wrong.SLOW_DISK)
 
 
 def kernel_with_swap(guest, load):
@@ -83,7 +83,7 @@ def parallel_memfree(guest, load):
     """It kills a job once half of that much is free, which the largest alone must not bring about."""
     mib = min(load.largest_mib, 2 * (load.limit_mib - load.largest_mib - PARALLEL_MIB))
     with small_host(load.limit_mib) as view:
-        return load.run(guest, parallel(view, load, f"--memfree={mib}M", "--retries=10"))
+        return load.run(guest, parallel(view, load, f"--memfree={mib}M", "--retries=10"), burst.GO_ON)
 
 
 def parallel_memsuspend(guest, load):

@@ -1,4 +1,4 @@
-"""The real loads: programs whose sizes memgov is not told. Each has a few jobs that take over half the limit."""
+"""The real loads: programs whose sizes memgov is not told. Each has a few large jobs and many small ones."""
 
 import os
 import random
@@ -12,8 +12,8 @@ from support.daemon import ROOT
 from support.roots import make_root
 from support.systemd import run
 
-LIMIT_MIB, BUILD_LIMIT_MIB = 200, 150
-TIMEOUT = 150
+# Two of the largest jobs fit and three do not, so that the best fixed count is at least two.
+LARGEST_THAT_FIT = 2.3
 CPUS = os.cpu_count()
 HEAP_MIB = 32
 
@@ -54,8 +54,9 @@ def _peak_mib(commands):
     return max(map(int, peaks)) >> 10
 
 
-def _load(name, commands, largest, limit_mib=LIMIT_MIB, **settings):
-    return RealLoad(name, commands, _peak_mib(largest), limit_mib, TIMEOUT, CPUS, **settings)
+def _load(name, commands, largest, **settings):
+    mib = _peak_mib(largest)
+    return RealLoad(name, commands, mib, int(mib * LARGEST_THAT_FIT), CPUS, **settings)
 
 
 def _shuffled(items):
@@ -75,7 +76,7 @@ def make(folder):
     rules = "".join(f"{name}:\n\t{command}\n" for name, command in commands.items())
     (folder / "Makefile").write_text(f"all: {' '.join(commands)}\n{rules}")
     tool = f"make -ks -C {folder}"
-    return _load("make", [*commands.values()], largest, BUILD_LIMIT_MIB, tool=tool + " -j{count}", governed=f"memgovctl jobserver -- {tool}")
+    return _load("make", [*commands.values()], largest, tool=tool + " -j{count}", governed=f"memgovctl jobserver -- {tool}")
 
 
 def ninja(folder):
@@ -85,7 +86,7 @@ def ninja(folder):
     (folder / "build.ninja").write_text(f"rule run\n  command = $line\n  description = $out\n{builds}")
     tool = f"ninja -k0 -C {folder}"
     scripts = {"tool": tool + " -j{count}", "governed": f"memgovctl jobserver -- {tool}"}
-    return _load("ninja", [*commands.values()], largest, BUILD_LIMIT_MIB, has_peers=False, **scripts)
+    return _load("ninja", [*commands.values()], largest, has_peers=False, **scripts)
 
 
 def _text_jobs(folder, seen_as):
@@ -133,7 +134,7 @@ def parsers(folder):
     run("sh", "-c", java.format(count=1))
     policy = "[Pool parser]\nMax=100%\nReserve=1M\n[Governor]\nTrimInterval=1s\n"
     # With the whole limit for the largest, the safe count is one.
-    return RealLoad("JVM parsers", files, 512, 512, TIMEOUT, CPUS, {}, java.format(count="permits"), java, policy, False)
+    return RealLoad("JVM parsers", files, 512, 512, CPUS, {}, java.format(count="permits"), java, policy, False)
 
 
 LOADS = [make, ninja, mixed_batch, parsers, containers]

@@ -9,6 +9,8 @@ SIZES = [40, 200, 40, 80, 40, 120, 40, 80, 200, 40, 80, 40]
 SIZES += [120, 40, 80, 40, 200, 40, 80, 120, 40, 80, 40, 40]
 LIMIT = {"MemoryMax": "512M", "MemorySwapMax": 0}
 HOLD = 3
+# For a run without memgov, in which one kill would otherwise stop every job.
+GO_ON = {"OOMPolicy": "continue"}
 
 
 @dataclass
@@ -18,6 +20,7 @@ class Outcome:
     seconds: float
     output: str = ""
     cpu_seconds: float = 0
+    ended: bool = True
 
 
 def hogs(sizes=SIZES, hold=HOLD):
@@ -64,6 +67,7 @@ def watch(limit, units, timeout, progress=None):
             progress(outcome(), limit.current())
         time.sleep(0.05)
     last = outcome()
+    last.ended = not any(unit.running() for unit in units)
     last.output = "".join(unit.output() for unit in units)
     last.cpu_seconds = limit.fields("cpu.stat")["usage_usec"] / 1e6
     return last
