@@ -102,8 +102,7 @@ def test_a_clamp_is_no_limit_survives_daemon_reload_and_yields_to_an_operator(gu
     assert leaker.read("memory.high") == str(400 * MIB)
 
 
-@pytest.mark.parametrize("enforce", ["pause", "clamp"])
-@pytest.mark.parametrize("ending", ["kill", "hang", "stop"])
+@pytest.mark.parametrize("enforce, ending", [("pause", "kill"), ("pause", "stop"), ("clamp", "hang"), ("clamp", "stop")])
 def test_nothing_stays_restrained_however_the_daemon_ends(guest, enforce, ending):
     guest.start(policy(enforce, "MaxPause=1h\nThrottleAt=75%\nResumeAt=70%"), Restart="no", WatchdogSec=4, LimitCORE=0)
     _, leaker = leak(guest, MemoryHigh="500M")

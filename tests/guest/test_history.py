@@ -112,7 +112,7 @@ def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
     guest.service("neighbour", "hog", "--hold", "forever", 50, slice=shared).wait_for_output("holding")
     guest.service("small", "hog", "--leak", slice=shared, MemoryMax="60M").wait()
     command = ["memgovctl", "run", "--no-pause", "--name=ingest", "--memory=10M", "hog", "--leak"]
-    guest.service("large", *command, slice=shared).wait()
+    guest.service("large", *command, slice=shared, OOMPolicy="continue").wait()
 
     assert [rows(guest, name)[0]["result"] for name in ("small", "large", "ingest")] == ["oom-killed"] * 3
     small, large = (entry["MESSAGE"] for entry in guest.journal("MEMGOV_EVENT=oom-kill")[before:])

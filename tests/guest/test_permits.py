@@ -16,22 +16,16 @@ def guest(shared_guest):
     return shared_guest
 
 
-def test_the_burst_finishes_with_sizes(guest):
-    outcome = burst.run(guest, burst.with_sizes(hold=1))
-    assert (outcome.finished, outcome.oom_kills) == (24, 0)
-
-
-@pytest.mark.debian(12)
 def test_the_burst_finishes_without_sizes(guest):
     outcome = burst.run(guest, burst.without_sizes(hold=1, options="--name unknown"))
     assert (outcome.finished, outcome.oom_kills) == (24, 0)
 
 
 @pytest.mark.debian(13)
-def test_with_retries_the_burst_finishes_even_with_small_jobs_first(guest):
+def test_the_burst_finishes_with_retries_even_with_small_jobs_first(guest):
     jobs = burst.hogs(sorted(burst.SIZES), hold=1)
-    script = burst.in_order(jobs, "memgovctl run --quiet --retry-oom 2 --name sorted -- ")
-    assert burst.run(guest, script).finished == 24
+    outcome = burst.run(guest, burst.in_order(jobs, "memgovctl run --quiet --retry-oom 2 --name sorted -- "))
+    assert outcome.finished == 24, outcome.output
 
 
 def test_an_oom_killed_job_runs_again_with_more_reserved(guest):

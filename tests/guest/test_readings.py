@@ -28,7 +28,6 @@ def reread(cgroup, mib):
     return cgroup.spawn("sh", "-c", f"while dd if={file} of=/dev/null bs=1M status=none; do :; done")
 
 
-@pytest.mark.debian(12, 13)
 def test_a_cgroup_that_crawls_at_its_own_limit_closes_no_gate_above_it(rig):
     rig.start(STALL)
     slow = rig.cgroup("slow", memory_high="10M")

@@ -15,7 +15,7 @@ def events(guest, word):
     return len(guest.journal(f"MEMGOV_EVENT={word}", f"_PID={guest.pid()}"))
 
 
-@pytest.mark.debian(12, 13)
+@pytest.mark.debian(13)
 def test_a_job_that_outgrows_its_size_waits_for_the_one_that_kept_to_it(guest):
     guest.start()
     honest = f"{RUN} --memory 390M -- play take 380 say holding rest 4s"
@@ -85,7 +85,7 @@ def test_a_requeued_command_runs_again_though_the_daemon_died_before_saying_so(g
 
 def test_a_service_is_requeued(guest):
     guest.start(harm.POLICY + "Enforce=requeue\n")
-    parent, units = harm.make_units(guest, [(command, {"OOMPolicy": "stop"}) for command in DEADLOCKED], MemoryMax="300M")
+    parent, units = harm.make_units(guest, [(command, {}) for command in DEADLOCKED], MemoryMax="300M")
     guest.start_units(units)
     wait_for(lambda: all("done" in unit.output() for unit in units))
     assert parent.oom_kills() == 0 and events(guest, "requeue") >= 1

@@ -166,8 +166,6 @@ class Service(Unit):
             "ExecStart": command_line(command),
             "EnvironmentFile": self._environment_file(),
             "StandardOutput": f"append:{self.log}",
-            # One process's OOM kill must not make systemd stop the rest.
-            "OOMPolicy": "continue",
         }
         unit = section("Unit", {"DefaultDependencies": "no", "StartLimitIntervalSec": 0})
         (UNIT_FILES / name).write_text(unit + section("Service", {**defaults, **settings}))

@@ -14,8 +14,8 @@ def late_growers(rest, work):
 
 
 def run(guest, script, limit="600M", timeout=200, **settings):
-    """As one service, which systemd stops at the first OOM kill, as it does by default."""
-    return burst.run(guest, script, timeout, service={"OOMPolicy": "stop"}, MemoryMax=limit, **settings)
+    """As one service, which systemd stops at the first OOM kill."""
+    return burst.run(guest, script, timeout, MemoryMax=limit, **settings)
 
 
 @contextmanager
