@@ -7,6 +7,7 @@ UNIT_PROGRAMS := $(UNIT_MAINS:%.c=$(B)/%)
 SIM_BENCH_MAINS := $(wildcard tests/sim/bench-*.c)
 SIM_BENCHES := $(SIM_BENCH_MAINS:%.c=$(B)/%)
 
+$(call layers,test-helpers): $(B)/obj/governor/daemon/guard/choice.o
 $(call layers,test-helpers): $(patsubst %.c,$(B)/obj/%.o,$(filter-out $(UNIT_MAINS) $(SIM_BENCH_MAINS),$(UNIT_SOURCES)))
 
 $(UNIT_PROGRAMS) $(SIM_BENCHES): $(B)/%: $(B)/obj/%.o $(call layers,test-helpers recording policy host wire core base)

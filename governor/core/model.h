@@ -288,6 +288,8 @@ struct Job {
 
 	uint64_t bytes; /* what it reserves */
 	uint64_t used_bytes, peak_bytes;
+	uint64_t owned_bytes; /* kept free for it: within this it is not touched for another's sake
+			       */
 	bool granted;
 	Job *outer;    /* the permit it runs inside, or NULL */
 	bool borrowed; /* granted on the strength of outer, and counted there */

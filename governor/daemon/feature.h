@@ -11,6 +11,7 @@
 typedef struct Manager Manager;
 typedef struct Cgroup Cgroup;
 typedef struct Connection Connection;
+typedef struct Victim Victim;
 
 /* Its interface is described in wire/. io.memgov is served to workloads, all others to operators.
  */
@@ -53,6 +54,8 @@ typedef struct Feature {
 	void (*forgetting)(Manager *m, void *state);
 	/* After that, the connections from it and below are closed: take in any unread calls. */
 	void (*hanging_up)(Manager *m, void *state, Cgroup *cgroup);
+	/* BPF has reported that a process was killed for want of memory. */
+	void (*killed)(Manager *m, void *state, const Victim *victim);
 	/* The connection is about to be freed. At shutdown, m->stopping is set. */
 	void (*disconnected)(Manager *m, void *state, Connection *connection);
 	/* Appends sentences to the arrays that status and health show. */

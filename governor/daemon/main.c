@@ -30,7 +30,7 @@
 static const Feature *const features[] = {
 	&feature_slots,   &feature_names,  &feature_admit,   &feature_active_cache,
 	&feature_permits, &feature_watch,  &feature_heaps,   &feature_participants,
-	&feature_drain,   &feature_turns,  &feature_enforce, &feature_guard,
+	&feature_drain,   &feature_turns,  &feature_guard,   &feature_enforce,
 	&feature_reclaim, &feature_plans,  &feature_trim,    &feature_sizes,
 	&feature_config,  &feature_status, &feature_journal, &feature_introspection,
 	&feature_why,     &feature_events, &feature_metrics, &feature_recorder,

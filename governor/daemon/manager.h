@@ -20,6 +20,7 @@ typedef struct Options {
 typedef struct Config Config;
 typedef struct Enforcer Enforcer;
 typedef struct History History;
+typedef struct Kills Kills;
 typedef struct Reclaimer Reclaimer;
 typedef struct Sampler Sampler;
 typedef struct Server Server;
@@ -50,6 +51,7 @@ struct Manager {
 	Config *config;
 	Enforcer *enforcer;
 	History *history;
+	Kills *kills;
 	Reclaimer *reclaimer;
 	Sampler *sampler;
 	Server *server;
@@ -73,7 +75,8 @@ struct Manager {
 				_running->feature->hook((m), _running->state, ##__VA_ARGS__);      \
 	} while (0)
 
-/* Sensing goes first, and work that can wait goes last. */
+/* Kills and sensing go first, and work that can wait goes last. */
+#define PRIORITY_KILLS (-150)
 #define PRIORITY_SENSE (-100)
 #define PRIORITY_CONTROL (-50)
 

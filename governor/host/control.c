@@ -47,11 +47,6 @@ int cgroup_read_current(int dir_fd, uint64_t *ret_bytes)
 	return read_value(dir_fd, "memory.current", ret_bytes);
 }
 
-int cgroup_kill(int dir_fd)
-{
-	return write_value(dir_fd, "cgroup.kill", 1);
-}
-
 int cgroup_take_process(int dir_fd, pid_t pid)
 {
 	return write_value(dir_fd, "cgroup.procs", (uint64_t)pid);

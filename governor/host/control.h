@@ -14,7 +14,6 @@ int knob_read(int dir_fd, Knob knob, uint64_t *ret);
 int knob_write(int dir_fd, Knob knob, uint64_t value);
 
 int cgroup_read_current(int dir_fd, uint64_t *ret_bytes);
-int cgroup_kill(int dir_fd);
 int cgroup_take_process(int dir_fd, pid_t pid);
 
 /*

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
 
@@ -18,6 +19,7 @@
 enum {
 	STAT_STATE = 3,
 	STAT_PARENT = 4,
+	STAT_TERMINAL = 7,
 	STAT_FLAGS = 9,
 	STAT_USER_TIME = 14,
 	STAT_CHILDRENS_SYSTEM_TIME = 17,
@@ -86,6 +88,7 @@ bool process_read(pid_t pid, Process *ret)
 		.pid = pid,
 		.parent = (pid_t)stat_number(text, STAT_PARENT),
 		.state = *stat_field(text, STAT_STATE),
+		.terminal = (dev_t)(uint32_t)stat_number(text, STAT_TERMINAL),
 		.forked = stat_number(text, STAT_FLAGS) & PF_FORKNOEXEC,
 		.n_threads = (unsigned)stat_number(text, STAT_THREADS),
 		.started_ticks = (uint64_t)stat_number(text, STAT_STARTED),
@@ -94,6 +97,36 @@ bool process_read(pid_t pid, Process *ret)
 		ret->cpu_ticks += (uint64_t)stat_number(text, field);
 	snprintf(ret->name, sizeof(ret->name), "%.*s", (int)(close - open - 1), open + 1);
 	return true;
+}
+
+pid_t process_living_thread(const Process *process)
+{
+	_cleanup_(closedirp) DIR *tasks = NULL;
+	char path[32];
+	uint64_t thread;
+
+	snprintf(path, sizeof(path), "/proc/%d/task", process->pid);
+	if (process->state == 'Z' && dir_open_at(AT_FDCWD, path, &tasks) >= 0)
+		for (const struct dirent *entry; (entry = readdir(tasks));)
+			if (parse_u64(entry->d_name, &thread) >= 0 && (pid_t)thread != process->pid)
+				return (pid_t)thread;
+	return process->pid;
+}
+
+bool process_is_alive(const Process *process)
+{
+	Process now;
+
+	return process_read(process->pid, &now) && now.started_ticks == process->started_ticks &&
+	       (now.state != 'Z' || now.n_threads > 1);
+}
+
+uint64_t process_ticks_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return mul_div(usec_from_timespec(now), (uint64_t)sysconf(_SC_CLK_TCK), USEC_PER_SEC);
 }
 
 typedef struct Walk {

@@ -13,6 +13,7 @@ typedef struct Process {
 	char state;  /* as in ps(1) */
 	bool forked; /* it still runs its parent's program, and so shares pages with it */
 	unsigned n_threads;
+	dev_t terminal;     /* or 0 */
 	uint64_t cpu_ticks; /* its own, and those of the children that it has collected */
 	uint64_t started_ticks;
 } Process;
@@ -25,6 +26,12 @@ typedef struct Family {
 
 /* Returns whether it exists. */
 bool process_read(pid_t pid, Process *ret);
+/* Whether this very process, and not another with its number, has yet to exit. */
+bool process_is_alive(const Process *process);
+/* A process whose first thread has ended shows its memory only through another. */
+pid_t process_living_thread(const Process *process);
+/* The started_ticks of a process that starts now. */
+uint64_t process_ticks_now(void);
 
 typedef bool (*FamilyFilter)(pid_t pid, const void *userdata);
 

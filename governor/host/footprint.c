@@ -4,10 +4,9 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/kcmp.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
+#include <sys/sysmacros.h>
 
 #include "base/file.h"
 #include "base/units.h"
@@ -28,21 +27,6 @@ static uint64_t bytes_of(const char *text, const char *key)
 	return mul_div(number_of(text, key), KIB, 1);
 }
 
-/* A process whose first thread has ended shows its memory only through another. */
-static pid_t living_thread(const Process *process)
-{
-	_cleanup_(closedirp) DIR *tasks = NULL;
-	char path[32];
-	uint64_t thread;
-
-	snprintf(path, sizeof(path), "/proc/%d/task", process->pid);
-	if (process->state == 'Z' && dir_open_at(AT_FDCWD, path, &tasks) >= 0)
-		for (const struct dirent *entry; (entry = readdir(tasks));)
-			if (parse_u64(entry->d_name, &thread) >= 0 && (pid_t)thread != process->pid)
-				return (pid_t)thread;
-	return process->pid;
-}
-
 /* As a child of vfork() is. */
 static bool is_in_parents_memory(const Process *process)
 {
@@ -52,7 +36,7 @@ static bool is_in_parents_memory(const Process *process)
 
 static void add_process(Footprint *footprint, const Process *process, bool forks, bool alone)
 {
-	pid_t pid = living_thread(process);
+	pid_t pid = process_living_thread(process);
 	uint64_t own, shared, tables, mapped, highest;
 	char text[4096];
 
@@ -106,37 +90,60 @@ typedef struct OpenFiles {
 	} seen[FILES_MAX];
 	size_t count;
 	uint64_t bytes;
+	dev_t other_device; /* the latest that turned out not to be tmpfs */
 } OpenFiles;
 
-/* By its name first, since asking a network filesystem what it is can hang. */
-static bool is_on_tmpfs(const char *link)
+/* By the table of mounts, since asking a network filesystem what it is can hang. */
+static bool is_mounted_tmpfs(pid_t pid, dev_t device)
 {
-	static const char *const places[] = { "/memfd:", "/dev/shm/", "/run/", "/tmp/" };
-	char target[32] = "";
-	struct statfs system;
+	_cleanup_(fclosep) FILE *mounts = NULL;
+	_cleanup_free_ char *line = NULL;
+	char path[32], number[32];
+	size_t capacity = 0;
 
-	if (readlink(link, target, sizeof(target) - 1) < 0)
-		return false;
-	FOREACH_ARRAY(place, places, ELEMENTSOF(places))
-		if (startswith(target, *place))
-			return statfs(link, &system) == 0 && system.f_type == TMPFS_MAGIC;
+	snprintf(path, sizeof(path), "/proc/%d/mountinfo", pid);
+	snprintf(number, sizeof(number), " %u:%u ", major(device), minor(device));
+	mounts = fopen(path, "re");
+	while (mounts && getline(&line, &capacity, mounts) > 0)
+		if (strstr(line, number))
+			return strstr(line, " - tmpfs ");
 	return false;
 }
 
-static void add_file(OpenFiles *files, const char *link)
+static bool is_on_tmpfs(OpenFiles *files, pid_t pid, const char *link, dev_t device)
 {
-	struct stat status;
+	char target[16] = "";
+
+	if (major(device) != 0 || device == files->other_device)
+		return false;
+	if ((readlink(link, target, sizeof(target) - 1) > 0 && startswith(target, "/memfd:")) ||
+	    is_mounted_tmpfs(pid, device))
+		return true;
+	files->other_device = device;
+	return false;
+}
+
+static void add_file(OpenFiles *files, pid_t pid, const char *link)
+{
+	struct stat descriptor;
+	struct statx file;
+	dev_t device;
 
 	/* The link's mode is the descriptor's. */
-	if (files->count == FILES_MAX || lstat(link, &status) < 0 || !(status.st_mode & S_IWUSR) ||
-	    !is_on_tmpfs(link) || stat(link, &status) < 0)
+	if (files->count == FILES_MAX || lstat(link, &descriptor) < 0 ||
+	    !(descriptor.st_mode & S_IWUSR) ||
+	    statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &file) < 0 ||
+	    !S_ISREG(file.stx_mode))
+		return;
+	device = makedev(file.stx_dev_major, file.stx_dev_minor);
+	if (!is_on_tmpfs(files, pid, link, device))
 		return;
 	FOREACH_ARRAY(seen, files->seen, files->count)
-		if (seen->device == status.st_dev && seen->inode == status.st_ino)
+		if (seen->device == device && seen->inode == file.stx_ino)
 			return;
-	files->seen[files->count].device = status.st_dev;
-	files->seen[files->count++].inode = status.st_ino;
-	files->bytes += (uint64_t)status.st_blocks * 512;
+	files->seen[files->count].device = device;
+	files->seen[files->count++].inode = file.stx_ino;
+	files->bytes += file.stx_blocks * 512;
 }
 
 static void add_files(OpenFiles *files, pid_t pid)
@@ -150,7 +157,7 @@ static void add_files(OpenFiles *files, pid_t pid)
 		return;
 	for (int i = 0; i < DESCRIPTORS_MAX && (entry = readdir(descriptors)); i++) {
 		snprintf(path + length, sizeof(path) - (size_t)length, "%s", entry->d_name);
-		add_file(files, path);
+		add_file(files, pid, path);
 	}
 }
 
@@ -159,6 +166,6 @@ uint64_t footprint_open_file_bytes(const Family *family, size_t first)
 	OpenFiles files = { .count = 0 };
 
 	for (size_t i = first; i < family->count; i++)
-		add_files(&files, living_thread(&family->processes[i]));
+		add_files(&files, process_living_thread(&family->processes[i]));
 	return files.bytes;
 }

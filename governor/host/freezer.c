@@ -291,18 +291,6 @@ bool freezer_is_still(Freezer freezer)
 	return walk_freezer(freezer, (Walk){ .visit = check_one }) != -EBUSY;
 }
 
-static int kill_one(Walk *walk)
-{
-	int r = open_child(walk);
-
-	return r <= 0 ? r : cgroup_kill(walk->child_fd);
-}
-
-int freezer_kill(Freezer freezer)
-{
-	return walk_freezer(freezer, (Walk){ .visit = kill_one });
-}
-
 static int visit_inside(Walk *walk)
 {
 	int r = open_child(walk);

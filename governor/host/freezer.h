@@ -32,7 +32,6 @@ int freezer_freeze(Freezer freezer);
 int freezer_empty(Freezer freezer);
 /* Whether every process has stopped. One in a long system call, as MAP_POPULATE is, has not. */
 bool freezer_is_still(Freezer freezer);
-int freezer_kill(Freezer freezer);
 
 /*
  * The signals that wait for its processes. It also lets out any that a runtime has put among them:

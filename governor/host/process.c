@@ -4,11 +4,12 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "base/file.h"
 #include "host/cgroup.h"
-#include "host/family.h"
 #include "host/fields.h"
 
 #ifndef SO_PEERPIDFD
@@ -117,4 +118,39 @@ int process_signal_if_ready(pid_t pid, const char *cgroup_path, int signal)
 	      !is_in_cgroup((pid_t)parent, cgroup_path)))
 		return 0;
 	return syscall(__NR_pidfd_send_signal, pidfd, signal, NULL, 0) < 0 ? negative_errno() : 1;
+}
+
+int process_signal(const Process *process, int signal)
+{
+	_cleanup_close_ int pidfd = proc_open_pidfd(process->pid);
+
+	if (pidfd < 0)
+		return pidfd;
+	if (!process_is_alive(process))
+		return -ESRCH;
+	return syscall(__NR_pidfd_send_signal, pidfd, signal, NULL, 0) < 0 ? negative_errno() : 0;
+}
+
+/* Through its own descriptors, since in a container /dev/pts/0 is not the host's. */
+int process_open_terminal(const Process *process)
+{
+	for (int stream = STDERR_FILENO; process->terminal != 0 && stream >= 0; stream--) {
+		_cleanup_close_ int fd = -1;
+		struct statx status;
+		char path[48];
+		int terminal;
+
+		snprintf(path, sizeof(path), "/proc/%d/fd/%d", process->pid, stream);
+		fd = open(path, O_PATH | O_CLOEXEC);
+		if (fd < 0 ||
+		    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) < 0 ||
+		    !S_ISCHR(status.stx_mode) ||
+		    makedev(status.stx_rdev_major, status.stx_rdev_minor) != process->terminal ||
+		    !process_is_alive(process))
+			continue;
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+		terminal = open(path, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+		return terminal < 0 ? negative_errno() : terminal;
+	}
+	return -ENOTTY;
 }

@@ -238,6 +238,10 @@ void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, 
 		job->stopped = RESULT_UNKNOWN;
 		job_lift(g, job, NULL);
 		break;
+	case REPORT_ENDED:
+		job->stopped = RESULT_UNKNOWN;
+		job_lift(g, job, NULL);
+		break;
 	case REPORT_VISITED:
 		job->visited_until = now + VISIT_USEC;
 		job_lift(g, job, NULL);

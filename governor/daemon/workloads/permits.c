@@ -317,8 +317,6 @@ static void on_event(Manager *m, void *state, const Event *event)
 	if (event->kind == EVENT_GRANTED || event->kind == EVENT_REFUSED) {
 		permit->refusal = event->error;
 		list_append(&((Permits *)state)->undecided, &permit->in_news);
-	} else if (event->kind == EVENT_STOP && !event->job->rehearsed) {
-		permit_mark_stopped(permit);
 	} else if (event->kind == EVENT_JOB_ENDED) {
 		permit->job = NULL;
 		list_remove(&permit->in_news);
