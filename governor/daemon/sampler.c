@@ -31,6 +31,7 @@
 #define REFRESH_BUDGET_USEC (50 * USEC_PER_MSEC)
 #define THOROUGH_BUDGET_USEC (500 * USEC_PER_MSEC)
 #define PROBES_KEPT_MAX 2048
+#define SWEEP_TICKS 60
 
 struct Sampler {
 	Manager *manager;
@@ -40,6 +41,9 @@ struct Sampler {
 	Host host;
 	uint64_t dropped;
 	size_t n_probes_kept;
+	List checks; /* of Cgroup: those that the next tick looks at */
+	size_t sweep_position;
+	uint64_t swap_free_bytes; /* by which every limit has been checked */
 	usec_t ticked_at;
 };
 
@@ -100,6 +104,12 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 	return 0;
 }
 
+void cgroup_check_soon(Cgroup *cgroup)
+{
+	if (!list_is_linked(&cgroup->in_checks))
+		list_append(&cgroup->manager->sampler->checks, &cgroup->in_checks);
+}
+
 static void schedule(Cgroup *cgroup)
 {
 	usec_t when = add_sat(cgroup->read_at, interval(cgroup));
@@ -108,7 +118,8 @@ static void schedule(Cgroup *cgroup)
 		wire_arm(cgroup->wire, add_sat(cgroup->charged_at_sample, budget(cgroup)));
 	/* The tick stands in for a timer that cannot be made. */
 	cgroup->due_at = when;
-	manager_set_timer(cgroup->manager, &cgroup->timer, when, on_timer, cgroup);
+	if (manager_set_timer(cgroup->manager, &cgroup->timer, when, on_timer, cgroup) < 0)
+		cgroup_check_soon(cgroup);
 }
 
 /* Reading through open files is several times cheaper, but descriptors are finite. */
@@ -198,6 +209,7 @@ void cgroup_start_sampling(Cgroup *cgroup)
 		memory_read_settings(cgroup->fd, &cgroup->settings);
 	add_wire(cgroup);
 	cgroup->events_changed = true;
+	cgroup_check_soon(cgroup);
 	cgroup_sample(cgroup, clock_now());
 }
 
@@ -214,8 +226,10 @@ int cgroup_refresh_settings(Cgroup *cgroup)
 		return r;
 	if (s->present)
 		add_wire(cgroup);
-	if (s->swap_max_bytes != swap_max_before)
+	if (s->swap_max_bytes != swap_max_before) {
 		swap_cap_changed(cgroup);
+		cgroup->manager->sampler->swap_free_bytes = 0;
+	}
 	if (cgroup->node->sampled_at || cgroup->node->limit || s->protected_bytes > 0 ||
 	    memory_limit(s) != BYTES_UNLIMITED) {
 		cgroup->events_changed = true;
@@ -231,6 +245,7 @@ void cgroup_stop_sampling(Cgroup *cgroup)
 	if (cgroup->wire)
 		tripwire_remove(sampler->tripwire, cgroup->id, cgroup->wire);
 	sampler->n_probes_kept -= cgroup->keeps_probe;
+	list_remove(&cgroup->in_checks);
 	probe_close(&cgroup->probe);
 	sd_event_source_disable_unref(cgroup->timer);
 }
@@ -301,26 +316,62 @@ static bool needs_reading(Cgroup *cgroup, usec_t now)
 	       sub_sat(now, cgroup->read_at) > idle;
 }
 
+static void check(Sampler *sampler, Cgroup *cgroup, bool trips_lost, usec_t now)
+{
+	uint64_t count = charged(cgroup), fresh = count - cgroup->charged_at_tick;
+
+	if (cgroup->checked_at == now)
+		return;
+	cgroup->checked_at = now;
+	cgroup->allocation_rate =
+		mul_div(fresh, USEC_PER_SEC, max_u64(now - sampler->ticked_at, 1));
+	cgroup->charged_at_tick = count;
+	if (fresh == 0 && cgroup->depth > 0)
+		list_remove(&cgroup->in_checks);
+	if (needs_reading(cgroup, now) ||
+	    (cgroup->read_at && cgroup->due_at <= now && !cgroup->timer)) {
+		cgroup_sample(cgroup, clock_now());
+	} else if (count != cgroup->charged_at_sample &&
+		   ((cgroup->node->limit && !cgroup->active) || trips_lost)) {
+		/* This also sets a wire again whose trip was lost. */
+		cgroup->active = true;
+		schedule(cgroup);
+	}
+}
+
+static void on_charged(uint64_t cgroup_id, void *userdata)
+{
+	Cgroup *cgroup = tree_find_id(userdata, cgroup_id);
+
+	if (cgroup)
+		cgroup_check_soon(cgroup);
+}
+
+/* A cgroup in which nothing happens is looked at only when the sweep comes round. */
 void sampler_tick(Sampler *sampler)
 {
-	usec_t now = clock_now(), elapsed = max_u64(now - sampler->ticked_at, 1);
+	const Map *nodes = &sampler->manager->governor->nodes;
 	uint64_t dropped = sampler->tripwire ? tripwire_dropped(sampler->tripwire) : 0;
+	size_t n_swept = nodes->count / SWEEP_TICKS + 1;
+	bool trips_lost = dropped != sampler->dropped;
+	usec_t now = clock_now();
 
-	MAP_FOREACH(Node, node, &sampler->manager->governor->nodes) {
-		Cgroup *cgroup = cgroup_of(node);
-		uint64_t count = charged(cgroup), fresh = count - cgroup->charged_at_tick;
+	if (sampler->tripwire)
+		tripwire_each_charged(sampler->tripwire, on_charged);
+	LIST_FOREACH(Cgroup, cgroup, &sampler->checks, in_checks)
+		check(sampler, cgroup, trips_lost, now);
+	if (trips_lost || sampler->swap_free_bytes != sampler->host.swap_free_bytes) {
+		sampler->sweep_position = 0;
+		n_swept = nodes->count;
+	}
+	sampler->swap_free_bytes = sampler->host.swap_free_bytes;
+	while (n_swept-- > 0) {
+		const Node *node = map_next(nodes, &sampler->sweep_position);
 
-		cgroup->allocation_rate = fresh ? mul_div(fresh, USEC_PER_SEC, elapsed) : 0;
-		cgroup->charged_at_tick = count;
-		if (needs_reading(cgroup, now) ||
-		    (cgroup->read_at && !cgroup->timer && cgroup->due_at <= now)) {
-			cgroup_sample(cgroup, clock_now());
-		} else if (count != cgroup->charged_at_sample &&
-			   ((node->limit && !cgroup->active) || dropped != sampler->dropped)) {
-			/* This also sets a wire again whose trip was lost. */
-			cgroup->active = true;
-			schedule(cgroup);
-		}
+		if (node)
+			check(sampler, cgroup_of(node), trips_lost, now);
+		else
+			sampler->sweep_position = 0;
 	}
 	sampler->ticked_at = now;
 	sampler->dropped = dropped;

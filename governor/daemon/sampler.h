@@ -31,6 +31,8 @@ void cgroup_stop_sampling(Cgroup *cgroup);
 void cgroup_sample(Cgroup *cgroup, usec_t now);
 /* Samples each limit at or above it whose figures are not fresh. */
 void cgroup_refresh_path(Cgroup *cgroup);
+/* Has the next tick look at it, as after cgroup->events_changed has been set. */
+void cgroup_check_soon(Cgroup *cgroup);
 /* Reads its limits again, and samples it if they matter. */
 int cgroup_refresh_settings(Cgroup *cgroup);
 

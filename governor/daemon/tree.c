@@ -328,6 +328,12 @@ static void refresh_populated(Cgroup *cgroup)
 				       clock_now());
 }
 
+static void note_events(Cgroup *cgroup)
+{
+	cgroup->events_changed = true;
+	cgroup_check_soon(cgroup);
+}
+
 /* The watch comes first, so that no change falls between it and the reading. */
 static void rescan(Tree *tree, Cgroup *cgroup)
 {
@@ -340,7 +346,7 @@ static void rescan(Tree *tree, Cgroup *cgroup)
 	hold_event_files(tree, cgroup);
 	refresh_populated(cgroup);
 	reread_settings(tree, cgroup);
-	cgroup->events_changed = true;
+	note_events(cgroup);
 	MANAGER_CALL(tree->manager, file_changed, cgroup, NULL);
 	rescan_children(tree, cgroup);
 }
@@ -369,7 +375,7 @@ static void file_changed(Tree *tree, Cgroup *cgroup, const char *file)
 	if (streq(file, "cgroup.events"))
 		refresh_populated(cgroup);
 	else if (streq(file, "memory.events"))
-		cgroup->events_changed = true;
+		note_events(cgroup);
 	else if (memory_is_setting(file))
 		reread_settings(tree, cgroup);
 	else if (streq(file, "cgroup.subtree_control"))

@@ -50,7 +50,8 @@ struct Cgroup {
 	usec_t extra_interval;
 	uint64_t peak_mark_bytes; /* with a wire, read it when its use may have got here; or 0 */
 	uint64_t oom_kills;
-	usec_t read_at, due_at;
+	usec_t read_at, due_at, checked_at;
+	List in_checks;
 	bool keeps_probe, active, events_changed;
 	bool outdated; /* a relative's settings have changed since its latest sample */
 	sd_event_source *timer;

@@ -14,12 +14,19 @@
 #define TRIAL_PAGES 512
 #define WIRES_BYTES (TRIPWIRE_WIRES * sizeof(Wire))
 
+typedef struct WireUse {
+	uint64_t cgroup_id;
+	uint64_t pages; /* at the latest tripwire_each_charged() */
+} WireUse;
+
 struct Tripwire {
 	struct tripwire_bpf *bpf;
 	TripwireHook hook;
 	struct ring_buffer *ring;
 	Wire *wires;
 	uint64_t taken[TRIPWIRE_WIRES / 64];
+	WireUse *uses;
+	size_t n_uses;
 	unsigned batch;
 	TripHandler handler;
 	void *userdata;
@@ -111,6 +118,7 @@ void tripwire_free(Tripwire *t)
 	if (t->wires)
 		munmap(t->wires, WIRES_BYTES);
 	tripwire_bpf__destroy(t->bpf);
+	free(t->uses);
 	free(t);
 }
 
@@ -130,6 +138,18 @@ void tripwire_process(Tripwire *t)
 	ring_buffer__consume(t->ring);
 }
 
+void tripwire_each_charged(Tripwire *t, TripHandler visit)
+{
+	for (size_t i = 0; i < t->n_uses; i++) {
+		uint64_t pages = __atomic_load_n(&t->wires[i].pages, __ATOMIC_RELAXED);
+
+		if (pages == t->uses[i].pages)
+			continue;
+		t->uses[i].pages = pages;
+		visit(t->uses[i].cgroup_id, t->userdata);
+	}
+}
+
 uint64_t tripwire_dropped(const Tripwire *t)
 {
 	return __atomic_load_n(&t->bpf->bss->dropped, __ATOMIC_RELAXED);
@@ -144,7 +164,17 @@ int tripwire_add(Tripwire *t, uint64_t cgroup_id, Wire **ret)
 		if (++word == ELEMENTSOF(t->taken))
 			return -ENOSPC;
 	index = word * 64 + (uint32_t)__builtin_ctzll(~t->taken[word]);
+	if (index >= t->n_uses) {
+		WireUse *larger = reallocarray(t->uses, t->n_uses + 64, sizeof(WireUse));
 
+		if (!larger)
+			return -ENOMEM;
+		memset(larger + t->n_uses, 0, 64 * sizeof(WireUse));
+		t->uses = larger;
+		t->n_uses += 64;
+	}
+
+	t->uses[index] = (WireUse){ .cgroup_id = cgroup_id };
 	t->wires[index] = (Wire){ .mark = WIRE_NEVER };
 	r = bpf_map__update_elem(t->bpf->maps.wire_of_cgroup, &cgroup_id, sizeof(cgroup_id), &index,
 				 sizeof(index), BPF_NOEXIST);

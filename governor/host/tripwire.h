@@ -33,6 +33,8 @@ TripwireHook tripwire_hook(const Tripwire *tripwire);
 int tripwire_fd(const Tripwire *tripwire);
 /* Handles a bounded batch; the descriptor stays readable if more wait. */
 void tripwire_process(Tripwire *tripwire);
+/* Visits each cgroup that has been charged since the last call, whether or not it has tripped. */
+void tripwire_each_charged(Tripwire *tripwire, TripHandler visit);
 /* Trips that the ring had no room for. */
 uint64_t tripwire_dropped(const Tripwire *tripwire);
 

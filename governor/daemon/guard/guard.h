@@ -29,7 +29,7 @@ typedef struct Culprit {
 	Map by_pid;
 	usec_t first_look, last_look, look_usec;
 	usec_t ran_at_first, ran_at_growth; /* see running_usec() */
-	uint64_t first_ticks; /* the first look, as /proc counts a process's start */
+	uint64_t first_ticks;               /* the first look, as /proc counts a process's start */
 	uint64_t tmpfs_before, grown_bytes;
 	uint64_t usage_at_look; /* the limit's */
 	int judgement;          /* of suspects_choose() */

@@ -23,6 +23,7 @@ typedef struct Level {
 	usec_t full, closed_at; /* closed_at is 0 while the gate is open */
 	uint64_t written_bytes, written_limit_bytes, limit_bytes;
 	usec_t paid_until;
+	List in_touched;
 } Level;
 
 static void count_full_time(Level *level, usec_t now)
@@ -70,14 +71,22 @@ static void note_sample(Level *level)
 	level->peak_bytes = max_u64(level->peak_bytes, level->limit->node->sample.usage_bytes);
 }
 
+static void touch(Levels *levels, Level *level)
+{
+	if (!list_is_linked(&level->in_touched))
+		list_append(&levels->touched, &level->in_touched);
+}
+
 /* A limit with much room is read seldom, but it holds at least what is found below it. */
 static void note_below(Levels *levels, const Node *node)
 {
 	for (const Node *above = node->parent; above; above = above->parent) {
 		Level *level = above->limit ? map_get(&levels->by_limit, above->id) : NULL;
 
-		if (level)
-			level->peak_bytes = max_u64(level->peak_bytes, node->sample.usage_bytes);
+		if (!level)
+			continue;
+		level->peak_bytes = max_u64(level->peak_bytes, node->sample.usage_bytes);
+		touch(levels, level);
 	}
 }
 
@@ -91,6 +100,7 @@ static void add(Levels *levels, const Limit *limit)
 	}
 	level->limit = limit;
 	note_sample(level);
+	touch(levels, level);
 }
 
 void levels_event(Levels *levels, const Event *event)
@@ -102,6 +112,8 @@ void levels_event(Levels *levels, const Event *event)
 	if (event->kind == EVENT_SAMPLED)
 		note_below(levels, event->node);
 	level = map_get(&levels->by_limit, event->node->id);
+	if (level)
+		touch(levels, level);
 	if (!level) {
 		if (event->kind == EVENT_LIMIT_ADDED && event->limit)
 			add(levels, event->limit);
@@ -113,6 +125,7 @@ void levels_event(Levels *levels, const Event *event)
 		count_full_time(level, event->time);
 		if (has_changed(level, 0, true))
 			write_row(levels, level, 0, event->time);
+		list_remove(&level->in_touched);
 		free(map_remove(&levels->by_limit, event->node->id));
 	}
 }
@@ -122,7 +135,7 @@ void levels_flush(Levels *levels, bool early)
 	usec_t now = clock_now();
 	unsigned n_writes = 0;
 
-	MAP_FOREACH(Level, level, &levels->by_limit) {
+	LIST_FOREACH(Level, level, &levels->touched, in_touched) {
 		uint64_t usage = level->limit->node->sample.usage_bytes;
 
 		note_sample(level);
@@ -130,6 +143,8 @@ void levels_flush(Levels *levels, bool early)
 		if ((early || level->paid_until <= now + BURST_ROWS * ROW_COST_USEC) &&
 		    has_changed(level, usage, early) && n_writes++ < WRITES_PER_FLUSH)
 			write_row(levels, level, usage, now);
+		if (!level->closed_at && !has_changed(level, usage, true))
+			list_remove(&level->in_touched);
 	}
 }
 
@@ -139,4 +154,5 @@ void levels_stop(Levels *levels)
 	MAP_FOREACH(Level, level, &levels->by_limit)
 		free(level);
 	map_clear(&levels->by_limit);
+	levels->touched = (List){ 0 };
 }

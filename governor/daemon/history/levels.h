@@ -7,6 +7,7 @@
 typedef struct Levels {
 	Store *store;
 	Map by_limit;
+	List touched; /* those that may have something to write */
 } Levels;
 
 /* Allocates only when a limit is added or removed. */

@@ -15,6 +15,8 @@ typedef struct Journal {
 	LogLimit heap_limit;
 	uint64_t stuck_ids[STUCK_PER_ROUND_MAX]; /* limits whose users are still to be named */
 	size_t n_stuck;
+	size_t n_limits, n_closed;
+	bool counted; /* those two are up to date */
 	char status[256];
 } Journal;
 
@@ -93,6 +95,9 @@ static void on_event(Manager *m, void *state, const Event *event)
 
 	if (event->word)
 		log_word(event);
+	if (event->kind == EVENT_LIMIT_ADDED || event->kind == EVENT_LIMIT_REMOVED ||
+	    event->kind == EVENT_GATE_CHANGED)
+		journal->counted = false;
 	if (event->kind != EVENT_GATE_CHANGED &&
 	    !(event->kind == EVENT_GATE_STUCK && limit->gate.stuck))
 		return;
@@ -123,25 +128,33 @@ static void act(Manager *m, void *state)
 	log_stuck(cgroup->node->limit, &blame);
 }
 
+static void count_gates(const Governor *g, Journal *journal)
+{
+	journal->n_limits = journal->n_closed = 0;
+	LIST_FOREACH(Limit, limit, &g->limits, in_governor) {
+		journal->n_limits++;
+		journal->n_closed += limit->gate.closed;
+	}
+	journal->counted = true;
+}
+
 static void tick(Manager *m, void *state)
 {
 	const Governor *g = m->governor;
 	Journal *journal = state;
-	size_t n_limits = 0, n_closed = 0, n_granted = 0, n_waiting = 0;
+	size_t n_granted = 0, n_waiting = 0;
 	char status[sizeof(journal->status)];
 
-	LIST_FOREACH(Limit, limit, &g->limits, in_governor) {
-		n_limits++;
-		n_closed += limit->gate.closed;
-	}
+	if (!journal->counted)
+		count_gates(g, journal);
 	LIST_FOREACH(Pool, pool, &g->pools, in_governor) {
 		n_granted += pool->n_granted;
 		n_waiting += pool->n_waiting;
 	}
 	snprintf(status, sizeof(status),
 		 "STATUS=%s%zu of %zu gates closed, %zu granted, %zu waiting; sensing: %s",
-		 g->bypass ? "Bypassed. " : "", n_closed, n_limits, n_granted, n_waiting,
-		 sampler_sensing(m->sampler));
+		 g->bypass ? "Bypassed. " : "", journal->n_closed, journal->n_limits, n_granted,
+		 n_waiting, sampler_sensing(m->sampler));
 	/* Only on a change, since a busy PID 1 makes this block. */
 	if (!streq(status, journal->status))
 		sd_notify(false, status);

@@ -75,7 +75,8 @@ static void word_kill(const Kill *kill, bool observed, FILE *text)
 	word_victim(kill, text);
 	word_limit(kill, text);
 	if (kill->by_memgov)
-		fprintf(text, ". %s had grown to %s", kill->n_pids > 1 ? "They" : "It", format_size(kill->bytes).text);
+		fprintf(text, ". %s had grown to %s", kill->n_pids > 1 ? "They" : "It",
+			format_size(kill->bytes).text);
 	if (kill->growth_rate > 0)
 		fprintf(text, ", by %s a second", format_size(kill->growth_rate).text);
 }
