@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "daemon/guard/guard.h"
+#include "daemon/guard/culprit.h"
 #include "daemon/observe/kills.h"
 #include "daemon/workloads/permit.h"
 #include "host/process.h"

@@ -1,9 +1,8 @@
 /* Keeps a Culprit for each job that the core blames, and looks at its processes when that is due.
  */
-#include "daemon/guard/guard.h"
-
 #include "base/clock.h"
 #include "daemon/features.h"
+#include "daemon/guard/culprit.h"
 #include "daemon/observe/kills.h"
 #include "daemon/sampler.h"
 

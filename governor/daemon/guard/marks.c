@@ -3,7 +3,7 @@
  * If a chosen process is the one that asks for the page too many, BPF ends it, and the kernel kills
  * nobody. If another asks, the kernel kills the process with the highest oom_score_adj.
  */
-#include "daemon/guard/guard.h"
+#include "daemon/guard/culprit.h"
 #include "daemon/log.h"
 #include "daemon/observe/kills.h"
 #include "host/activity.h"

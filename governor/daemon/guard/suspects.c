@@ -7,7 +7,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/guard/guard.h"
+#include "daemon/guard/culprit.h"
+#include "daemon/guard/exemption.h"
 #include "daemon/observe/kills.h"
 #include "host/activity.h"
 #include "host/fields.h"

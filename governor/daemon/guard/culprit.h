@@ -13,7 +13,6 @@
 
 #include "daemon/enforce/enforcer.h"
 #include "daemon/guard/choice.h"
-#include "daemon/guard/exemption.h"
 #include "host/victims.h"
 
 /* How often a job is read again for children that were born while it was being dealt with. */
