@@ -2,7 +2,7 @@
 #include "daemon/backlog.h"
 
 #include "base/clock.h"
-#include "daemon/tree.h"
+#include "daemon/quota.h"
 
 #define WORK_USEC (10 * USEC_PER_MSEC)
 #define HURRY_USEC (50 * USEC_PER_MSEC)

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/tree.h"
 
 #define DESCRIPTORS_RESERVED 128
 
@@ -47,13 +46,6 @@ void report_add(json_t *sentences, const char *format, ...)
 	text_vformat(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	json_array_append_new(sentences, json_string(text));
-}
-
-Cgroup *tree_find_id(const Manager *m, uint64_t id)
-{
-	const Node *node = map_get(&m->governor->nodes, id);
-
-	return node ? cgroup_of(node) : NULL;
 }
 
 bool manager_can_spare(const Manager *m, int fd)

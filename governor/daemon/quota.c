@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "daemon/tree.h"
 
 /* A tenant may have a fifth of the daemon's time, and this much at a stretch. */
 #define TIME_DIVISOR 5

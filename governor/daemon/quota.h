@@ -4,24 +4,13 @@
  */
 #pragma once
 
-#include "base/macro.h"
-#include "base/units.h"
+#include "daemon/cgroup-state.h"
 
 /* Between these, its quota depends on what the others have left. */
 #define TENANT_CGROUPS_MIN 128
 #define TENANT_CGROUPS_MAX 16384
 /* Less for a user, since each is read at start, before anything is protected. */
 #define DELEGATED_CGROUPS_MAX 1024
-
-typedef struct Cgroup Cgroup;
-
-/* Every cgroup has one of these, for when it is a tenant's top. */
-typedef struct Quota {
-	bool delegated;
-	bool was_reached;
-	uint32_t n_cgroups;
-	usec_t owes_until; /* when it will have made up for the time that it has had */
-} Quota;
 
 /* Notices that the cgroup has been given to a user, which happens after it is made. */
 void quota_check_owner(Cgroup *cgroup);

@@ -1,6 +1,9 @@
 /* Puts a sample together from a cgroup's files, its settings and those of its relatives. */
 #include "daemon/reading.h"
 
+#include "daemon/strain.h"
+#include "daemon/swap.h"
+
 bool cgroup_read_events(Cgroup *cgroup, Host *host, usec_t now)
 {
 	uint64_t kills_before = cgroup->oom_kills, hits = 0;

@@ -10,7 +10,9 @@
 
 #include "base/clock.h"
 #include "daemon/log.h"
+#include "daemon/quota.h"
 #include "daemon/reading.h"
+#include "daemon/swap.h"
 
 /* Near a threshold the budget stops shrinking here, four of the kernel's batches of 64 pages. */
 #define BUDGET_FLOOR_BYTES MIB

@@ -9,6 +9,7 @@
 #include "daemon/log.h"
 #include "daemon/sampler.h"
 #include "daemon/server.h"
+#include "daemon/tree.h"
 #include "host/cgroup.h"
 #include "wire/protocol.h"
 

@@ -14,8 +14,6 @@
  */
 #include "daemon/strain.h"
 
-#include "daemon/tree.h"
-
 /* A task sleeps for up to 2 s after it hits memory.high, and the tick looks once a second. */
 #define FULL_USEC (4 * USEC_PER_SEC)
 

@@ -5,8 +5,6 @@
  */
 #include "daemon/swap.h"
 
-#include "daemon/tree.h"
-
 #define READS_MAX 64
 #define FRESH_USEC (100 * USEC_PER_MSEC)
 #define STALE_USEC (5 * USEC_PER_SEC)

@@ -18,6 +18,7 @@
 #include "core/explain.h"
 #include "daemon/backlog.h"
 #include "daemon/log.h"
+#include "daemon/quota.h"
 #include "daemon/sampler.h"
 #include "host/cgroup.h"
 #include "host/freezer.h"
