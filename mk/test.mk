@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 RUN_PYTHON = PYTHONPATH=tests $(PYTHON) -m
 
-.PHONY: mutants interfaces bench soak deps test test-kubernetes test-portability lint format demo shell guest-ready
+.PHONY: mutants interfaces bench soak deps test test-kubernetes test-upgrade test-portability lint format demo shell guest-ready
 
 deps: ## install the packages that the build needs; on other distributions, name them
 	@tools/install-packages build
@@ -30,6 +30,17 @@ guest-ready:
 
 test-kubernetes: guest-ready ## run the manifests on a real kube-apiserver and kubelet, in a guest
 	@tests/kubernetes/run
+
+# The commit of the latest release.
+FROM ?= e9b5efe
+
+test-upgrade: guest-ready deb ## upgrade from the package of the commit FROM in mid-burst, in a guest
+	@rm -rf build/upgrade
+	@mkdir -p build/upgrade/source
+	@git archive $(FROM) | tar -x -C build/upgrade/source
+	@$(MAKE) -s -C build/upgrade/source deb
+	@mv build/upgrade/source/build/deb build/upgrade/earlier
+	@tests/vm/run --no-make --add=build/deb --add=build/upgrade/earlier test tests/guest/upgrade.py
 
 test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability

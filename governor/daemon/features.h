@@ -8,6 +8,7 @@ extern const Feature feature_slots, feature_permits, feature_watch, feature_heap
 	feature_journal, feature_introspection;
 extern const Feature feature_reserve, feature_leaks;
 extern const Feature feature_names, feature_admit, feature_active_cache;
-extern const Feature feature_enforce, feature_guard, feature_turns, feature_reclaim, feature_plans;
+extern const Feature feature_enforce, feature_guard, feature_turns, feature_places, feature_reclaim,
+	feature_plans;
 extern const Feature feature_history, feature_past, feature_kills;
 extern const Feature feature_why, feature_events, feature_metrics, feature_recorder;

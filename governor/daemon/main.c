@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "daemon/enforce/hand-over.h"
+#include "daemon/enforce/undo.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/manager.h"
@@ -28,14 +29,14 @@
 
 /* Slots come first, so that a gate closes before anything is said about it. */
 static const Feature *const features[] = {
-	&feature_slots,   &feature_names,  &feature_admit,   &feature_active_cache,
-	&feature_permits, &feature_watch,  &feature_heaps,   &feature_participants,
-	&feature_drain,   &feature_turns,  &feature_guard,   &feature_enforce,
-	&feature_reclaim, &feature_plans,  &feature_trim,    &feature_sizes,
-	&feature_config,  &feature_status, &feature_journal, &feature_introspection,
-	&feature_why,     &feature_events, &feature_metrics, &feature_recorder,
-	&feature_history, &feature_past,   &feature_kills,   &feature_leaks,
-	&feature_reserve,
+	&feature_slots,         &feature_names,   &feature_places, &feature_admit,
+	&feature_active_cache,  &feature_permits, &feature_watch,  &feature_heaps,
+	&feature_participants,  &feature_drain,   &feature_turns,  &feature_guard,
+	&feature_enforce,       &feature_reclaim, &feature_plans,  &feature_trim,
+	&feature_sizes,         &feature_config,  &feature_status, &feature_journal,
+	&feature_introspection, &feature_why,     &feature_events, &feature_metrics,
+	&feature_recorder,      &feature_history, &feature_past,   &feature_kills,
+	&feature_leaks,         &feature_reserve,
 };
 
 typedef struct Arguments {
@@ -55,7 +56,7 @@ static const char help[] =
 	"  --history-size SIZE how large it may get (256M); 0 keeps none\n"
 	"  --no-bpf            poll instead of loading the tripwire\n"
 	"  --reload-on-change  reload whenever the policy files change\n"
-	"  --undo              lift what a dead daemon left paused or clamped, and exit\n"
+	"  --undo              lift what a dead daemon left held, paused or clamped, and exit\n"
 	"  --undo-later        the same once standard input ends and about 9 s have passed,\n"
 	"                      unless another daemon has taken over by then\n"
 	"  --help, --version\n\n"
@@ -199,21 +200,33 @@ static int open_runtime_dir(const char *path, int *ret_lock_fd)
 	return TAKE_FD(fd);
 }
 
+/* It leaves its changes to cgroups in force, and on record. */
+static int serve(const Options *options, int runtime_fd)
+{
+	_cleanup_(manager_freep) Manager *m = NULL;
+	int r;
+
+	own_memory_lock();
+	r = manager_new(options, runtime_fd, features, ELEMENTSOF(features), &m);
+	return r < 0 ? r : manager_run(m);
+}
+
 static int run(const Arguments *a)
 {
 	_cleanup_close_ int lock_fd = -1;
 	_cleanup_close_ int runtime_fd = open_runtime_dir(a->options.runtime_dir, &lock_fd);
-	_cleanup_(manager_freep) Manager *m = NULL;
 	int r;
 
 	if (runtime_fd < 0)
 		return runtime_fd;
 	if (a->undo)
-		return hand_over_or_undo(runtime_fd, a->options.runtime_dir);
-
-	own_memory_lock();
-	r = manager_new(&a->options, runtime_fd, features, ELEMENTSOF(features), &m);
-	return r < 0 ? r : manager_run(m);
+		return undo_is_due(runtime_fd) && hand_over_begin(a->options.runtime_dir)
+			       ? 0
+			       : undo_everything(runtime_fd);
+	r = serve(&a->options, runtime_fd);
+	if (!hand_over_is_arranged() && undo_everything(runtime_fd) >= 0)
+		hand_over_accept(runtime_fd);
+	return r;
 }
 
 int main(int argc, char *argv[])

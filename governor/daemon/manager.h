@@ -21,6 +21,7 @@ typedef struct Config Config;
 typedef struct Enforcer Enforcer;
 typedef struct History History;
 typedef struct Kills Kills;
+typedef struct Places Places;
 typedef struct Reclaimer Reclaimer;
 typedef struct Sampler Sampler;
 typedef struct Server Server;
@@ -52,6 +53,7 @@ struct Manager {
 	Enforcer *enforcer;
 	History *history;
 	Kills *kills;
+	Places *places;
 	Reclaimer *reclaimer;
 	Sampler *sampler;
 	Server *server;

@@ -41,6 +41,13 @@ def test_sizes_of_version_1_are_used(daemon):
     assert 100 << 20 <= grant["reserved_bytes"] < 120 << 20
 
 
+def test_the_steps_of_a_build_keep_the_size_that_version_1_learned(daemon):
+    daemon.state.mkdir()
+    (daemon.state / "sizes.jsonl").write_text((V1 / "sizes.jsonl").read_text().replace('"job"', '"jobserver:make"'))
+    grant = daemon.start("[Group all]\nMatch=/\n").hold(name="make (step)", learn=True).grant
+    assert 100 << 20 <= grant["reserved_bytes"] < 120 << 20
+
+
 def test_a_recording_of_version_1_replays(daemon):
     summary = json.loads(daemon.ctl("replay", "--json", V1 / "recording.jsonl").stdout)
     assert summary["gates"][0]["replayed"]["times"] == 1 and summary["requests"][0]["replayed"]["granted"] == 2

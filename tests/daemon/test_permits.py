@@ -146,6 +146,31 @@ def test_a_restart_changes_no_reservation_no_place_and_no_age(daemon):
         waiters[name].close()
 
 
+def test_a_place_counts_only_if_it_was_kept_and_only_once(daemon):
+    def place_given(**claim):
+        connection = daemon.public()
+        connection.send("Acquire", more=True, **claim)
+        return connection, connection.receive()["place"]
+
+    daemon.start(ONE).hold()
+    first, place = place_given()
+    assert place_given(place=1)[1] > place and place_given(place=place)[1] > place
+    first.close()
+    daemon.wait_for_pool("parser", 1, 2)
+    assert place_given(place=place)[1] == place and place_given(place=place)[1] > place
+    daemon.stop()
+    daemon.start()
+    assert place_given(place=1)[1] > place
+    assert place_given(place=place)[1] == place and place_given(place=place)[1] > place
+
+
+def test_bypass_says_what_it_releases(daemon):
+    daemon.start(ONE).hold()
+    waiters = [queue(daemon, bytes=10 << 20) for _ in range(2)]
+    assert daemon.ctl("bypass", "on").stdout == "Releasing 2 waiting or paused jobs at once, with a need of 20M\n"
+    assert all(map(granted, waiters))
+
+
 def test_a_heap_does_not_size_the_work_of_other_processes(daemon):
     heap = daemon.start().public()
     heap.call("ReportHeap", used_bytes=1 << 20, limit_bytes=16 << 20)

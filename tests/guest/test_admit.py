@@ -2,10 +2,11 @@
 
 import json
 import signal
+import subprocess
 
 import pytest
 
-from support.systemd import MIB, run
+from support.systemd import MIB, run, systemctl
 from support.waiting import wait_for
 
 POLICY = "[Pool job]\nMax=1\n[Group batch]\nMatch=batch.slice\nAdmit=yes\nSize=20M\n"
@@ -21,7 +22,7 @@ def runs(cgroup):
     return cgroup.read("cgroup.procs") != ""
 
 
-def test_new_units_are_held_unless_a_timeout_runs_and_a_dead_daemon_lets_them_go(guest):
+def test_new_units_are_held_unless_a_timeout_runs_and_until_memgov_stops_for_good(guest):
     guest.start(POLICY)
     batch = guest.slice("batch")
     first = guest.service("first", "sleep", 600, slice=batch)
@@ -41,8 +42,43 @@ def test_new_units_are_held_unless_a_timeout_runs_and_a_dead_daemon_lets_them_go
     third = guest.service("third", "sleep", 600, slice=batch)
     wait_for(lambda: is_held(third))
     guest.kill()
-    assert runs(third) and guest.pool("job") == (2, 0)
+    fourth = guest.service("fourth", "sleep", 600, slice=batch)
+    wait_for(lambda: is_held(fourth))
+    systemctl("restart", "memgovd")
+    assert is_held(third) and is_held(fourth) and guest.pool("job") == (1, 2)
     assert {permit["reserved_bytes"] for permit in guest.status()["permits"]} == {20 * MIB}
+    second.stop()
+    wait_for(lambda: runs(third))
+    assert is_held(fourth)
+
+    guest.stop()
+    assert runs(fourth) and "Releasing 1 waiting or paused job at once, with a need of 20M" in str(guest.journal())
+
+
+def test_a_unit_that_starts_between_two_daemons_waits(rig):
+    rig.start("[Pool job]\nMax=1\n[Group all]\nMatch=rig\nAdmit=yes\nSize=1M\n")
+    rig.cgroup("first.scope").spawn("sleep", 600)
+    rig.wait_for_pool("job", 1, 0)
+    rig.kill()
+    late = rig.cgroup("late.scope")
+    late.spawn("sleep", 600)
+    wait_for(late.running)
+    rig.start()
+    wait_for(lambda: is_held(late))
+    rig.kill()
+    assert is_held(late)
+    wait_for(lambda: runs(late), "the release, since no daemon comes", timeout=30)
+
+
+def test_a_cgroup_at_work_cannot_pass_for_one_that_waits(rig):
+    rig.start("[Pool job]\nMax=1\n[Group all]\nMatch=rig\nEnforce=pause\n").hold(pool="job")
+    busy, idle = rig.cgroup("busy").hog(25), rig.cgroup("idle")
+    ask = {"env": rig.env, "stderr": subprocess.PIPE}
+    assert "at work already" in busy.spawn("memgovctl", "admit", **ask).stderr.read()
+    asker = idle.spawn("memgovctl", "admit", "--quiet", **ask)
+    rig.wait_for_pool("job", 1, 1)
+    idle.hog(25)
+    assert "at work already" in asker.stderr.read() and rig.pool("job") == (1, 0)
 
 
 class Node:

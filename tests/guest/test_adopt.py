@@ -63,9 +63,46 @@ def test_a_wait_is_explained_outlasts_timeouts_and_restarts_and_can_be_stopped(a
     guest.kill()
     waits(guest, "second.service")
     wait_for(lambda: permits(guest)["second.service"]["age_usec"] > 5e6, interval=0.5)
+    systemctl("daemon-reload")
     assert permits(guest).keys() == {"first.service", "second.service"} and not second.output()
     first.stop()
     assert second.wait() == "success" and second.output() == "ran\n"
+
+
+@pytest.mark.debian(12, 13)
+def test_a_unit_keeps_its_environment_and_waits_in_a_sandbox(adopting):
+    def names(unit):
+        return {line.split("=")[0] for line in unit.output().splitlines()}
+
+    guest = adopting.start("[Pool job]\nMax=1\n")
+    settings = {"start": False, "EnvironmentFile": "", "Type": "oneshot", "TimeoutStartSec": 60, "ExecStartPre": "env"}
+    boxes = [{}, {"NoExecPaths": "/", "ExecPaths": "/usr/bin/env /usr/lib", "User": "nobody"},
+             {"RestrictAddressFamilies": "AF_INET", "SystemCallFilter": "~@network-io"}]
+    units = [guest.service(f"job{n}", "env", **settings, **box) for n, box in enumerate(boxes)]
+    guest.start_units(units)
+    before = [names(unit) for unit in units]
+    # As an earlier release wrote it.
+    (DROP_INS / "job0.service.d").mkdir()
+    (DROP_INS / "job0.service.d/zz-memgov.conf").write_text("[Service]\nExecCondition=-memgovctl admit\nNotifyAccess=exec\n")
+    guest.ctl("adopt", *units)
+    assert "=-/" in (DROP_INS / "job0.service.d/zz-memgov.conf").read_text()
+    holder = guest.service("holder", "memgovctl", "run", "sleep", 600)
+    wait_for(lambda: guest.pool("job") == (1, 0))
+    guest.start_units(units, wait=False)
+    wait_for(lambda: all("Waiting for memgov" in unit.show("StatusText") for unit in units))
+    holder.stop()
+    assert [unit.wait() for unit in units] == ["success"] * 3 and [names(unit) for unit in units] == before
+
+
+@pytest.mark.debian(13)
+def test_a_unit_that_could_not_wait_unchanged_is_refused(adopting):
+    for number, (cause, settings) in enumerate({
+        "TemporaryFileSystem=": {"TemporaryFileSystem": "/run:ro"},
+        "as root": {"NoExecPaths": "/", "User": "nobody"},
+        "$NOTIFY_SOCKET": {"Type": "notify", "ExecStartPre": "true"},
+    }.items()):
+        result = adopting.ctl("adopt", adopting.service(f"job{number}", "true", start=False, **settings), check=False)
+        assert result.returncode == 1 and cause in result.stderr
 
 
 @pytest.mark.debian(12)

@@ -113,7 +113,10 @@ def test_nothing_stays_restrained_however_the_daemon_ends(guest, enforce, ending
     else:
         os.kill(guest.pid(), signal.SIGKILL if ending == "kill" else signal.SIGSTOP)
     assert guest.daemon.wait() == {"kill": "signal", "hang": "watchdog", "stop": "success"}[ending]
-    assert not is_clamped(leaker) and guest.units[0].read("memory.high") == "max"
-    # After a failure there might have been a restart, for which a pause waits a while.
-    assert ending != "stop" or not leaker.frozen()
-    wait_for(lambda: not leaker.frozen(), "the release", timeout=30)
+
+    def released():
+        return not leaker.frozen() and not is_clamped(leaker) and guest.units[0].read("memory.high") == "max"
+
+    # After a failure there might have been a restart, for which they wait a while.
+    assert ending != "stop" or released()
+    wait_for(released, "the release", timeout=30)

@@ -87,9 +87,12 @@ def test_pauses_pass_through_a_restart_and_a_crash_and_end_when_no_daemon_comes(
     Path("/run/systemd/system/memgovd.service.d").mkdir(exist_ok=True)
     Path("/run/systemd/system/memgovd.service.d/test.conf").write_text("[Service]\nExecStart=\nExecStart=/bin/false\n")
     systemctl("daemon-reload")
-    os.kill(guest.pid(), signal.SIGKILL)
-    wait_for(lambda: not grower.paused(), "the release", timeout=30)
-    assert holder.running() and parent.read("memory.high") == "max"
+    old, restarts = guest.pid(), guest.daemon.show("NRestarts")
+    os.kill(old, signal.SIGKILL)
+    wait_for(lambda: not Path(f"/proc/{old}").exists() and guest.daemon.show("NRestarts") != restarts)
+    assert grower.paused() and parent.read("memory.high") != "max"
+    wait_for(lambda: not grower.paused() and parent.read("memory.high") == "max", "the release", timeout=30)
+    assert holder.running()
 
 
 def test_a_service_that_breathes_is_left_alone_beside_a_leaker(guest):

@@ -3,7 +3,7 @@
 import pytest
 
 from support import burst, harm, wrong
-from support.systemd import systemctl
+from support.systemd import UNIT_FILES, systemctl
 from support.waiting import wait_for
 from support.wrong import RUN
 
@@ -83,11 +83,16 @@ def test_a_requeued_command_runs_again_though_the_daemon_died_before_saying_so(g
     assert all("done" in unit.output() for unit in units)
 
 
-def test_a_service_is_requeued(guest):
+def test_a_service_is_requeued_alone_and_only_if_it_may_be_restarted(guest):
     guest.start(harm.POLICY + "Enforce=requeue\n")
     parent, units = harm.make_units(guest, [(command, {}) for command in DEADLOCKED], MemoryMax="300M")
-    guest.start_units(units)
+    dependent = guest.service("dependent", "sh", "-c", "echo started; sleep 600", start=False)
+    for unit, settings in ((dependent, f"PartOf={units[0]}"), (units[1], "RefuseManualStop=yes")):
+        with (UNIT_FILES / unit.name).open("a") as file:
+            file.write(f"[Unit]\n{settings}\n")
+    guest.start_units([dependent, *units])
     wait_for(lambda: all("done" in unit.output() for unit in units))
+    assert dependent.output() == "started\n"
     assert parent.oom_kills() == 0 and events(guest, "requeue") >= 1
 
 

@@ -2,11 +2,15 @@
  * memgovctl admit: waits until the caller's cgroup has room. Whatever goes wrong, it lets the work
  * start, since as an ExecCondition= any other exit status would skip the unit without a word.
  */
+#include <fcntl.h>
+#include <libgen.h>
+#include <signal.h>
 #include <stdio.h>
 #include <syslog.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "client/client.h"
 #include "ctl/command.h"
 #include "ctl/jobs/waiting.h"
@@ -18,15 +22,15 @@
 #define NOTICEABLE_USEC (2 * USEC_PER_SEC)
 
 static const char help[] =
-	"Usage: memgovctl admit [--memory SIZE] [--quiet]\n\n"
+	"Usage: memgovctl admit [--memory SIZE] [--notify PATH] [--quiet]\n\n"
 	"Waits for room, then binds a permit to the caller's cgroup, until that ends.\n"
 	"If memgovd cannot be reached or refuses, it says so and still exits with 0.\n\n"
 	"  --memory SIZE  what the cgroup needs; by default its group's Size=, else what\n"
 	"                 has been learned, else its own limit\n"
+	"  --notify PATH  systemd's socket, for a unit that has no $NOTIFY_SOCKET\n"
 	"  --quiet        do not say why it waits\n\n"
-	"Example, which is what memgovctl adopt adds to a service:\n"
-	"  ExecCondition=-memgovctl admit\n"
-	"  NotifyAccess=exec\n";
+	"Example, for a service with no start timeout:\n"
+	"  ExecCondition=-memgovctl admit --memory 2G\n";
 
 typedef struct Admission {
 	memgov *client;
@@ -46,6 +50,35 @@ static void say(const char *what, const char *detail)
 		syslog(LOG_DAEMON | LOG_NOTICE, "%s %s", what, detail);
 	else
 		cli_notice("%s %s", what, detail);
+}
+
+static memgov_cancel *reloading;
+
+static void on_reload(int number)
+{
+	/* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is made for handlers. */
+	memgov_cancel_trigger(reloading);
+}
+
+/*
+ * When systemd reloads, it forgets that a timeout was extended, and one that is overdue would end
+ * the unit. But it reads its socket before it looks at its timers, so a message that is sent during
+ * the reload is in time. A reload begins by making the generators' folders anew, beside that
+ * socket. This is dnotify, since a user has only a few inotify instances. Returns what to close, or
+ * -1.
+ */
+static int watch_for_reloads(void)
+{
+	_cleanup_free_ char *path = strdup(getenv("NOTIFY_SOCKET") ?: "");
+	int fd;
+
+	if (!path || *path != '/' || memgov_cancel_new(&reloading) < 0)
+		return -1;
+	signal(SIGIO, on_reload);
+	fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd >= 0)
+		fcntl(fd, F_NOTIFY, DN_CREATE | DN_DELETE | DN_MULTISHOT);
+	return fd;
 }
 
 /* 1 once the cgroup is admitted. */
@@ -77,6 +110,7 @@ static void explain(Admission *a)
 static int wait_for_room(Admission *a)
 {
 	usec_t explain_at = clock_now() + wait_slice(&a->wait);
+	_cleanup_close_ int watch_fd = watch_for_reloads();
 
 	for (;;) {
 		json_auto_t *reply = NULL;
@@ -94,9 +128,13 @@ static int wait_for_room(Admission *a)
 			explain(a);
 			explain_at = clock_now() + wait_slice(&a->wait);
 		}
-		r = channel_sleep(&a->channel, explain_at, NULL);
-		if (r < 0 && r != -ETIMEDOUT)
+		r = channel_sleep(&a->channel, explain_at, reloading);
+		if (r == -ECANCELED) {
+			memgov_cancel_reset(reloading);
+			explain_at = 0;
+		} else if (r < 0 && r != -ETIMEDOUT) {
 			return r;
+		}
 	}
 }
 
@@ -128,6 +166,7 @@ static void admit(uint64_t bytes, bool quiet)
 static int run(int argc, char *argv[])
 {
 	static const struct option options[] = { { "memory", required_argument, NULL, 'm' },
+						 { "notify", required_argument, NULL, 'n' },
 						 { "quiet", no_argument, NULL, 'q' },
 						 { "help", no_argument, NULL, 'h' },
 						 { 0 } };
@@ -135,10 +174,12 @@ static int run(int argc, char *argv[])
 	bool quiet = false;
 
 	for (int option; (option = cli_next_option(argc, argv, options)) >= 0;) {
-		if (option != 'm' && option != 'q')
+		if (option != 'm' && option != 'n' && option != 'q')
 			return cli_help_or_usage(option, help);
 		if (option == 'm' && cli_parse_size("--memory", optarg, &bytes) < 0)
 			return EXIT_USAGE;
+		if (option == 'n')
+			setenv("NOTIFY_SOCKET", optarg, true);
 		quiet |= option == 'q';
 	}
 	if (cli_check_arguments(argc, argv, 0, 0) != CLI_GO_ON)

@@ -1,11 +1,4 @@
-/*
- * memgovctl adopt: a drop-in that runs `memgovctl admit` before a service starts.
- *
- * It is an ExecCondition=, so it runs after the unit's own conditions and before anything that
- * takes memory, and systemd starts the timeout afresh for each command after it. The "-" makes a
- * missing or crashing memgovctl count as a yes. There is no "+": that would run it as root with an
- * environment that the service's user can often write.
- */
+/* memgovctl adopt: writes and removes the drop-ins that make services wait. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -19,8 +12,6 @@
 #include "ctl/command.h"
 
 #define SYSTEM_UNITS "/etc/systemd/system"
-/* Last, so that an override.conf cannot take back its NotifyAccess=. */
-#define DROP_IN "zz-memgov.conf"
 #define PLAIN_PATH "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/+-_.@~"
 
 static const char help[] =
@@ -64,19 +55,13 @@ static int make_folders(char *path)
 	return mkdir(path, 0755) < 0 && errno != EEXIST ? negative_errno() : 0;
 }
 
-static int write_drop_in(Adoption *a, const char *service, const char *notify_access,
-			 const char *program)
+static int write_drop_in(Adoption *a, const char *service, const char *text)
 {
-	_cleanup_free_ char *folder = NULL, *text = NULL;
+	_cleanup_free_ char *folder = NULL;
 	_cleanup_close_ int fd = -1;
 	int r;
 
-	/* admit extends the timeout and sets the status, which "all" allows already. */
-	if (asprintf(&folder, "%s/%s.d", a->folder, service) < 0 ||
-	    asprintf(&text,
-		     "# Waits for room before it starts. memgovctl adopt --undo removes this.\n"
-		     "[Service]\nExecCondition=-%s admit\n%s",
-		     program, streq(notify_access, "all") ? "" : "NotifyAccess=exec\n") < 0)
+	if (asprintf(&folder, "%s/%s.d", a->folder, service) < 0)
 		return cli_error_errno(ENOMEM, "cannot adopt %s", service);
 	r = make_folders(folder);
 	if (r >= 0) {
@@ -91,12 +76,41 @@ static int write_drop_in(Adoption *a, const char *service, const char *notify_ac
 	return EXIT_SUCCESS;
 }
 
+/* What a service is without its drop-in can be asked only once that is gone. */
+static int refit(Adoption *a, const ServiceSearch *search)
+{
+	json_auto_t *adopted = json_array();
+	_cleanup_free_ char *output = NULL;
+	int status = EXIT_SUCCESS;
+	const char *service;
+	json_t *text;
+
+	json_object_foreach(search->found, service, text) {
+		char path[PATH_MAX + sizeof(UnitName) + sizeof("/.d/" DROP_IN)];
+
+		snprintf(path, sizeof(path), "%s/%s.d/" DROP_IN, a->folder, service);
+		if (json_is_null(text) && unlink(path) == 0)
+			json_array_append_new(adopted, json_string(service));
+	}
+	if (json_array_size(adopted) > 0 && SYSTEMCTL(a->user, &output, "daemon-reload") < 0)
+		return cli_error("drop-ins were removed, but systemctl daemon-reload failed");
+	for (size_t i = 0; i < json_array_size(adopted); i++) {
+		service = json_string_value(json_array_get(adopted, i));
+		json_object_del(search->found, service);
+		if (services_find(search, service) < 0)
+			status = cli_error("%s is no longer adopted", service);
+	}
+	return status;
+}
+
 static int adopt(Adoption *a, const UnitName *names, size_t count)
 {
 	_cleanup_free_ char *program = realpath("/proc/self/exe", NULL);
 	json_auto_t *services = json_object();
+	const ServiceSearch search = { a->user, program, services };
 	const char *service;
-	json_t *notify_access;
+	json_t *text;
+	int status;
 
 	if (!program)
 		return cli_error_errno(errno, "cannot find memgovctl's own path");
@@ -107,12 +121,15 @@ static int adopt(Adoption *a, const UnitName *names, size_t count)
 		return cli_error("%s cannot load libsystemd, so a wait would run into timeouts",
 				 program);
 	FOREACH_ARRAY(name, names, count)
-		if (services_find(a->user, name, services) < 0)
+		if (services_find(&search, name->text) < 0)
 			return EXIT_FAILURE;
-	json_object_foreach(services, service, notify_access)
-		if (write_drop_in(a, service, json_string_value(notify_access), program) != 0)
+	status = refit(a, &search);
+	json_object_foreach(services, service, text)
+		if (json_is_null(text))
+			cli_notice("%s is adopted by a drop-in that is not its own", service);
+		else if (write_drop_in(a, service, json_string_value(text)) != 0)
 			return EXIT_FAILURE;
-	return EXIT_SUCCESS;
+	return status;
 }
 
 /* By the files, so that it works for a service that has been removed since. */

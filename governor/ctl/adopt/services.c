@@ -12,7 +12,8 @@
 #define SOME_INSTANCE "memgov"
 
 typedef struct Unit {
-	UnitName id, load_state, transient, notify_access, triggers;
+	UnitName id, load_state, triggers;
+	char *shown;
 } Unit;
 
 int unit_name_parse(const char *text, UnitName *ret)
@@ -33,18 +34,18 @@ int unit_name_parse(const char *text, UnitName *ret)
 	return 0;
 }
 
-static UnitName property(const char *text, const char *key)
+static void unit_done(Unit *unit)
 {
-	UnitName value = { "" };
+	free(TAKE_PTR(unit->shown));
+}
 
-	for (const char *line = text; *line; line = strchrnul(line, '\n'), line += *line == '\n') {
-		const char *rest = startswith(line, key);
+static UnitName first_word(const char *shown, const char *key)
+{
+	const char *value = shown_value(shown, key);
+	UnitName word;
 
-		if (rest)
-			snprintf(value.text, sizeof(value.text), "%.*s", (int)strcspn(rest, " \n"),
-				 rest);
-	}
-	return value;
+	snprintf(word.text, sizeof(word.text), "%.*s", (int)strcspn(value, " \n"), value);
+	return word;
 }
 
 static void drop_instance(UnitName *name)
@@ -65,14 +66,14 @@ static int unit_show(bool user, const char *name, Unit *ret)
 	if (at)
 		snprintf(instance, sizeof(instance), "%.*s@" SOME_INSTANCE "%s", (int)(at - name),
 			 name, at + 1);
-	r = SYSTEMCTL(user, &text, "show",
-		      "--property=Id,LoadState,Transient,NotifyAccess,Triggers", "--",
-		      at ? instance : name);
+	r = SYSTEMCTL(user, &text, "show", "--all", "--", at ? instance : name);
 	if (r < 0)
 		return r;
-	*ret = (Unit){ property(text, "Id="), property(text, "LoadState="),
-		       property(text, "Transient="), property(text, "NotifyAccess="),
-		       property(text, "Triggers=") };
+	unit_done(ret);
+	ret->id = first_word(text, "Id");
+	ret->load_state = first_word(text, "LoadState");
+	ret->triggers = first_word(text, "Triggers");
+	ret->shown = TAKE_PTR(text);
 	if (at)
 		drop_instance(&ret->id);
 	if (strstr(ret->triggers.text, "@" SOME_INSTANCE "."))
@@ -103,7 +104,7 @@ static const char *objection(const Unit *unit)
 		return "systemd cannot load it";
 	if (!endswith(unit->id.text, ".service"))
 		return "it is not a service; for slices and scopes see Admit= in memgov.conf(5)";
-	if (streq(unit->transient.text, "yes"))
+	if (startswith(shown_value(unit->shown, "Transient"), "yes"))
 		return "it is transient, and has started already";
 	if (unit_is_plumbing(unit->id.text))
 		return "other units need it in order to start";
@@ -117,26 +118,32 @@ static int cannot_ask(int error)
 }
 
 /* 1 if it was added, and 0 if not, with the reason. */
-static int add_service(bool user, const char *name, json_t *found, const char **ret_objection)
+static int add_service(const ServiceSearch *search, const char *name, const char **ret_objection)
 {
-	Unit unit;
-	int r = service_show(user, name, &unit);
+	_cleanup_(unit_done) Unit unit = { 0 };
+	_cleanup_free_ char *text = NULL;
+	int r = service_show(search->user, name, &unit);
+	DropIn drop_in;
+	json_t *value;
 
 	if (r < 0)
 		return cannot_ask(r);
-	*ret_objection = objection(&unit);
+	*ret_objection =
+		objection(&unit)
+			?: drop_in_fit(unit.shown, search->user, search->program, &drop_in);
 	if (*ret_objection)
 		return 0;
-	if (json_object_set_new(found, unit.id.text, json_string(unit.notify_access.text)) < 0)
-		return cannot_ask(-ENOMEM);
-	return 1;
+	text = drop_in_format(drop_in, search->program);
+	value = strstr(unit.shown, "/" DROP_IN) ? json_null() : json_string(text);
+	return json_object_set_new(search->found, unit.id.text, value) < 0 ? cannot_ask(-ENOMEM)
+									   : 1;
 }
 
 /* Returns how many it found. */
-static int add_listed(bool user, const char *listing, const char *pattern, json_t *found)
+static int add_listed(const ServiceSearch *search, const char *listing, const char *pattern)
 {
 	_cleanup_free_ char *text = NULL;
-	int count = 0, r = SYSTEMCTL(user, &text, listing, "--all", "--plain", "--full",
+	int count = 0, r = SYSTEMCTL(search->user, &text, listing, "--all", "--plain", "--full",
 				     "--no-legend", "--", pattern);
 
 	/* list-unit-files fails when nothing matches. */
@@ -149,8 +156,8 @@ static int add_listed(bool user, const char *listing, const char *pattern, json_
 		/* Its template's drop-in covers it. */
 		snprintf(template.text, sizeof(template.text), "%s", name);
 		drop_instance(&template);
-		r = json_object_get(found, template.text) ? 1
-							  : add_service(user, name, found, &why);
+		r = json_object_get(search->found, template.text) ? 1
+								  : add_service(search, name, &why);
 		if (r < 0)
 			return r;
 		if (r == 0)
@@ -159,34 +166,35 @@ static int add_listed(bool user, const char *listing, const char *pattern, json_
 	return count;
 }
 
-static int add_matching(bool user, const char *pattern, json_t *found)
+static int add_matching(const ServiceSearch *search, const char *pattern)
 {
-	int files = add_listed(user, "list-unit-files", pattern, found), loaded;
+	int files = add_listed(search, "list-unit-files", pattern), loaded;
 
 	if (files < 0)
 		return files;
-	loaded = add_listed(user, "list-units", pattern, found);
+	loaded = add_listed(search, "list-units", pattern);
 	return loaded < 0 ? loaded : files + loaded;
 }
 
-int services_find(bool user, const UnitName *name, json_t *found)
+int services_find(const ServiceSearch *search, const char *name)
 {
 	const char *why = "no service matches it";
 	int r;
 
-	if (strpbrk(name->text, PATTERN_CHARACTERS))
-		r = add_matching(user, name->text, found);
+	if (strpbrk(name, PATTERN_CHARACTERS))
+		r = add_matching(search, name);
 	else
-		r = add_service(user, name->text, found, &why);
+		r = add_service(search, name, &why);
 	if (r != 0)
 		return r;
-	cli_error("cannot adopt %s%s: %s", name->text, user ? " among this user's units" : "", why);
+	cli_error("cannot adopt %s%s: %s", name, search->user ? " among this user's units" : "",
+		  why);
 	return -ENOENT;
 }
 
 UnitName service_behind(bool user, const UnitName *name)
 {
-	Unit unit;
+	_cleanup_(unit_done) Unit unit = { 0 };
 
 	if (strpbrk(name->text, PATTERN_CHARACTERS) || service_show(user, name->text, &unit) < 0)
 		return *name;

@@ -61,3 +61,14 @@ int systemctl(bool user, const char *const arguments[], char **ret)
 		return -ENOMEM;
 	return status == 0 ? 0 : -EPROTO;
 }
+
+const char *shown_value(const char *shown, const char *key)
+{
+	for (const char *line = shown; *line; line = strchrnul(line, '\n'), line += *line == '\n') {
+		const char *rest = startswith(line, key);
+
+		if (rest && *rest == '=')
+			return rest + 1;
+	}
+	return "";
+}

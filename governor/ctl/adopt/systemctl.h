@@ -11,3 +11,6 @@
 int systemctl(bool user, const char *const arguments[], char **ret);
 
 #define SYSTEMCTL(user, ret, ...) systemctl(user, (const char *const[]){ __VA_ARGS__, NULL }, ret)
+
+/* A value in the output of `systemctl show`. It ends with a newline, or is "" if it is missing. */
+const char *shown_value(const char *shown, const char *key);

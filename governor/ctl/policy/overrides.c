@@ -91,8 +91,9 @@ static int unset(int argc, char *argv[])
 
 static int bypass(int argc, char *argv[])
 {
-	_cleanup_json_ json_t *duration = NULL;
+	_cleanup_json_ json_t *duration = NULL, *reply = NULL;
 	int r = parse_timed(argc, argv, bypass_help, 1, &duration);
+	json_int_t n_jobs = 0, need_bytes = 0;
 	bool on;
 
 	if (r != CLI_GO_ON)
@@ -100,8 +101,14 @@ static int bypass(int argc, char *argv[])
 	on = streq(argv[optind], "on");
 	if (!on && (duration || !streq(argv[optind], "off")))
 		return cli_usage_error(argv[0], "say on, on --for TIME, or off");
-	return admin_call("Bypass", json_pack("{s:b s:O*}", "enable", on, "for_usec", duration),
-			  NULL) < 0;
+	if (admin_call("Bypass", json_pack("{s:b s:O*}", "enable", on, "for_usec", duration),
+		       &reply) < 0)
+		return EXIT_FAILURE;
+	json_unpack(reply, "{s?I s?I}", "released", &n_jobs, "need_bytes", &need_bytes);
+	if (n_jobs > 0)
+		cli_printf("Releasing %lld waiting or paused job%s at once, with a need of %s\n",
+			   n_jobs, n_jobs == 1 ? "" : "s", format_size((uint64_t)need_bytes).text);
+	return EXIT_SUCCESS;
 }
 
 const Command command_set = { "set", "override keys of the policy", set };

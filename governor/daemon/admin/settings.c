@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "daemon/config.h"
 #include "daemon/connection.h"
+#include "daemon/enforce/undo.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/observe/describe.h"
@@ -137,13 +138,23 @@ static int method_unset(Connection *connection, void *state, json_t *parameters)
 static int method_bypass(Connection *connection, void *state, json_t *parameters)
 {
 	usec_t duration = USEC_INFINITY;
+	uint64_t n_jobs = 0, need_bytes = 0;
+	Manager *m = connection->manager;
 	bool enable = false;
 
 	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(BOOL, "enable", &enable),
 			      OPTIONAL(NUMBER, "for_usec", &duration)))
 		return 0;
-	config_set_bypass(connection->manager->config, enable ? add_sat(clock_now(), duration) : 0);
-	return answer(connection, 0, NULL);
+	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor)
+		if (enable && (job_is_waiting(job) || (job_is_paused(job) && !job->rehearsed))) {
+			n_jobs++;
+			need_bytes = add_sat(need_bytes, job_need_bytes(job));
+		}
+	log_release(n_jobs, need_bytes);
+	config_set_bypass(m->config, enable ? add_sat(clock_now(), duration) : 0);
+	manager_decide(m);
+	return connection_reply(connection, json_pack("{s:I s:I}", "released", json_count(n_jobs),
+						      "need_bytes", json_count(need_bytes)));
 }
 
 static int restore(Manager *m, void *state)

@@ -75,7 +75,7 @@ int admission_new(Admissions *admissions, Cgroup *cgroup, const Wish *wish, Admi
 	/* Its limit was written a moment ago, and inotify may have yet to say so. */
 	cgroup_refresh_settings(cgroup);
 	own_limit = min_u64(cgroup->settings.max_bytes, cgroup->settings.high_bytes);
-	known_as = cgroup_job_name(cgroup, wish->program);
+	known_as = wish->known_as ? *wish->known_as : cgroup_job_name(cgroup, wish->program);
 	a = admission_alloc(admissions, cgroup, &known_as);
 	if (!a)
 		return -ENOMEM;
@@ -98,11 +98,12 @@ void admission_end(Admission *a)
 void admission_record(const Admission *a)
 {
 	const Job *job = a->job;
-	int r = record_write(a->admissions->records_fd, format_u64(a->cgroup->id).text,
-			     json_pack("{s:s s:s s:b s:I s:I}", "name", a->known_as.name, "digest",
-				       a->known_as.digest, "learn", job->sizing == SIZING_LEARNED,
-				       "bytes", (json_int_t)job->bytes, "granted_at",
-				       (json_int_t)(job->granted ? job->granted_at : clock_now())));
+	int r = record_write(
+		a->admissions->records_fd, format_u64(a->cgroup->id).text,
+		json_pack("{s:s s:s s:b s:I s:I}", "name", a->known_as.name, "digest",
+			  a->known_as.digest, "learn", job->sizing == SIZING_LEARNED, "bytes",
+			  (json_int_t)job->bytes, "granted_at",
+			  (json_int_t)(job->granted ? job->granted_at : job->arrived_at)));
 
 	if (r < 0)
 		log_limited(r, "Cannot record the permit of %s", a->cgroup->node->path);
@@ -143,27 +144,62 @@ void admission_waive(Admission *a, const char *why)
 			 clock_now());
 }
 
+typedef struct AdmissionRecord {
+	JobName known_as;
+	Sizing sizing;
+	uint64_t bytes;
+	usec_t since; /* its grant, or for one that is held its arrival */
+} AdmissionRecord;
+
+static int parse_record(json_t *record, AdmissionRecord *ret)
+{
+	json_int_t bytes, since;
+	const char *name, *digest;
+	int learn;
+
+	if (json_unpack(record, "{s:s s:s s:b s:I s:I}", "name", &name, "digest", &digest, "learn",
+			&learn, "bytes", &bytes, "granted_at", &since) < 0)
+		return -EBADMSG;
+	snprintf(ret->known_as.name, sizeof(ret->known_as.name), "%s", name);
+	snprintf(ret->known_as.digest, sizeof(ret->known_as.digest), "%s", digest);
+	ret->sizing = learn ? SIZING_LEARNED : SIZING_STATED;
+	ret->bytes = (uint64_t)bytes;
+	ret->since = (usec_t)since;
+	return 0;
+}
+
+int admission_take_over(Admissions *admissions, Cgroup *cgroup, Admission **ret)
+{
+	_cleanup_json_ json_t *record = NULL;
+	AdmissionRecord held;
+	int r = record_read(admissions->records_fd, format_u64(cgroup->id).text, &record);
+
+	if (r >= 0)
+		r = parse_record(record, &held);
+	if (r < 0)
+		return r;
+	return admission_new(admissions, cgroup,
+			     &(Wish){ .known_as = &held.known_as,
+				      .bytes = held.sizing == SIZING_STATED ? held.bytes : 0,
+				      .place = held.since },
+			     ret);
+}
+
 static int restore_one(const char *file, json_t *record, void *userdata)
 {
 	Admissions *admissions = userdata;
 	Cgroup *cgroup = tree_find_record_name(admissions->manager, file);
-	json_int_t bytes, granted_at;
-	const char *name, *digest;
-	JobName known_as;
-	int learn;
+	AdmissionRecord ran;
 
-	if (!cgroup || !cgroup->node->parent || admission_at(admissions, cgroup) ||
-	    json_unpack(record, "{s:s s:s s:b s:I s:I}", "name", &name, "digest", &digest, "learn",
-			&learn, "bytes", &bytes, "granted_at", &granted_at) < 0) {
+	if (!cgroup || !cgroup->node->parent || parse_record(record, &ran) < 0) {
 		record_remove(admissions->records_fd, file);
 		return 0;
 	}
-	snprintf(known_as.name, sizeof(known_as.name), "%s", name);
-	snprintf(known_as.digest, sizeof(known_as.digest), "%s", digest);
+	if (admission_at(admissions, cgroup))
+		return 0;
 	cgroup_sample(cgroup, clock_now());
-	return count_as_running(admissions, cgroup, &known_as,
-				learn ? SIZING_LEARNED : SIZING_STATED, (uint64_t)bytes,
-				(usec_t)granted_at);
+	return count_as_running(admissions, cgroup, &ran.known_as, ran.sizing, ran.bytes,
+				ran.since);
 }
 
 int admissions_restore(Admissions *admissions)

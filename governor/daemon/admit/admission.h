@@ -1,7 +1,7 @@
 /*
  * An admission makes one job of a whole cgroup: a service, a scope, a container or a pod. While the
  * job waits, either its first process waits of its own accord (caller.c), or it is held still
- * (arrival.c). Whatever fails, the work is let go.
+ * (arrival.c). Whatever fails, the work is let go, though not for a restart of the daemon.
  */
 #pragma once
 
@@ -28,7 +28,8 @@ typedef struct Admission {
 
 /* What is asked for. All of it may be left zero. */
 typedef struct Wish {
-	const Program *program; /* the first that runs in the cgroup */
+	const Program *program;  /* the first that runs in the cgroup */
+	const JobName *known_as; /* in place of what that suggests */
 	uint64_t bytes;
 	usec_t place;
 } Wish;
@@ -49,9 +50,13 @@ int admission_new(Admissions *admissions, Cgroup *cgroup, const Wish *wish, Admi
 void admission_end(Admission *admission);
 /* Counts a waiting job as running, since it cannot be kept waiting. May free it. */
 void admission_waive(Admission *admission, const char *why);
-/* From now on, a later daemon counts it as running. */
+/* From now on, a later daemon counts it as running, unless it finds it held still. */
 void admission_record(const Admission *admission);
 
+/* Queues again a job that an earlier daemon was holding, in its old place. */
+int admission_take_over(Admissions *admissions, Cgroup *cgroup, Admission **ret);
+
+/* Counts all others that are on record as running. */
 int admissions_restore(Admissions *admissions);
 void admissions_event(Admissions *admissions, const Event *event);
 void admissions_act(Admissions *admissions);

@@ -28,7 +28,7 @@ static int restore(Manager *m, void *state)
 {
 	Admit *admit = state;
 
-	admit->arrivals.watching = true;
+	arrivals_restore(&admit->arrivals);
 	return admissions_restore(&admit->admissions);
 }
 

@@ -15,11 +15,13 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/admit/timeouts.h"
+#include "daemon/enforce/hand-over.h"
+#include "daemon/enforce/properties.h"
 #include "daemon/enforce/undo.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
 #include "daemon/sampler.h"
+#include "host/family.h"
 #include "host/freezer.h"
 #include "host/unit.h"
 
@@ -31,6 +33,10 @@
 #define DAWDLING_INTERVAL_USEC (50 * USEC_PER_MSEC)
 #define FREEZER_NUMBER (UINT64_C(1) << 61)
 
+/* Only a unit's own process can extend its timeouts. */
+#define ADVICE "; memgovctl adopt makes it wait safely"
+#define CANNOT_ASK "systemd cannot be asked about its timeouts" ADVICE
+
 typedef struct Arrival {
 	Arrivals *arrivals;
 	Cgroup *cgroup;
@@ -38,7 +44,7 @@ typedef struct Arrival {
 	usec_t seen_at;
 	Change hold;
 	bool measured; /* since it was held */
-	TimeoutQuery query;
+	sd_bus_slot *query;
 	List in_arrivals;
 } Arrival;
 
@@ -54,7 +60,7 @@ static Admission *admission_of(const Arrival *a)
 
 static void arrival_free(Arrival *a)
 {
-	timeout_query_cancel(&a->query);
+	sd_bus_slot_unref(a->query);
 	map_remove(&a->arrivals->by_cgroup, a->cgroup->id);
 	list_remove(&a->in_arrivals);
 	free(a);
@@ -77,26 +83,52 @@ static void waive(Arrival *a, const char *why)
 		admission_waive(admission_of(a), why);
 }
 
-static void on_timeout_found(void *userdata, const char *why)
+static int on_properties(sd_bus_message *reply, void *userdata, sd_bus_error *unused)
 {
-	waive(userdata, why);
+	Arrival *a = userdata;
+	UnitProperties p;
+
+	a->query = sd_bus_slot_unref(a->query);
+	if (unit_read_properties(reply, &p) < 0)
+		waive(a, CANNOT_ASK);
+	else if (p.runtime_max || p.watchdog ||
+		 (streq(p.active_state, "activating") &&
+		  (p.start_timeout || p.job_timeout || p.job_running_timeout)))
+		waive(a, "a wait would count against its timeout" ADVICE);
+	return 0;
+}
+
+/* Whether it may be held until systemd has said if a timeout runs. If not, it is let in. */
+static bool ask_for_timeouts(Arrival *a)
+{
+	const char *unit = cgroup_system_unit(a->cgroup);
+
+	if (container_at(a->cgroup) ||
+	    (unit && unit_ask(a->cgroup->manager, &a->query, unit, NULL, on_properties, a) >= 0))
+		return true;
+	/* A user's manager cannot be reached, but a scope has no start to time and no watchdog. */
+	if (endswith(a->cgroup->path, ".scope"))
+		return true;
+	waive(a, CANNOT_ASK);
+	return false;
+}
+
+static Change hold_of(const Job *job)
+{
+	return (Change){ .kind = CHANGE_PAUSE, .after = FREEZER_NUMBER, .job = job };
 }
 
 static void hold(Arrival *a)
 {
-	const char *why = NULL;
 	int r;
 
-	if (cgroup_may_be_probed(a->cgroup))
-		why = "its health check or its timeout would not wait for it";
-	else if (!container_at(a->cgroup))
-		why = timeout_query_begin(&a->query, a->cgroup, on_timeout_found, a);
-	if (why) {
-		waive(a, why);
+	if (cgroup_may_be_probed(a->cgroup)) {
+		waive(a, "its health check or its timeout would not wait for it");
 		return;
 	}
-	r = change_make(&a->hold, a->arrivals->undo_fd, a->cgroup,
-			(Change){ .kind = CHANGE_PAUSE, .after = FREEZER_NUMBER });
+	if (!ask_for_timeouts(a))
+		return;
+	r = change_make(&a->hold, a->arrivals->undo_fd, a->cgroup, hold_of(admission_of(a)->job));
 	if (r >= 0)
 		r = freezer_fill(freezer_of(a), 0);
 	if (r < 0) {
@@ -138,6 +170,14 @@ static bool waits_by_itself(const Program *program)
 	return streq(basename(program->words), "memgovctl") && command && streq(command, "admit");
 }
 
+static void join_queue(Arrival *a, Admission *admission)
+{
+	admission->arrived = true;
+	list_append(&a->arrivals->queued, &a->in_arrivals);
+	a->arrivals->have_news = true;
+	manager_decide_later(a->cgroup->manager);
+}
+
 static void queue(Arrival *a, const Program *program)
 {
 	Admission *admission = admission_of(a);
@@ -154,10 +194,7 @@ static void queue(Arrival *a, const Program *program)
 		arrival_free(a);
 		return;
 	}
-	admission->arrived = true;
-	list_append(&a->arrivals->queued, &a->in_arrivals);
-	a->arrivals->have_news = true;
-	manager_decide_later(a->cgroup->manager);
+	join_queue(a, admission);
 }
 
 static void look(Arrival *a)
@@ -213,17 +250,62 @@ static Cgroup *whole_of(Cgroup *cgroup)
 	return unit_is_plumbing(name) ? NULL : cgroup;
 }
 
-/* Without memory for this, it runs without waiting. */
-static void arrive(Arrivals *arrivals, Cgroup *cgroup)
+/* NULL if it is not to wait, or if there is no memory for that. */
+static Arrival *arrival_new(Arrivals *arrivals, Cgroup *cgroup)
 {
 	Cgroup *whole = whole_of(cgroup);
 	_cleanup_free_ Arrival *a = whole ? malloc(sizeof(Arrival)) : NULL;
 
 	if (!a || map_put(&arrivals->by_cgroup, cgroup->id, a) < 0)
-		return;
+		return NULL;
 	*a = (Arrival){ arrivals, cgroup, whole, .seen_at = clock_now() };
-	list_append(&arrivals->launching, &TAKE_PTR(a)->in_arrivals);
+	list_append(&arrivals->launching, &a->in_arrivals);
 	manager_set_timer(cgroup->manager, &arrivals->timer, 0, on_timer, arrivals);
+	return TAKE_PTR(a);
+}
+
+static int fail_if_older(pid_t pid, void *userdata)
+{
+	Process process;
+
+	return process_read(pid, &process) && process.started_ticks < *(uint64_t *)userdata
+		       ? -ESTALE
+		       : 0;
+}
+
+static void take_over(Arrival *a)
+{
+	Admission *admission = admission_of(a);
+
+	if (!admission && admission_take_over(a->arrivals->admissions, a->whole, &admission) < 0) {
+		/* That daemon died in the act of holding it, so it arrives anew. */
+		change_undo(&a->hold, a->arrivals->undo_fd, a->cgroup);
+		return;
+	}
+	join_queue(a, admission);
+	ask_for_timeouts(a);
+}
+
+void arrivals_restore(Arrivals *arrivals)
+{
+	const Manager *m = arrivals->admissions->manager;
+	usec_t gap = hand_over_gap(m->options.runtime_dir);
+	uint64_t since = sub_sat(process_ticks_now(),
+				 mul_div(gap, (uint64_t)sysconf(_SC_CLK_TCK), USEC_PER_SEC));
+
+	NODE_FOREACH(node, m->governor->root) {
+		Arrival *a = node->parent && node->populated
+				     ? arrival_new(arrivals, cgroup_of(node))
+				     : NULL;
+
+		if (!a)
+			continue;
+		if (change_take_over(&a->hold, arrivals->undo_fd, a->cgroup, hold_of(NULL)))
+			take_over(a);
+		else if (cgroup_each_process_below(a->cgroup->fd, fail_if_older, &since) < 0)
+			arrival_free(a);
+	}
+	arrivals->watching = true;
 }
 
 void arrivals_event(Arrivals *arrivals, const Event *event)
@@ -242,7 +324,7 @@ void arrivals_event(Arrivals *arrivals, const Event *event)
 		arrivals->have_news = true;
 	} else if (event->kind == EVENT_NODE_POPULATED && event->node->populated &&
 		   arrivals->watching) {
-		arrive(arrivals, cgroup_of(event->node));
+		arrival_new(arrivals, cgroup_of(event->node));
 	}
 }
 
@@ -281,10 +363,8 @@ void arrivals_tick(Arrivals *arrivals)
 
 void arrivals_done(Arrivals *arrivals)
 {
-	LIST_FOREACH(Arrival, a, &arrivals->queued, in_arrivals) {
-		change_undo(&a->hold, arrivals->undo_fd, a->cgroup);
+	LIST_FOREACH(Arrival, a, &arrivals->queued, in_arrivals)
 		arrival_free(a);
-	}
 	LIST_FOREACH(Arrival, a, &arrivals->launching, in_arrivals)
 		arrival_free(a);
 	map_clear(&arrivals->by_cgroup);

@@ -6,7 +6,7 @@
 
 typedef struct Arrivals {
 	Admissions *admissions;
-	bool watching; /* what is there at the start is not new */
+	bool watching; /* the cgroups that were there at the start have been seen to */
 	int undo_fd;
 	Map by_cgroup; /* of Arrival, by id */
 	List launching, queued;
@@ -14,8 +14,10 @@ typedef struct Arrivals {
 	sd_event_source *timer;
 } Arrivals;
 
+/* Takes over an earlier daemon's holds, and finds what has arrived since it ended. */
+void arrivals_restore(Arrivals *arrivals);
 void arrivals_event(Arrivals *arrivals, const Event *event);
 void arrivals_act(Arrivals *arrivals);
 void arrivals_tick(Arrivals *arrivals);
-/* Lets them all go. */
+/* Leaves those that are held to the next daemon. */
 void arrivals_done(Arrivals *arrivals);

@@ -4,13 +4,22 @@
 #include "base/clock.h"
 #include "core/explain.h"
 #include "daemon/names.h"
+#include "daemon/sampler.h"
+#include "daemon/workloads/places.h"
 #include "wire/protocol.h"
+
+/*
+ * Nothing restrains a job that waits, since it is taken to be still. So a cgroup may wait only
+ * while it takes no more than this, which is plenty for a shell and memgovctl.
+ */
+#define STILL_BYTES (16 * MIB)
 
 typedef struct Caller {
 	Callers *callers;
 	Connection *connection;
 	uint64_t cgroup_id;
-	usec_t told_at; /* 0: not yet */
+	uint64_t asked_with_bytes; /* what its cgroup held then */
+	usec_t told_at;            /* 0: not yet */
 	List in_callers;
 } Caller;
 
@@ -58,6 +67,9 @@ static int refuse(Connection *connection, int error, const Cgroup *cgroup)
 	if (error == -EFBIG)
 		return connection_refuse(connection, "TooLarge", "the size of %s can never fit",
 					 cgroup->node->path);
+	if (error == -EALREADY)
+		return connection_refuse(connection, "AlreadyRunning", "%s is at work already",
+					 cgroup->node->path);
 	if (error == -EMFILE)
 		return connection_refuse(connection, "LimitExceeded", "A group may have %d jobs.",
 					 GROUP_JOBS_MAX);
@@ -80,12 +92,19 @@ int callers_add(Callers *callers, Connection *connection, json_t *parameters)
 	if (!cgroup->node->parent)
 		return connection_refuse(connection, "NoCgroup",
 					 "the caller is in the root cgroup, which never ends");
-	if (!admission)
+	cgroup_sample(cgroup, clock_now());
+	wish.place = place_check(cgroup, 0, wish.place);
+	if (!admission && cgroup->node->job && cgroup->node->sample.usage_bytes > STILL_BYTES)
+		r = -EALREADY;
+	else if (!admission)
 		r = admission_new(callers->admissions, cgroup, &wish, &admission);
 	if (r < 0)
 		return refuse(connection, r, cgroup);
 
-	*caller = (Caller){ .callers = callers, .connection = connection, .cgroup_id = cgroup->id };
+	*caller = (Caller){ .callers = callers,
+			    .connection = connection,
+			    .cgroup_id = cgroup->id,
+			    .asked_with_bytes = cgroup->node->sample.usage_bytes };
 	list_append(&callers->waiting, &caller->in_callers);
 	callers->have_news = true;
 	connection_defer(connection, on_cancel, TAKE_PTR(caller));
@@ -115,8 +134,29 @@ static void tell_outcome(Caller *caller, const Admission *admission)
 		connection_refuse(connection, "TooLarge", "its size can no longer fit");
 }
 
+/* Reads the cgroup only if it may have grown. */
+static bool has_gone_ahead(const Caller *caller, const Admission *admission)
+{
+	Cgroup *cgroup = admission->cgroup;
+	usec_t now = clock_now();
+
+	if (cgroup->wire ? wire_charged(cgroup->wire) != cgroup->charged_at_sample
+			 : now - cgroup->read_at >= USEC_PER_SEC)
+		cgroup_sample(cgroup, now);
+	return cgroup->node->sample.usage_bytes > caller->asked_with_bytes + STILL_BYTES;
+}
+
+static void turn_away(Caller *caller, Admission *admission)
+{
+	refuse(caller->connection, -EALREADY, admission->cgroup);
+	caller_free(caller);
+	admission_end(admission);
+}
+
 void callers_event(Callers *callers, const Event *event)
 {
+	if (event->kind == EVENT_SAMPLED && event->node->n_waiting_below > 0)
+		callers->have_news = true;
 	if (event->kind == EVENT_GRANTED || event->kind == EVENT_JOB_ENDED)
 		callers->have_news |= event->job->kind == JOB_CGROUP;
 }
@@ -127,13 +167,15 @@ void callers_act(Callers *callers)
 		return;
 	callers->have_news = false;
 	LIST_FOREACH(Caller, caller, &callers->waiting, in_callers) {
-		const Admission *admission = admission_of(caller);
+		Admission *admission = admission_of(caller);
 
 		/* It is about to be cancelled. */
 		if (caller->connection->closing)
 			continue;
 		if (!admission_waits(admission))
 			tell_outcome(caller, admission);
+		else if (!admission->arrived && has_gone_ahead(caller, admission))
+			turn_away(caller, admission);
 		else if (caller->told_at == 0)
 			tell_reason(caller, admission->job);
 	}
@@ -143,6 +185,7 @@ void callers_tick(Callers *callers)
 {
 	usec_t now = clock_now();
 
+	callers->have_news = true;
 	LIST_FOREACH(Caller, caller, &callers->waiting, in_callers)
 		if (admission_waits(admission_of(caller)) &&
 		    now - caller->told_at >= ADMIT_REPEAT_USEC - USEC_PER_SEC)

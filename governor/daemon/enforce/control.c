@@ -2,7 +2,6 @@
 #include "host/control.h"
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
-#include "daemon/enforce/hand-over.h"
 #include "daemon/log.h"
 #include "host/activity.h"
 #include "host/family.h"
@@ -42,8 +41,6 @@ static int record(Control *c, Change *change, Change wanted)
 {
 	Enforcer *e = c->enforcer;
 
-	if (e->undo_later_fd < 0 && !hand_over_is_arranged())
-		e->undo_later_fd = hand_over_arrange(e->manager->options.runtime_dir);
 	c->cgroup = c->cgroup ?: cgroup_of(c->job->node);
 	list_append(&e->in_force, &c->in_force);
 	return change_make(change, e->records_fd, c->cgroup, wanted);

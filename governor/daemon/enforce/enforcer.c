@@ -38,7 +38,7 @@ static void on_job_event(Enforcer *e, const Event *event)
 
 static void forget_cgroup(Enforcer *e, Cgroup *cgroup)
 {
-	high_end(cgroup, true);
+	high_forget(cgroup);
 	LIST_FOREACH(Control, c, &e->in_force, in_force)
 		if (c->cgroup == cgroup)
 			control_forget_cgroup(c);
@@ -54,6 +54,9 @@ static void on_event(Manager *m, void *state, const Event *event)
 		return;
 	if (event->job) {
 		on_job_event(e, event);
+	} else if (event->kind == EVENT_NODE_ADDED && !e->restored) {
+		/* Before the first sample, in which a brake would pass for a limit. */
+		high_take_over(e, cgroup);
 	} else if (event->kind == EVENT_NODE_REMOVED) {
 		forget_cgroup(e, cgroup);
 	} else if (limit && event->kind == EVENT_REVIEWED) {
@@ -126,20 +129,12 @@ static void file_changed(Manager *m, void *state, Cgroup *cgroup, const char *fi
 		high_file_changed(cgroup);
 }
 
-static bool keep_for_now(const UndoRecord *record, void *userdata)
-{
-	return true;
-}
-
 static int start(Manager *m, void *state)
 {
 	Enforcer *e = m->enforcer = state;
 
 	e->manager = m;
-	e->undo_later_fd = -1;
 	e->records_fd = undo_records_open(m->runtime_fd);
-	/* Before the tree is read, where a clamp would pass for a limit. */
-	undo_leftovers(m->runtime_fd, keep_for_now, NULL);
 	return e->records_fd;
 }
 
@@ -174,6 +169,7 @@ static int restore(Manager *m, void *state)
 
 	e->own_cgroup_id = cgroup_id_of_pid(m, getpid());
 	e->init_cgroup_id = cgroup_id_of_pid(m, 1);
+	e->restored = true;
 	hand_over_accept(m->runtime_fd);
 	e->leftovers = undo_leftovers(m->runtime_fd, take_over, e) < 0;
 	/* Any other restraint ended with the earlier daemon. */
@@ -190,20 +186,13 @@ static void stop(Manager *m, void *state)
 {
 	Enforcer *e = state;
 
-	LIST_FOREACH(Control, c, &e->in_force, in_force) {
-		if (!c->job || !job_is_paused(c->job) || !hand_over_is_arranged())
-			change_undo(&c->pause, e->records_fd, c->cgroup);
+	LIST_FOREACH(Control, c, &e->in_force, in_force)
 		control_free(c);
-	}
 	LIST_FOREACH(Job, job, &m->governor->jobs, in_governor)
 		if (control_of(e, job))
 			control_free(control_of(e, job));
 	map_clear(&e->controls);
-	highs_end(e);
-	/* Its work has been done. */
-	if (e->undo_later_fd >= 0)
-		hand_over_accept(m->runtime_fd);
-	closep(&e->undo_later_fd);
+	highs_free(e);
 	closep(&e->records_fd);
 }
 

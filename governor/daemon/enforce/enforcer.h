@@ -2,7 +2,7 @@
  * Carries out what the core decides for jobs, and tells it what it cannot see. It decides nothing.
  *
  *   high.c      memory.high, for clamps and brakes
- *   units.c     what systemd knows of a job, and requeueing a unit
+ *   traits.c    what systemd knows of a job, and requeueing a unit
  *   control.c   making one job's processes agree with its state in the core
  *   measure.c   what jobs use, and whether they are busy
  *   yield.c     whether a paused job is being waited for
@@ -19,13 +19,12 @@
 struct Enforcer {
 	Manager *manager;
 	int records_fd;
-	int undo_later_fd; /* see hand_over_arrange(); -1 until it is needed */
 	uint64_t own_cgroup_id, init_cgroup_id;
 	Map controls;  /* by the job's id */
 	List changed;  /* of Control: its job's state has changed, or there is news for the core */
 	List in_force; /* of Control: it has made a change to a cgroup */
 	List highs;
-	bool leftovers;
+	bool restored, leftovers;
 	int bus_error, failure;
 	usec_t failed_at;
 };
@@ -78,14 +77,17 @@ static inline bool enforcer_can_pause(const Manager *m, pid_t pid)
 /* high.c */
 /* 0 gives it back to the operator. The write comes later. -EALREADY if theirs is lower already. */
 int high_set(Enforcer *e, Cgroup *cgroup, uint64_t bytes, bool is_clamp);
+/* Keeps an earlier daemon's value until the next tick, by when the core has chosen its own. */
+void high_take_over(Enforcer *e, Cgroup *cgroup);
 void high_hide(Cgroup *cgroup, Sample *sample);
 void high_file_changed(Cgroup *cgroup);
 void highs_tick(Enforcer *e);
-/* At once. gone: the cgroup has been removed. */
-void high_end(Cgroup *cgroup, bool gone);
-void highs_end(Enforcer *e);
+/* For a cgroup that has been removed. */
+void high_forget(Cgroup *cgroup);
+/* Leaves them in force. */
+void highs_free(Enforcer *e);
 
-/* units.c */
+/* traits.c */
 /* Whether it holds the daemon, PID 1 or the bus. */
 bool cgroup_is_vital(const Enforcer *e, const Cgroup *cgroup);
 /* Tells the core what is known at once, and later whether the unit has a watchdog. */

@@ -9,11 +9,10 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/enforce/undo.h"
-#include "daemon/log.h"
+#include "daemon/manager.h"
 
-/* The rest of the ten seconds is for starting the process, and for the undo. */
-#define WAIT_USEC (8500 * USEC_PER_MSEC)
+/* The rest of the time is for starting the process, and for the undo. */
+#define WAIT_USEC (HAND_OVER_USEC - 1500 * USEC_PER_MSEC)
 #define LOOK_USEC (100 * USEC_PER_MSEC)
 #define ASK_USEC (3 * USEC_PER_SEC)
 
@@ -22,7 +21,7 @@ bool hand_over_is_arranged(void)
 	return getenv("MEMGOV_HAND_OVER");
 }
 
-int hand_over_arrange(const char *runtime_dir)
+static int spawn_undo_later(const char *runtime_dir)
 {
 	char *const arguments[] = { (char *)"memgovd", (char *)"--undo-later",
 				    (char *)"--runtime-dir", (char *)runtime_dir, NULL };
@@ -53,6 +52,14 @@ int hand_over_arrange(const char *runtime_dir)
 	return -r;
 }
 
+void hand_over_arrange(const char *runtime_dir)
+{
+	static int fd = -1;
+
+	if (fd < 0 && !hand_over_is_arranged())
+		fd = spawn_undo_later(runtime_dir);
+}
+
 void hand_over_accept(int runtime_fd)
 {
 	utimensat(runtime_fd, LOCK_FILE, NULL, AT_SYMLINK_NOFOLLOW);
@@ -66,6 +73,11 @@ static usec_t taken_over_at(const char *runtime_dir)
 
 	snprintf(path, sizeof(path), "%s/" LOCK_FILE, runtime_dir);
 	return stat(path, &st) < 0 ? 0 : usec_from_timespec(st.st_mtim);
+}
+
+usec_t hand_over_gap(const char *runtime_dir)
+{
+	return min_u64(sub_sat(wall_clock_now(), taken_over_at(runtime_dir)), HAND_OVER_USEC);
 }
 
 bool hand_over_await(const char *runtime_dir)
@@ -106,30 +118,21 @@ static int start_undo_later(sd_bus *bus, const char *runtime_dir)
 	if (!program)
 		return negative_errno();
 	snprintf(unit, sizeof(unit), "memgovd-undo-%ju.service", (uintmax_t)clock_now());
-	return sd_bus_call_method(
-		bus, SYSTEMD_MANAGER, "StartTransientUnit", NULL, NULL, "ssa(sv)a(sa(sv))", unit,
-		"fail", 6, "Description", "s", "Release paused jobs unless memgovd comes back",
-		"ExecStart", "a(sasb)", 1, program, 4, program, "--undo-later", "--runtime-dir",
-		runtime_dir, false, "DefaultDependencies", "b", false, "Slice", "s", "-.slice",
-		"OOMScoreAdjust", "i", -1000, "CollectMode", "s", "inactive-or-failed", 0);
+	return sd_bus_call_method(bus, SYSTEMD_MANAGER, "StartTransientUnit", NULL, NULL,
+				  "ssa(sv)a(sa(sv))", unit, "fail", 6, "Description", "s",
+				  "Release held and paused jobs unless memgovd comes back",
+				  "ExecStart", "a(sasb)", 1, program, 4, program, "--undo-later",
+				  "--runtime-dir", runtime_dir, false, "DefaultDependencies", "b",
+				  false, "Slice", "s", "-.slice", "OOMScoreAdjust", "i", -1000,
+				  "CollectMode", "s", "inactive-or-failed", 0);
 }
 
-static bool keep_all(const UndoRecord *record, void *userdata)
-{
-	return true;
-}
-
-int hand_over_or_undo(int runtime_fd, const char *runtime_dir)
+bool hand_over_begin(const char *runtime_dir)
 {
 	_cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
 	const char *result = getenv("SERVICE_RESULT");
 
-	/* Whatever goes wrong here, everything is released. */
-	if (result && hand_over_is_arranged() && undo_leftovers(runtime_fd, keep_all, NULL) > 0 &&
-	    sd_bus_open_system(&bus) >= 0 && sd_bus_set_method_call_timeout(bus, ASK_USEC) >= 0 &&
-	    is_restart_to_follow(bus, result) && start_undo_later(bus, runtime_dir) >= 0) {
-		log_info("Leaving paused jobs to the next daemon");
-		return 0;
-	}
-	return undo_leftovers(runtime_fd, NULL, NULL);
+	return result && hand_over_is_arranged() && sd_bus_open_system(&bus) >= 0 &&
+	       sd_bus_set_method_call_timeout(bus, ASK_USEC) >= 0 &&
+	       is_restart_to_follow(bus, result) && start_undo_later(bus, runtime_dir) >= 0;
 }

@@ -18,7 +18,7 @@ typedef struct High {
 	Enforcer *enforcer;
 	Cgroup *cgroup;
 	uint64_t wanted_bytes; /* 0: the operator's value */
-	bool is_clamp;
+	bool is_clamp, inherited;
 	Change change;
 	uint64_t written_bytes; /* what the file should hold, while the change is recorded */
 	Worker *worker;
@@ -130,6 +130,35 @@ static void on_written(Worker *worker, int result)
 		high_file_changed(high->cgroup);
 }
 
+static High *high_new(Enforcer *e, Cgroup *cgroup)
+{
+	High *high = cgroup->high = calloc(1, sizeof(High));
+
+	if (!high)
+		return NULL;
+	high->enforcer = e;
+	high->cgroup = cgroup;
+	list_append(&e->highs, &high->in_enforcer);
+	return high;
+}
+
+void high_take_over(Enforcer *e, Cgroup *cgroup)
+{
+	Change change = { .kind = CHANGE_HIGH };
+	uint64_t value;
+
+	if (!change_take_over(&change, e->records_fd, cgroup, change))
+		return;
+	if (knob_read(cgroup->fd, KNOB_HIGH, &value) < 0 || !change_has_set(&change, value) ||
+	    !high_new(e, cgroup)) {
+		change_undo(&change, e->records_fd, cgroup);
+		return;
+	}
+	cgroup->high->change = change;
+	cgroup->high->wanted_bytes = cgroup->high->written_bytes = value;
+	cgroup->high->inherited = true;
+}
+
 int high_set(Enforcer *e, Cgroup *cgroup, uint64_t bytes, bool is_clamp)
 {
 	uint64_t page = (uint64_t)getpagesize();
@@ -140,14 +169,10 @@ int high_set(Enforcer *e, Cgroup *cgroup, uint64_t bytes, bool is_clamp)
 	if (is_clamp && bytes >= (high && high->change.recorded ? high->change.before
 								: cgroup->settings.high_bytes))
 		return -EALREADY;
-	if (!high) {
-		high = cgroup->high = calloc(1, sizeof(High));
-		if (!high)
-			return -ENOMEM;
-		high->enforcer = e;
-		high->cgroup = cgroup;
-		list_append(&e->highs, &high->in_enforcer);
-	}
+	high = high ?: high_new(e, cgroup);
+	if (!high)
+		return -ENOMEM;
+	high->inherited = false;
 	high->wanted_bytes = bytes / page * page;
 	high->is_clamp = is_clamp;
 	advance(high);
@@ -175,27 +200,31 @@ void high_hide(Cgroup *cgroup, Sample *sample)
 
 void highs_tick(Enforcer *e)
 {
-	LIST_FOREACH(High, high, &e->highs, in_enforcer)
+	LIST_FOREACH(High, high, &e->highs, in_enforcer) {
+		if (high->inherited)
+			high->wanted_bytes = 0;
 		advance(high);
+	}
 }
 
-void high_end(Cgroup *cgroup, bool gone)
+static void high_free(High *high)
 {
-	High *high = TAKE_PTR(cgroup->high);
-
-	if (!high)
-		return;
+	high->cgroup->high = NULL;
 	worker_cancel(high->worker);
-	if (gone)
-		change_forget(&high->change, high->enforcer->records_fd, cgroup);
-	else
-		change_undo(&high->change, high->enforcer->records_fd, cgroup);
 	list_remove(&high->in_enforcer);
 	free(high);
 }
 
-void highs_end(Enforcer *e)
+void high_forget(Cgroup *cgroup)
+{
+	if (!cgroup->high)
+		return;
+	change_forget(&cgroup->high->change, cgroup->high->enforcer->records_fd, cgroup);
+	high_free(cgroup->high);
+}
+
+void highs_free(Enforcer *e)
 {
 	LIST_FOREACH(High, high, &e->highs, in_enforcer)
-		high_end(high->cgroup, false);
+		high_free(high);
 }

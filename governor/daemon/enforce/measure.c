@@ -20,7 +20,7 @@ void enforcer_report_use(Enforcer *e, Job *job, uint64_t bytes, pid_t caller, pi
 	Control *c = control_of(e, job);
 
 	if (pid > 0 && (c || control_ensure(e, job, &c) >= 0) && c->reported_pid != pid &&
-	    !c->pause.recorded) {
+	    (!c->pause.recorded || c->top == 0)) {
 		pid_t top = process_find_descendant(caller, pid);
 
 		c->reported_pid = pid;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/connection.h"
+#include "daemon/enforce/hand-over.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
 #include "host/activity.h"
@@ -60,17 +61,20 @@ int change_make(Change *change, int records_fd, const Cgroup *cgroup, Change wan
 	json_t *job = wanted.job ? json_object() : NULL;
 	int r;
 
+	hand_over_arrange(cgroup->manager->options.runtime_dir);
 	if (wanted.job)
 		job = entry_unless_failed(job, job_save(wanted.job, figures_in(job)));
 	r = record_write(records_fd, name_of(&wanted, cgroup).text,
-			 json_pack("{s:s s:o s:s s:o s:I s:I s:I s:o*}", "cgroup",
+			 json_pack("{s:s s:o s:s s:o s:I s:I s:I s:o* s:I}", "cgroup",
 				   cgroup->node->path, "cgroups", cgroup_ids_to_json(cgroup->node),
 				   "file", change_file(wanted.kind), "before",
 				   wanted.before == BYTES_UNLIMITED
 					   ? json_null()
 					   : json_integer(json_count(wanted.before)),
 				   "after", json_count(wanted.after), "earlier",
-				   json_count(wanted.earlier), "by", own_stamp(), "job", job));
+				   json_count(wanted.earlier), "by", own_stamp(), "job", job,
+				   "need_bytes",
+				   json_count(wanted.job ? job_need_bytes(wanted.job) : 0)));
 	if (r < 0)
 		return r;
 	*change = wanted;
@@ -84,7 +88,7 @@ static int restore_knob(int dir_fd, Knob knob, const Change *change)
 	uint64_t value;
 	int r = knob_read(dir_fd, knob, &value);
 
-	if (r < 0 || (value != change->after && (value != change->earlier || value == 0)))
+	if (r < 0 || !change_has_set(change, value))
 		return r;
 	r = knob_write(dir_fd, knob, change->before);
 	return r < 0 ? r : 1;
@@ -194,35 +198,53 @@ int undo_record_parse(json_t *record, UndoRecord *ret)
 	else if (!json_is_null(before))
 		return -EBADMSG;
 
-	*ret = (UndoRecord){ path, ids, json_object_get(record, "job"), change };
+	*ret = (UndoRecord){ path, ids, json_object_get(record, "job"),
+			     entry_number(record, "need_bytes"), change };
 	return 0;
 }
 
+bool change_take_over(Change *change, int records_fd, const Cgroup *cgroup, Change wanted)
+{
+	_cleanup_json_ json_t *record = NULL;
+	RecordName name = name_of(&wanted, cgroup);
+	UndoRecord undo;
+
+	if (record_read(records_fd, name.text, &record) < 0 ||
+	    undo_record_parse(record, &undo) < 0 || undo.change.kind != wanted.kind)
+		return false;
+	hand_over_arrange(cgroup->manager->options.runtime_dir);
+	if (json_object_set_new(record, "by", json_integer(own_stamp())) < 0 ||
+	    record_write(records_fd, name.text, json_incref(record)) < 0)
+		return false;
+	*change = undo.change;
+	return true;
+}
+
 typedef struct Repair {
-	int records_fd, error, n_kept;
+	int records_fd, error;
+	bool own_too;
 	PauseKeeper keep;
 	void *userdata;
 } Repair;
 
 static int repair_one(const char *name, json_t *record, void *userdata)
 {
+	bool is_own = json_integer_value(json_object_get(record, "by")) == own_stamp();
 	Repair *repair = userdata;
 	_cleanup_close_ int fd = -1;
 	UndoRecord undo;
 	int r = 0;
 
-	if (json_integer_value(json_object_get(record, "by")) == own_stamp())
+	if (is_own && !repair->own_too)
 		return 0;
 	if (undo_record_parse(record, &undo) == 0) {
 		const char *file = change_file(undo.change.kind);
 
-		if (undo.job && repair->keep && repair->keep(&undo, repair->userdata)) {
-			repair->n_kept++;
+		if (undo.job && repair->keep && repair->keep(&undo, repair->userdata))
 			return 0;
-		}
 		fd = open_by_ids(undo.ids);
 		r = restore(fd, &undo.change);
-		if (r > 0)
+		if (r > 0 && !is_own)
 			log_notice("Restored %s of %s, which an earlier daemon had left changed",
 				   file, undo.path);
 		if (r < 0)
@@ -236,13 +258,63 @@ static int repair_one(const char *name, json_t *record, void *userdata)
 	return 0;
 }
 
-int undo_leftovers(int runtime_fd, PauseKeeper keep, void *userdata)
+static int repair_all(int runtime_fd, Repair repair)
 {
-	_cleanup_close_ int fd = undo_records_open(runtime_fd);
-	Repair repair = { .records_fd = fd, .keep = keep, .userdata = userdata };
+	_cleanup_close_ int fd = repair.records_fd = undo_records_open(runtime_fd);
 	int r = fd < 0 ? fd : records_each(fd, repair_one, &repair);
 
-	if (r < 0)
-		return log_error_errno(r, "Cannot read the undo records");
-	return repair.error ?: repair.n_kept;
+	return r < 0 ? log_error_errno(r, "Cannot read the undo records") : repair.error;
+}
+
+int undo_leftovers(int runtime_fd, PauseKeeper keep, void *userdata)
+{
+	return repair_all(runtime_fd, (Repair){ .keep = keep, .userdata = userdata });
+}
+
+typedef struct Census {
+	uint64_t n_records, n_jobs, need_bytes;
+} Census;
+
+static int count_one(const char *name, json_t *record, void *userdata)
+{
+	Census *census = userdata;
+	UndoRecord undo;
+
+	census->n_records++;
+	if (undo_record_parse(record, &undo) == 0 && undo.change.kind == CHANGE_PAUSE) {
+		census->n_jobs++;
+		census->need_bytes = add_sat(census->need_bytes, undo.need_bytes);
+	}
+	return 0;
+}
+
+static Census take_census(int runtime_fd)
+{
+	_cleanup_close_ int fd = undo_records_open(runtime_fd);
+	Census census = { 0 };
+
+	if (fd >= 0)
+		records_each(fd, count_one, &census);
+	return census;
+}
+
+bool undo_is_due(int runtime_fd)
+{
+	return take_census(runtime_fd).n_records > 0;
+}
+
+int undo_everything(int runtime_fd)
+{
+	Census census = take_census(runtime_fd);
+
+	log_release(census.n_jobs, census.need_bytes);
+	return repair_all(runtime_fd, (Repair){ .own_too = true });
+}
+
+void log_release(uint64_t n_jobs, uint64_t need_bytes)
+{
+	if (n_jobs > 0)
+		log_warning("Releasing %ju waiting or paused job%s at once, with a need of %s",
+			    (uintmax_t)n_jobs, n_jobs == 1 ? "" : "s",
+			    format_size(need_bytes).text);
 }

@@ -17,8 +17,3 @@ unsigned cgroup_exemptions(const Cgroup *cgroup);
 
 /* Who owns its directory. */
 uid_t cgroup_uid(const Cgroup *cgroup);
-
-static inline bool cgroup_is_exempt(const Cgroup *cgroup)
-{
-	return cgroup_exemptions(cgroup) & ENFORCE_KILL;
-}

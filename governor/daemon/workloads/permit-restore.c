@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "daemon/enforce/enforcer.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
 #include "daemon/sampler.h"
@@ -74,6 +75,11 @@ static int restore_permit(Permit *permit, json_t *record)
 	if (r >= 0 && json_object_get(record, "arrived_at"))
 		governor_load_job(permits->manager->governor, permit->job, figures_in(record),
 				  clock_now());
+	/* It may have to be paused before its holder is back. */
+	permit->command_pid = (pid_t)entry_number(record, "command_pid");
+	if (r >= 0 && spec.pausable && permit->command_pid > 0)
+		enforcer_report_use(permits->manager->enforcer, permit->job,
+				    permit->job->used_bytes, permit->pid, permit->command_pid);
 	return r;
 }
 

@@ -115,14 +115,14 @@ static json_t *describe(const Permit *permit)
 	const Permit *outer =
 		job->outer && job->outer->kind != JOB_CGROUP ? job->outer->userdata : NULL;
 	json_t *record = json_pack(
-		"{s:s s:I s:o s:i s:I s:s s:s* s:s* s:b s:I s:b s:s* s:b s:i s:s* s:b s:b}",
+		"{s:s s:I s:o s:i s:I s:s s:s* s:s* s:b s:I s:b s:s* s:b s:i s:s* s:b s:b s:i}",
 		"permit", permit->token.text, "id", json_count(job->id), "cgroups",
 		cgroup_ids_to_json(job->node), "pid", permit->pid, "uid", json_count(permit->uid),
 		"pool", job->pool->name, "lane", job->lane, "name", job->name, "learn",
 		job->sizing == SIZING_LEARNED, "bytes", json_count(job->bytes), "catch_up",
 		job->catch_up, "outer", outer ? outer->token.text : NULL, "borrowed", job->borrowed,
 		"kind", (int)job->kind, "digest", job->digest, "pausable", job->pausable,
-		"repeatable", job->repeatable);
+		"repeatable", job->repeatable, "command_pid", permit->command_pid);
 
 	return entry_unless_failed(record, job_save(job, figures_in(record)));
 }

@@ -33,8 +33,9 @@ typedef struct Permit {
 	sd_event_source *fifo_source;
 	bool marked; /* its FIFO tells of a stop, so it cannot serve another permit */
 
-	Job *job;    /* or NULL */
-	Token token; /* empty until the caller is told of the grant */
+	Job *job;          /* or NULL */
+	Token token;       /* empty until the caller is told of the grant */
+	pid_t command_pid; /* as the holder has reported it, or 0 */
 	bool may_wait;
 	int refusal;
 	uint64_t reason_hash;

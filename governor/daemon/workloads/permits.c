@@ -12,6 +12,7 @@
 #include "daemon/server.h"
 #include "daemon/tree.h"
 #include "daemon/workloads/permit.h"
+#include "daemon/workloads/places.h"
 
 #define CLAIM_USEC (2 * USEC_PER_SEC)
 /* A waiter hears a changed reason again once it has waited twice as long, or this much longer. */
@@ -62,6 +63,7 @@ static int submit(Connection *connection, Permits *permits, JobSpec *spec, bool 
 	spec->userdata = permit;
 	spec->owner = (uint64_t)permit->pid;
 	spec->user = permit->uid;
+	spec->place = place_check(connection->cgroup, permit->pid, spec->place);
 	spec->pausable &=
 		spec->kind != JOB_PERMIT && enforcer_can_pause(permits->manager, permit->pid);
 	if (spec->sizing == SIZING_LEARNED)
@@ -71,6 +73,7 @@ static int submit(Connection *connection, Permits *permits, JobSpec *spec, bool 
 	if (r < 0)
 		return r == -EMFILE ? -EDQUOT : r;
 	permit->may_wait = may_wait;
+	permit->command_pid = 0;
 	permit->refusal = 0;
 	permit->reason_hash = 0;
 	list_append(&permits->undecided, &permit->in_news);
@@ -140,6 +143,7 @@ static int method_report_use(Connection *connection, void *state, json_t *parame
 	uint64_t bytes = 0, pid = 0, reserved;
 	Manager *m = connection->manager;
 	Permit *permit;
+	bool has_begun;
 
 	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "permit", &text),
 			      REQUIRED(NUMBER, "bytes", &bytes), OPTIONAL(NUMBER, "pid", &pid)))
@@ -153,7 +157,10 @@ static int method_report_use(Connection *connection, void *state, json_t *parame
 	else
 		enforcer_report_use(m->enforcer, permit->job, bytes, connection->peer.pid,
 				    (pid_t)min_u64(pid, INT32_MAX));
-	if (permit->job->bytes != reserved)
+	has_begun = permit->job->pausable && pid > 0 && permit->command_pid == 0;
+	if (has_begun)
+		permit->command_pid = (pid_t)min_u64(pid, INT32_MAX);
+	if (has_begun || permit->job->bytes != reserved)
 		permit_rewrite(permit);
 	else
 		list_append(&permit->permits->changed, &permit->in_changed);
@@ -299,8 +306,10 @@ static void tick(Manager *m, void *state)
 			tell_reason(permit, now);
 	rewrite_changed(permits);
 	MAP_FOREACH(Permit, permit, &permits->by_token)
-		if (is_unclaimed(permit, now))
+		if (is_unclaimed(permit, now)) {
+			place_keep(permit->job);
 			connection_close(permit->connection);
+		}
 	MAP_FOREACH(Permit, permit, &permits->by_token)
 		if (!permit->connection && !permit->fifo_source) {
 			permit_follow_fifo(permit);

@@ -104,6 +104,8 @@ static int load_line(Manager *m, const char *text)
 	_cleanup_json_ json_t *line = NULL;
 	json_int_t version, peak, runs, typical = 0;
 	LearnedSize size = { 0 };
+	char name[LABEL_MAX + 1];
+	const char *tool;
 
 	if (message_parse(text, strlen(text), &line) < 0)
 		return -EBADMSG;
@@ -116,6 +118,12 @@ static int load_line(Manager *m, const char *text)
 		return -EBADMSG;
 	if (typical < 0 || (size.digest && !text_is_printable(size.digest)))
 		return -EBADMSG;
+	/* The first release's name for the steps of a build. */
+	tool = startswith(size.name, "jobserver:");
+	if (tool) {
+		snprintf(name, sizeof(name), "%.200s (step)", tool);
+		size.name = name;
+	}
 	size.typical_bytes = (uint64_t)typical;
 	size.peak_bytes = (uint64_t)peak;
 	size.n_runs = (uint32_t)min_u64((uint64_t)runs, INT32_MAX);

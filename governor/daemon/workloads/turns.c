@@ -5,6 +5,7 @@
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
+#include "daemon/workloads/places.h"
 #include "recording/workings.h"
 
 #define RECORD "turns"
@@ -27,9 +28,9 @@ static void save(const Manager *m, Turns *turns, bool whole)
 		r = workings_add_rest(entries, g, whole, clock_now());
 	if (r >= 0)
 		r = record_write(turns->records_fd, RECORD,
-				 json_pack("{s:I s:O}", "waiting",
-					   json_count(g->root->n_waiting_below), "entries",
-					   entries));
+				 json_pack("{s:I s:O s:o}", "waiting",
+					   json_count(g->root->n_waiting_below), "entries", entries,
+					   "places", places_save(m)));
 	/* An older one would mislead. */
 	if (r < 0)
 		record_remove(turns->records_fd, RECORD);
@@ -41,17 +42,20 @@ static int restore(Manager *m, void *state)
 	_cleanup_json_ json_t *record = NULL;
 	const json_t *entries;
 	Turns *turns = state;
+	uint64_t n_expected;
 
 	governor_find_jobs(m->governor, clock_now());
 	record_read(turns->records_fd, RECORD, &record);
+	places_load(m, record);
 	entries = json_object_get(record, "entries");
 	for (size_t i = 0; i < json_array_size(entries); i++) {
 		const json_t *entry = json_array_get(entries, i);
 
 		workings_load(m->governor, entry_text(entry, "e") ?: "", entry, clock_now());
 	}
-	governor_loaded(m->governor, (uint32_t)min_u64(entry_number(record, "waiting"), INT32_MAX),
-			clock_now());
+	/* Those that are held still are back already. */
+	n_expected = sub_sat(entry_number(record, "waiting"), m->governor->root->n_waiting_below);
+	governor_loaded(m->governor, (uint32_t)min_u64(n_expected, INT32_MAX), clock_now());
 	turns->restored = true;
 	turns->changed = record;
 	return 0;

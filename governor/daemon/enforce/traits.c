@@ -3,32 +3,13 @@
 
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
+#include "daemon/enforce/properties.h"
+#include "daemon/guard/exemption.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
 
 /* A unit that is stopping or reloading is looked at again after this long. */
 #define BUSY_UNIT_USEC (5 * USEC_PER_SEC)
-
-/* Without a property, it asks for all of them. */
-static int get_property(Manager *m, sd_bus_slot **slot, const char *unit, const char *property,
-			sd_bus_message_handler_t handler, void *userdata)
-{
-	const char *interface = endswith(unit, ".slice")   ? "org.freedesktop.systemd1.Slice"
-				: endswith(unit, ".scope") ? "org.freedesktop.systemd1.Scope"
-							   : "org.freedesktop.systemd1.Service";
-	_cleanup_free_ char *path = NULL;
-	sd_bus *bus;
-	int r = manager_bus(m, &bus);
-
-	if (r >= 0)
-		r = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &path);
-	if (r < 0)
-		return r;
-	return sd_bus_call_method_async(bus, slot, "org.freedesktop.systemd1", path,
-					"org.freedesktop.DBus.Properties",
-					property ? "Get" : "GetAll", handler, userdata,
-					property ? "ss" : "s", property ? interface : "", property);
-}
 
 static bool holds(const Cgroup *cgroup, uint64_t id)
 {
@@ -49,17 +30,12 @@ static void set_traits(Control *c, Traits traits)
 	governor_set_traits(c->enforcer->manager->governor, c->job, &traits, clock_now());
 }
 
-static void forbid_pause(Control *c)
+static void forbid(Control *c, Enforce action)
 {
 	Traits traits = c->job->traits;
 
-	traits.forbidden |= ENFORCE_PAUSE;
+	traits.forbidden |= action;
 	set_traits(c, traits);
-}
-
-static bool is_set(usec_t timeout)
-{
-	return timeout != 0 && timeout != USEC_INFINITY;
 }
 
 /* A unit whose watchdog is not known may have one. */
@@ -71,8 +47,9 @@ static int on_watchdog(sd_bus_message *reply, void *userdata, sd_bus_error *unus
 	c->call = sd_bus_slot_unref(c->call);
 	c->enforcer->bus_error = -sd_bus_message_get_errno(reply);
 	c->has_traits = c->enforcer->bus_error == 0;
-	if (!c->has_traits || sd_bus_message_read(reply, "v", "t", &usec) <= 0 || is_set(usec))
-		forbid_pause(c);
+	if (!c->has_traits || sd_bus_message_read(reply, "v", "t", &usec) <= 0 ||
+	    (usec != 0 && usec != USEC_INFINITY))
+		forbid(c, ENFORCE_PAUSE);
 	return 0;
 }
 
@@ -99,13 +76,14 @@ void control_find_traits(Control *c)
 	c->has_traits = true;
 	c->probed = cgroup_may_be_probed(cgroup);
 	traits.forbidden = service_of(c) ? 0 : ENFORCE_REQUEUE;
+	traits.forbidden |= cgroup_exemptions(cgroup);
 	if (cgroup_is_vital(c->enforcer, cgroup))
 		traits.forbidden = ~0U;
 	else if (c->probed || may_have_unknown_watchdog(cgroup))
 		traits.forbidden |= ENFORCE_PAUSE;
 	else if (service_of(c) && !c->call)
-		r = get_property(cgroup->manager, &c->call, service_of(c), "WatchdogUSec",
-				 on_watchdog, c);
+		r = unit_ask(cgroup->manager, &c->call, service_of(c), "WatchdogUSec", on_watchdog,
+			     c);
 	if (r < 0) {
 		c->enforcer->bus_error = r;
 		c->has_traits = false;
@@ -114,63 +92,26 @@ void control_find_traits(Control *c)
 	set_traits(c, traits);
 }
 
-typedef struct Properties {
-	const char *active_state, *type, *restart;
-	usec_t changed_at, started_at, active_at, start_timeout, runtime_max;
-} Properties;
-
-static int read_properties(sd_bus_message *reply, Properties *p)
-{
-	const struct {
-		const char *name, *type;
-		void *value;
-	} wanted[] = {
-		{ "ActiveState", "s", &p->active_state },
-		{ "StateChangeTimestampMonotonic", "t", &p->changed_at },
-		{ "Type", "s", &p->type },
-		{ "Restart", "s", &p->restart },
-		{ "InactiveExitTimestampMonotonic", "t", &p->started_at },
-		{ "ActiveEnterTimestampMonotonic", "t", &p->active_at },
-		{ "TimeoutStartUSec", "t", &p->start_timeout },
-		{ "RuntimeMaxUSec", "t", &p->runtime_max },
-	};
-	int r = sd_bus_message_enter_container(reply, 'a', "{sv}");
-
-	while (r > 0 && (r = sd_bus_message_enter_container(reply, 'e', "sv")) > 0) {
-		const char *name = "";
-		size_t i = 0;
-
-		r = sd_bus_message_read(reply, "s", &name);
-		while (i < ELEMENTSOF(wanted) && !streq(wanted[i].name, name))
-			i++;
-		if (r > 0 && i < ELEMENTSOF(wanted))
-			r = sd_bus_message_read(reply, "v", wanted[i].type, wanted[i].value);
-		else if (r > 0)
-			r = sd_bus_message_skip(reply, "v");
-		if (r >= 0)
-			r = sd_bus_message_exit_container(reply);
-	}
-	return r;
-}
-
 static int on_everything(sd_bus_message *reply, void *userdata, sd_bus_error *unused)
 {
-	Properties p = { .active_state = "", .type = "", .restart = "" };
+	UnitProperties p;
 	Control *c = userdata;
 	Traits traits = { .forbidden = c->job->traits.forbidden };
 
 	c->call = sd_bus_slot_unref(c->call);
-	if (sd_bus_message_get_error(reply) || read_properties(reply, &p) < 0)
+	if (unit_read_properties(reply, &p) < 0)
 		return 0;
+	if (p.refuses_start || p.refuses_stop)
+		traits.forbidden |= ENFORCE_REQUEUE;
 	if (streq(p.type, "oneshot"))
 		traits.nature = NATURE_FINITE;
 	else if (streq(p.restart, "always"))
 		traits.nature = NATURE_SERVICE;
 	/* A unit that waited to be admitted has had its start timeout begin anew. */
 	traits.started_at = c->job->pool ? c->job->granted_at : p.started_at;
-	if (streq(p.active_state, "activating") && is_set(p.start_timeout))
+	if (streq(p.active_state, "activating") && p.start_timeout > 0)
 		traits.deadline = add_sat(traits.started_at, p.start_timeout);
-	else if (streq(p.active_state, "active") && is_set(p.runtime_max))
+	else if (streq(p.active_state, "active") && p.runtime_max > 0)
 		traits.deadline = add_sat(p.active_at, p.runtime_max);
 	set_traits(c, traits);
 	/* A stop or a reload that began before the pause may have had its helper paused too. */
@@ -191,17 +132,45 @@ void control_ask_everything(Control *c)
 		return;
 	c->asked_at = clock_now();
 	if (unit)
-		get_property(cgroup->manager, &c->call, unit, NULL, on_everything, c);
+		unit_ask(cgroup->manager, &c->call, unit, NULL, on_everything, c);
 }
 
+static int on_restart_queued(sd_bus_message *reply, void *userdata, sd_bus_error *unused)
+{
+	int error = -sd_bus_message_get_errno(reply);
+	Control *c = userdata;
+
+	c->call = sd_bus_slot_unref(c->call);
+	if (error < 0) {
+		c->error = error;
+		forbid(c, ENFORCE_REQUEUE);
+		control_mark_changed(c);
+	}
+	return 0;
+}
+
+/*
+ * The reset keeps the restart from running into the unit's start limit, which would leave it
+ * stopped. The mode keeps it from spreading to the units that require this one.
+ */
 int control_restart_unit(Control *c)
 {
+	const char *unit = service_of(c);
 	sd_bus *bus;
-	int r = service_of(c) ? manager_bus(c->enforcer->manager, &bus) : -EOPNOTSUPP;
+	int r = unit ? manager_bus(c->enforcer->manager, &bus) : -EOPNOTSUPP;
 
-	return r < 0 ? r
-		     : sd_bus_call_method_async(bus, NULL, SYSTEMD_MANAGER, "TryRestartUnit", NULL,
-						NULL, "ss", service_of(c), "replace");
+	/* When the job was found, systemd may have had yet to set its score. */
+	if (cgroup_exemptions(cgroup_of(c->job->node)) & ENFORCE_REQUEUE)
+		return -EPERM;
+	c->call = sd_bus_slot_unref(c->call);
+	if (r >= 0)
+		r = sd_bus_call_method_async(bus, NULL, SYSTEMD_MANAGER, "ResetFailedUnit", NULL,
+					     NULL, "s", unit);
+	if (r >= 0)
+		r = sd_bus_call_method_async(bus, &c->call, SYSTEMD_MANAGER, "TryRestartUnit",
+					     on_restart_queued, c, "ss", unit,
+					     "ignore-requirements");
+	return r;
 }
 
 static int on_oomd_setting(sd_bus_message *reply, void *userdata, sd_bus_error *unused)
@@ -225,8 +194,8 @@ void control_warn_of_oomd(Control *c)
 		_cleanup_free_ char *path = strdup(c->job->node->path);
 
 		if (!unit || !path ||
-		    get_property(c->enforcer->manager, &slot, unit, "ManagedOOMMemoryPressure",
-				 on_oomd_setting, path) < 0)
+		    unit_ask(c->enforcer->manager, &slot, unit, "ManagedOOMMemoryPressure",
+			     on_oomd_setting, path) < 0)
 			continue;
 		sd_bus_slot_set_destroy_callback(slot, free);
 		sd_bus_slot_set_floating(slot, true);

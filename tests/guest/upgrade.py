@@ -1,0 +1,20 @@
+"""`make test-upgrade`: from the package of an earlier commit to this one, while jobs are held and paused."""
+
+from pathlib import Path
+
+from guest.test_packages import debs  # noqa: F401
+from support import restarts
+from support.daemon import ROOT
+from support.systemd import run
+from support.waiting import wait_for
+
+
+def test_an_upgrade_in_mid_burst_loses_no_job(debs, guest):  # noqa: F811
+    guest.write_policy(restarts.POLICY)
+    run("dpkg", "--install", *(ROOT / "extra/earlier").glob("memgov_*.deb"))
+    old = guest.pid()
+    loads = restarts.Loads(guest).start()
+    wait_for(lambda: sum(unit.paused() for unit in loads.held) == 4)
+    run("dpkg", "--install", debs[0])
+    assert not Path(f"/proc/{old}").exists() and any(unit.paused() for unit in loads.held)
+    loads.check_that_all_finish()

@@ -1,0 +1,70 @@
+"""Loads that finish only if memgov holds some of their jobs, for disturbing the daemon under them."""
+
+import os
+import signal
+import time
+
+from support import burst, wrong
+from support.systemd import PATIENCE, systemctl
+
+POLICY = """
+[Group held]
+Match=held.slice
+Admit=yes
+Size=40M
+[Group paused]
+Match=paused.slice
+Enforce=pause
+"""
+GROWER = "play take 5 creep 50 40ms rest 500ms"
+
+
+class Loads:
+    """Each has a slice of its own, too small for its jobs to run together."""
+
+    def __init__(self, guest):
+        self.guest = guest
+        self.slices = [guest.slice(name, MemoryMax="100M", MemorySwapMax=0) for name in ("held", "paused", "wrapped")]
+        held, paused, wrapped = self.slices
+        # Slow to begin, as most programs are beside the moment that it takes to hold them.
+        self.held = self.units(held, ["play rest 2s take 35 rest 1s"] * 6)
+        self.paused = self.units(paused, [GROWER] * 2)
+        script = burst.at_once([GROWER] * 2, f"{wrong.RUN} --memory 10M -- ")
+        self.wrapped = guest.service("wrapped", "sh", "-c", script, slice=wrapped, start=False)
+        self.all = [*self.held, *self.paused, self.wrapped]
+
+    def units(self, parent, commands):
+        names = (f"{parent.name.removesuffix('.slice')}{number}" for number in range(len(commands)))
+        return [self.guest.service(name, *command.split(), slice=parent, start=False) for name, command in zip(names, commands)]
+
+    def start(self):
+        self.guest.start_units(self.all)
+        return self
+
+    def running(self):
+        return any(unit.running() for unit in self.all)
+
+    def check_that_all_finish(self):
+        assert [unit.wait() for unit in self.all] == ["success"] * len(self.all)
+        assert [unit.output().count("done ") for unit in self.all] == [1] * (len(self.all) - 1) + [2]
+        assert [parent.oom_kills() for parent in self.slices] == [0, 0, 0]
+
+    def disturb(self, rng):
+        """Until the loads end. Returns what it did."""
+        deadline, done = time.monotonic() + PATIENCE, []
+        while self.running():
+            assert time.monotonic() < deadline, self.guest.ctl("status").stdout
+            for fault in rng.sample([self.restart, self.guest.kill, self.stall], 3):
+                time.sleep(rng.random())
+                fault()
+                done.append(fault.__name__)
+        return done
+
+    def restart(self):
+        systemctl("restart", "memgovd")
+
+    def stall(self):
+        pid = self.guest.pid()
+        os.kill(pid, signal.SIGSTOP)
+        time.sleep(0.5)
+        os.kill(pid, signal.SIGCONT)
