@@ -360,6 +360,7 @@ void daemon_end(Machine *m, Actor *a, Fate fate)
 	bool ran = a->fate == FATE_RUNNING;
 
 	a->fate = FATE_NEW;
+	require(a->try.node);
 	if (fate == FATE_OOM_KILLED) {
 		for (Node *node = a->try.node; node; node = node->parent)
 			sim(node)->oom_kills++;

@@ -11,7 +11,7 @@
 #define MSEC(low, high) (ROLL(low, high) * USEC_PER_MSEC)
 /* From low to high percent of the whole, in whole MiB. */
 #define PART(whole, low, high)                                                                     \
-	(max_u64((whole) / MIB * ROLL(10 * (low), 10 * (high)) / 1000, 1) * MIB)
+	(max_u64((whole) / MIB * ROLL(UINT64_C(10) * (low), UINT64_C(10) * (high)) / 1000, 1) * MIB)
 
 static Task *add(Load *load, Task model, const char *name, usec_t start)
 {
@@ -75,7 +75,7 @@ static void add_workflow(Load *load, uint64_t *dice, Task model, unsigned n_jobs
 	while (n_jobs-- > 0) {
 		uint64_t number = ROLL(1, n_names), of_name = names_dice + number;
 		uint64_t usual =
-			load->limit_bytes / 50 * exp2(random_between(&of_name, 0, 380) / 100.0);
+			load->limit_bytes / 50.0 * exp2(random_between(&of_name, 0, 380) / 100.0);
 		usec_t length = random_between(&of_name, 1000, 6000) * USEC_PER_MSEC;
 		uint64_t peak = PART(usual, 70, ONE_IN(8) ? spread : 120);
 		char name[32];
