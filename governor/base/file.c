@@ -107,6 +107,14 @@ int file_replace_at(int dir_fd, const char *name, const void *data, size_t size,
 	return r;
 }
 
+int file_write_all(int fd, const char *bytes, size_t size)
+{
+	for (ssize_t length; size > 0; bytes += length, size -= (size_t)length)
+		if ((length = write(fd, bytes, size)) < 0)
+			return negative_errno();
+	return 0;
+}
+
 int dir_ensure_at(int dir_fd, const char *name, mode_t mode)
 {
 	_cleanup_close_ int fd = -1;

@@ -37,6 +37,9 @@ DEFINE_CLEANUP(DIR *, closedir)
 ssize_t file_pread_text(int fd, char *buffer, size_t size);
 ssize_t file_read_text_at(int dir_fd, const char *name, char *buffer, size_t size);
 
+/* To a descriptor that blocks. */
+int file_write_all(int fd, const char *bytes, size_t size);
+
 /* A whole regular file, in a new terminated string. -EFBIG past max_size. ret_size may be NULL. */
 int file_read_at(int dir_fd, const char *name, size_t max_size, char **ret, size_t *ret_size);
 

@@ -1,7 +1,7 @@
 /* Open addressing with linear probing. Removal shifts entries back, so there are no tombstones. */
 #include "base/map.h"
 
-#include "base/macro.h"
+#include "base/hash.h"
 
 #define MAP_MIN_CAPACITY 8
 
@@ -10,15 +10,6 @@ struct MapEntry {
 	const char *string;
 	void *value;
 };
-
-static uint64_t hash_string(const char *text)
-{
-	uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-
-	for (; *text; text++)
-		hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-	return hash;
-}
 
 static size_t home_of(const Map *map, uint64_t key)
 {

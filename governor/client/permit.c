@@ -368,6 +368,16 @@ static void send_release(memgov_permit *permit)
 			     deadline_after(RELEASE_TIMEOUT_USEC), NULL, NULL);
 }
 
+int permit_get_hold_fd(const memgov_permit *permit)
+{
+	return permit->grant.fifo_fd;
+}
+
+void permit_set_shared(memgov_permit *permit)
+{
+	permit->grant.shared = true;
+}
+
 void permit_inherit(memgov_permit *permit)
 {
 	permit->grant.pid = permit->channel.pid = getpid();
@@ -436,6 +446,7 @@ void permit_report(memgov_permit *permit, uint64_t used_bytes, pid_t pid)
 					       pid > 0 ? json_integer(pid) : NULL));
 	grant->reported = channel_post(&permit->channel, call) >= 0;
 	grant->losses = permit->channel.losses;
+	grant->news.followed &= grant->reported;
 }
 
 static void take_news(memgov_permit *permit, const json_t *reply)
@@ -448,7 +459,12 @@ static void take_news(memgov_permit *permit, const json_t *reply)
 	const char *state = json_string_value(json_object_get(reply, "state"));
 	PermitNews *news = &permit->grant.news;
 
-	*news = (PermitNews){ .wanted = json_is_true(json_object_get(reply, "wanted")) };
+	*news = (PermitNews){
+		.wanted = json_is_true(json_object_get(reply, "wanted")),
+		.uncontended = json_is_true(json_object_get(reply, "uncontended")),
+		.followed = json_is_true(json_object_get(reply, "followed")),
+		.peak_bytes = json_integer_value(json_object_get(reply, "peak_bytes")),
+	};
 	for (size_t i = 0; state && i < ELEMENTSOF(states); i++)
 		if (streq(states[i], state))
 			news->state = (PermitState)i;
@@ -478,6 +494,14 @@ PermitNews permit_get_news(memgov_permit *permit, usec_t timeout_usec)
 	else if (r != -ENOLCK)
 		channel_disconnect(channel);
 	return grant->news;
+}
+
+PermitNews permit_exchange_news(memgov_permit *permit, uint64_t used_bytes, usec_t timeout_usec)
+{
+	permit_get_news(permit, timeout_usec);
+	permit->grant.news.uncontended = false;
+	permit_report(permit, used_bytes, 0);
+	return permit_get_news(permit, timeout_usec);
 }
 
 PermitState permit_get_stop(const memgov_permit *permit)

@@ -43,7 +43,10 @@ typedef enum PermitState {
 /* The daemon's latest answer to a report. memgov_permit_get_reason() has the reason for it. */
 typedef struct PermitNews {
 	PermitState state;
-	bool wanted; /* others are owed this room */
+	bool wanted;         /* others are owed this room */
+	bool uncontended;    /* nobody would gain by its release */
+	bool followed;       /* the daemon has found its processes, and marks them if need be */
+	uint64_t peak_bytes; /* as the daemon saw it, if that has stopped the job */
 } PermitNews;
 
 /*
@@ -53,6 +56,8 @@ typedef struct PermitNews {
 void permit_report(memgov_permit *permit, uint64_t used_bytes, pid_t pid);
 /* Waits up to this long for the answer to a report, if one is due. */
 PermitNews permit_get_news(memgov_permit *permit, usec_t timeout_usec);
+/* A report, and the answer to that very one if it comes in time. */
+PermitNews permit_exchange_news(memgov_permit *permit, uint64_t used_bytes, usec_t timeout_usec);
 /* PERMIT_REQUEUED or PERMIT_KILLED if the daemon has stopped the job. It needs no daemon. */
 PermitState permit_get_stop(const memgov_permit *permit);
 
@@ -62,5 +67,9 @@ PermitState permit_get_stop(const memgov_permit *permit);
  */
 void permit_set_result(memgov_permit *permit, const char *result, uint64_t peak_bytes);
 
+/* The descriptor that keeps it alive, for another process to hold. -1 if it is not held. */
+int permit_get_hold_fd(const memgov_permit *permit);
+/* Says that such a process may outlast the release, and must then keep no later permit alive. */
+void permit_set_shared(memgov_permit *permit);
 /* Makes a held permit the caller's, in a child whose parent will not use it again. */
 void permit_inherit(memgov_permit *permit);

@@ -9,6 +9,7 @@
 #include "host/cgroup.h"
 #include "host/family.h"
 #include "host/fields.h"
+#include "host/process.h"
 
 #define STATUS_MAX 4096
 
@@ -152,11 +153,13 @@ pid_t process_find_descendant(pid_t caller, pid_t pid)
 	_cleanup_(family_done) Family family = { 0 };
 	size_t level = process_namespace_depth(caller);
 
+	if (level == 1)
+		return pid != caller && process_descends_from(pid, caller) ? pid : -ESRCH;
 	family_read(&family, caller, NULL, NULL);
 	for (size_t i = 1; level > 0 && i < family.count; i++) {
-		pid_t number = family.processes[i].pid;
+		pid_t number = 0;
 
-		if ((level == 1 || read_numbers(number, level, &number) >= level) && number == pid)
+		if (read_numbers(family.processes[i].pid, level, &number) >= level && number == pid)
 			return family.processes[i].pid;
 	}
 	return -ESRCH;

@@ -33,6 +33,12 @@ pid_t process_living_thread(const Process *process);
 /* The started_ticks of a process that starts now. */
 uint64_t process_ticks_now(void);
 
+/* A process whose first thread has ended is shown as a zombie while its other threads run. */
+static inline bool process_has_exited(const Process *process)
+{
+	return process->state == 'Z' && process->n_threads <= 1;
+}
+
 typedef bool (*FamilyFilter)(pid_t pid, const void *userdata);
 
 /* Root comes first. A process for which leave_out() is true is left out with those below it. */

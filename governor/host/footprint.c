@@ -161,11 +161,36 @@ static void add_files(OpenFiles *files, pid_t pid)
 	}
 }
 
+/* The columns of /proc/sysvipc/shm, from 0. */
+enum {
+	SEGMENT_CREATOR = 4,
+	SEGMENT_RESIDENT = 14,
+	SEGMENT_COLUMNS
+};
+
+static uint64_t segment_bytes(const Family *family, size_t first)
+{
+	_cleanup_(fclosep) FILE *segments = fopen("/proc/sysvipc/shm", "re");
+	uint64_t columns[SEGMENT_COLUMNS], bytes = 0;
+	char line[512];
+
+	while (segments && fgets(line, sizeof(line), segments)) {
+		char *rest = line;
+
+		FOREACH_ARRAY(column, columns, SEGMENT_COLUMNS)
+			*column = strtoull(rest, &rest, 10);
+		for (size_t i = first; i < family->count; i++)
+			if ((uint64_t)family->processes[i].pid == columns[SEGMENT_CREATOR])
+				bytes += columns[SEGMENT_RESIDENT];
+	}
+	return bytes;
+}
+
 uint64_t footprint_open_file_bytes(const Family *family, size_t first)
 {
 	OpenFiles files = { .count = 0 };
 
 	for (size_t i = first; i < family->count; i++)
 		add_files(&files, process_living_thread(&family->processes[i]));
-	return files.bytes;
+	return files.bytes + segment_bytes(family, first);
 }

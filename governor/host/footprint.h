@@ -23,5 +23,8 @@ Footprint footprint_measure(const Family *family, size_t first);
  */
 uint64_t footprint_written_bytes(const Family *family);
 
-/* The size of the files on tmpfs, memfds included, that it has open for writing. */
+/*
+ * The size of the files on tmpfs, memfds included, that it has open for writing, and of the System
+ * V segments that it has made.
+ */
 uint64_t footprint_open_file_bytes(const Family *family, size_t first);

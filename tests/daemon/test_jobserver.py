@@ -288,6 +288,20 @@ def test_idle_tokens_go_to_another_build(daemon, project, style):
     assert most_at_once(project) == 3
 
 
+def test_idle_tokens_stay_on_offer_until_someone_minds(daemon):
+    def offered():
+        return {permit["id"] for permit in daemon.status()["permits"] if permit["granted"]}
+
+    build = daemon.start("[Pool build]\nMax=4\n").spawn_ctl("jobserver", "sh", "-c", "read a; sleep 1.5; echo; read b")
+    daemon.wait_for_pool("build", 4, 0)
+    before = offered()
+    print(file=build.stdin, flush=True)
+    build.stdout.readline()
+    assert offered() == before
+    daemon.close_gate()
+    wait_for(lambda: len(offered()) == 1)
+
+
 def test_extra_tokens_are_ignored(daemon, project):
     makefile(project)
     daemon.start(THREE).ctl("jobserver", "--style=pipe", sys.executable, "-c", FORGER, cwd=project)

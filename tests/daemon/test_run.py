@@ -165,9 +165,14 @@ def test_it_reports_its_whole_tree_and_counts_shared_pages_once(daemon):
         "file.write(bytes(64 << 20)); file.close()",
         "file = open(path, 'wb'); os.posix_fallocate(file.fileno(), 0, 64 << 20)",
         "shared = mmap.mmap(-1, 64 << 20); [shared.write(b'x' * 4096) for _ in range(16384)]",
+        "os.write(os.memfd_create('x'), bytes(64 << 20))",
+        "c = ctypes.CDLL(None); c.shmat.restype = ctypes.c_void_p; id = c.shmget(0, 64 << 20, 0o600); keep = c.shmat(id, 0, 0); "
+        "c.shmctl(id, 0, 0); at = c.shmat(id, 0, 0); ctypes.memset(at, 1, 64 << 20); c.shmdt(ctypes.c_void_p(at))",
+        "x = bytearray(b'x') * (32 << 20); os.fork() or ctypes.memset((ctypes.c_char * len(x)).from_buffer(x), 1, len(x))",
         "x = b'x' * (64 << 20); threading.Thread(target=input).start(); ctypes.CDLL(None).pthread_exit(0)",
     ],
-    ids=["written to tmpfs", "half there before the write is counted", "allocated on tmpfs", "shared", "its first thread has ended"],
+    ids=["written to tmpfs", "half there before the write is counted", "allocated on tmpfs", "shared", "memfd",
+         "System V, detached", "copied after a fork", "its first thread has ended"],
 )
 def test_it_measures_all_of_a_job(daemon, work):
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:

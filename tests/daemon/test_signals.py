@@ -31,7 +31,7 @@ def own_tmpdir(daemon):
 
 
 def listener(daemon, wrapper):
-    job = daemon.start().spawn_ctl(wrapper, sys.executable, "-c", LISTENER)
+    job = daemon.start().spawn_ctl(wrapper, *["--ungroup"] * (wrapper == "each"), sys.executable, "-c", LISTENER)
     print("line", file=job.stdin, flush=True)
     return job, int(job.stdout.readline())
 
@@ -167,3 +167,37 @@ def test_a_server_left_by_a_killed_job_and_wrapper_does_not_keep_the_permit(daem
     daemon.wait_for_pool(pool, 1, 0)
     os.kill(pid, signal.SIGKILL)
     daemon.wait_for_pool(pool, 0, 0)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_script_needs_no_first_line(daemon, tmp_path, wrapper):
+    (tmp_path / "plain").write_text("echo ran")
+    (tmp_path / "plain").chmod(0o755)
+    assert daemon.start().ctl(wrapper, tmp_path / "plain", input="line\n").stdout == "ran\n"
+
+
+@pytest.mark.parametrize("wrapper, pool", [("run", "job"), ("jobserver", "build")])
+def test_sigterm_ends_the_whole_job_which_keeps_its_permit_until_then(daemon, wrapper, pool):
+    worker = "trap 'echo asked; read line; exit' TERM; echo $$; while :; do sleep .05; done"
+    job = daemon.start(ONE).spawn_ctl(wrapper, "sh", "-c", 'setsid sh -c "$0"; true', worker)
+    pid = int(job.stdout.readline())
+    job.terminate()
+    assert job.stdout.readline() == "asked\n" and daemon.pool(pool)[0] == 1
+    job.communicate("\n", timeout=60)
+    assert job.returncode == -signal.SIGTERM
+    wait_for(lambda: not Path(f"/proc/{pid}").exists() or state(pid) == "Z")
+
+
+def test_a_server_outlives_a_hang_up(daemon):
+    job = daemon.start().spawn_ctl("run", "sh", "-c", "nohup sh -c 'echo $$; exec sleep 600' & wait")
+    pid = int(job.stdout.readline())
+    os.killpg(job.pid, signal.SIGHUP)
+    assert job.wait(60) == -signal.SIGHUP and state(pid) in "SRD"
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
+def test_the_status_is_known_though_the_keeper_cannot_tell_it(daemon, number):
+    job = daemon.start().spawn_ctl("run", "sh", "-c", "echo $PPID; read line; exit 7")
+    os.kill(int(job.stdout.readline()), number)
+    job.communicate("\n", timeout=60)
+    assert job.returncode == 7

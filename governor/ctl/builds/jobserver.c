@@ -9,7 +9,6 @@
 #include "ctl/builds/steps.h"
 #include "ctl/ceiling/ceiling.h"
 #include "ctl/command.h"
-#include "ctl/jobs/child.h"
 #include "host/own.h"
 
 /* Nothing says when a token is taken or a step starts, so it looks this often. */
@@ -38,12 +37,13 @@ static const char help[] =
 
 typedef struct Build {
 	const JobOptions *options;
-	Child *child;
+	Children children;
 	Spares spares;
 	Steps steps;
 	Drivers drivers;
 	Family family;            /* what is no part of a step */
-	WrappedJob rest;          /* the same, as a job */
+	size_t first;             /* of those, after the keeper */
+	WrappedJob rest;          /* the same, as a job, and the command itself */
 	memgov_permit *no_permit; /* never asked for: what the rest has while there is no spare */
 
 	usec_t look_at, eager_until;
@@ -53,11 +53,15 @@ typedef struct Build {
 	bool drivers_stopped, warned;
 } Build;
 
-static bool is_apart(pid_t pid, const void *userdata)
+static bool is_step(pid_t pid, const void *steps)
 {
-	const Build *build = userdata;
+	return steps_have(steps, pid);
+}
 
-	return child_is_keeper(pid, build->child) || steps_have(&build->steps, pid);
+static void read_rest(Build *build)
+{
+	build->first =
+		child_read_family(&build->rest.child, &build->family, is_step, &build->steps);
 }
 
 /* Without a driver there are no steps, and the spares in use are what the build runs on. */
@@ -70,11 +74,11 @@ static void measure_rest(Build *build, usec_t cost_usec)
 	if (n_in_use == 1 && build->drivers.count == 0) {
 		rest->permit = spares->held[0];
 		rest->size_bytes = memgov_permit_get_reserved_bytes(rest->permit);
-		wrapped_measure(rest, &build->family, 1, cost_usec);
+		wrapped_measure_family(rest, &build->family, build->first, cost_usec);
 		rest->permit = build->no_permit;
 		return;
 	}
-	meter_update(&rest->meter, &build->family, 1, cost_usec);
+	meter_update(&rest->meter, &build->family, build->first, cost_usec);
 	for (size_t i = 0; i < n_in_use; i++)
 		permit_report(spares->held[i], rest->meter.latest.bytes / n_in_use, 0);
 	/* Steps too short to be seen never end a permit, so this is their way of taking turns. */
@@ -112,9 +116,9 @@ static void look(Build *build)
 	usec_t began = cpu_clock_now(), cost_usec, interval = IDLE_LOOK_USEC;
 	Spares *spares = &build->spares;
 
-	family_read(&build->family, getpid(), is_apart, build);
+	read_rest(build);
 	cost_usec = cpu_clock_now() - began;
-	build->drivers = steps_find(&build->steps, &build->family);
+	build->drivers = steps_find(&build->steps, &build->family, build->first);
 	spares_look(spares, build->steps.count);
 	if (clock_now() < build->eager_until || (spares->n_in_use > 0 && build->drivers.count > 0))
 		interval = LOOK_USEC;
@@ -122,7 +126,7 @@ static void look(Build *build)
 
 	tell_of_extra_steps(build);
 	if (clock_now() >= build->rest.meter.due_at) {
-		family_read(&build->family, getpid(), is_apart, build);
+		read_rest(build);
 		measure_rest(build, cost_usec);
 	}
 }
@@ -160,16 +164,16 @@ static void follow_stall(Build *build, Demand demand)
 
 static void sleep_until_news(Build *build)
 {
-	struct pollfd fds[3 + 2 * STEPS_MAX];
+	struct pollfd fds[CHILDREN_N_POLLFDS + 2 + 2 * STEPS_MAX], *next = fds + CHILDREN_N_POLLFDS;
 	usec_t deadline = build->look_at;
 
-	fds[0] = (struct pollfd){ .fd = build->child->signals.fd, .events = POLLIN };
-	fds[1] = (struct pollfd){ .fd = build->spares.tokens.return_fd, .events = POLLIN };
-	fds[2] = spares_get_pollfd(&build->spares, &deadline);
-	steps_get_pollfds(&build->steps, fds + 3, &deadline);
+	children_get_pollfds(&build->children, fds, &deadline);
+	*next++ = (struct pollfd){ .fd = build->spares.tokens.return_fd, .events = POLLIN };
+	*next++ = spares_get_pollfd(&build->spares, &deadline);
+	steps_get_pollfds(&build->steps, next, &deadline);
 	if (build->spares.n_offered > 0)
 		deadline = min_u64(deadline, clock_now() + LOOK_USEC);
-	poll_until(fds, 3 + 2 * build->steps.count, deadline);
+	poll_until(fds, (nfds_t)(next - fds) + 2 * build->steps.count, deadline);
 }
 
 /* A token has been taken or a step has ended, so another step is about to start. */
@@ -185,16 +189,16 @@ static void expect_step(Build *build)
 static void serve(Build *build)
 {
 	Spares *spares = &build->spares;
-	Child *child = build->child;
+	const Child *child = &build->rest.child;
 	size_t n_taken = spares->n_taken;
 	bool ended;
 	Demand demand;
 
-	if (child->signals.interrupted && !build->steps.interrupted)
+	if (child->interrupted && !build->steps.interrupted)
 		steps_interrupt(&build->steps);
-	if (child_is_suspended(child)) {
+	if (children_is_suspended(&build->children, child)) {
 		spares_withdraw_idle(spares);
-		child_suspend_self(child);
+		children_suspend_self(&build->children);
 	}
 	ended = steps_update(&build->steps);
 	spares_look(spares, build->steps.count);
@@ -208,27 +212,43 @@ static void serve(Build *build)
 	follow_stall(build, demand);
 }
 
+/* Steps keep their permits for as long as they take to end. */
+static void await_rest(Build *build)
+{
+	for (; !child_finish(&build->rest.child, &build->children);
+	     children_update(&build->children)) {
+		struct pollfd fds[CHILDREN_N_POLLFDS];
+		usec_t deadline = USEC_INFINITY;
+
+		children_get_pollfds(&build->children, fds, &deadline);
+		poll_until(fds, ELEMENTSOF(fds), deadline);
+	}
+}
+
 static void finish(Build *build)
 {
-	const Child *child = build->child;
+	Child *child = &build->rest.child;
 	const Steps *steps = &build->steps;
 	WrappedJob *rest = &build->rest;
 
-	build->steps.interrupted |= child->signals.interrupted != 0;
-	steps_done(&build->steps, child->status);
+	build->steps.interrupted |= child->interrupted;
 	signal_drivers(build, false);
+	await_rest(build);
+	steps_done(&build->steps, child->status);
 	rest->oom_kills_before = steps->oom_kills;
 	if (build->spares.n_held > 0)
 		rest->permit = build->spares.held[0];
-	if (child->status != 0 || child->signals.interrupted)
-		wrapped_end(rest, (JobEnd){ child->status, child->signals.interrupted != 0, 0 });
+	/* That is its largest step's, which has been accounted for. */
+	child->max_resident_bytes = 0;
+	if (child->status != 0 || child->interrupted)
+		wrapped_end(rest, child->status, child->interrupted);
 	else if (steps->n_finished > 0)
 		spares_teach(&build->spares, steps->finished_bytes / steps->n_finished);
 	else
 		spares_teach(&build->spares, rest->meter.peak.largest_bytes);
 }
 
-static int start(Build *build, char *const argv[], bool named)
+static int prepare(Build *build, char *const argv[], bool named)
 {
 	Spares *spares = &build->spares;
 	int r = token_pipe_open(&spares->tokens, named);
@@ -245,41 +265,54 @@ static int start(Build *build, char *const argv[], bool named)
 	build->wait = wait_begin(&build->options->patience);
 	build->rest = wrapped_init(build->options, build->no_permit, argv);
 	build->rest.is_step = true;
-	wrapped_begin(&build->rest);
-	build->steps = (Steps){ .spares = spares, .oom_kills = build->rest.oom_kills_before };
+	build->steps = (Steps){ .spares = spares, .oom_kills = own_oom_kills() };
 	/* Before the build starts, since that may be the only time that it counts them. */
 	spares_look(spares, 0);
 	spares_update(spares, (Demand){ 0 });
-	r = child_start(build->child, argv, spares->n_held > 0 ? spares->held[0] : build->no_permit,
-			!build->options->no_pause);
-	build->rest.pid = build->child->pid;
+	return 0;
+}
+
+static int run_to_end(Build *build, char *const argv[])
+{
+	const Spares *spares = &build->spares;
+	memgov_permit *first = spares->n_held > 0 ? spares->held[0] : build->no_permit;
+	Child *child = &build->rest.child;
+	int r = children_open(&build->children);
+
+	if (r < 0)
+		return r;
+	permit_set_shared(first);
+	r = wrapped_start(
+		&build->rest, &build->children,
+		(Launch){ .argv = argv, .permit = first, .resumes = !build->options->no_pause });
+	if (r < 0)
+		cli_error_errno(r, "cannot start %s", argv[0]);
+	for (expect_step(build); r >= 0 && !child->exited; children_update(&build->children)) {
+		serve(build);
+		sleep_until_news(build);
+	}
+	if (r >= 0)
+		finish(build);
+	children_close(&build->children);
 	return r;
 }
 
-/* An exit status, unless child->ended. */
-static int run_build(const JobOptions *options, char *const argv[], bool named, Child *child)
+/* An exit status. If that is 0, the command has run. */
+static int run_build(Build *build, char *const argv[], bool named)
 {
 	_cleanup_(memgov_freep) memgov *client = NULL;
-	Build build = { .options = options, .child = child };
 	int status = EXIT_OWN_FAILURE;
 
-	if (patience_connect(&options->patience, &client) >= 0)
-		status = spares_begin(&build.spares, client, options, argv);
+	if (patience_connect(&build->options->patience, &client) >= 0)
+		status = spares_begin(&build->spares, client, build->options, argv);
 	if (status == EXIT_SUCCESS) {
-		status = EXIT_OWN_FAILURE;
-		if (start(&build, argv, named) >= 0) {
-			for (expect_step(&build); !child->ended; child_handle_signals(child)) {
-				serve(&build);
-				sleep_until_news(&build);
-			}
-			finish(&build);
-			child_done(child);
-		}
-		token_pipe_close(&build.spares.tokens);
+		if (prepare(build, argv, named) < 0 || run_to_end(build, argv) < 0)
+			status = EXIT_OWN_FAILURE;
+		token_pipe_close(&build->spares.tokens);
 	}
-	spares_done(&build.spares);
-	memgov_permit_free(build.no_permit);
-	family_done(&build.family);
+	spares_done(&build->spares);
+	memgov_permit_free(build->no_permit);
+	family_done(&build->family);
 	return status;
 }
 
@@ -300,7 +333,7 @@ static int run(int argc, char *argv[])
 		{ 0 },
 	};
 	JobOptions options = { .pool = "build", .patience = PATIENCE_DEFAULT };
-	Child child = { 0 };
+	Build build = { .options = &options };
 	bool named = true;
 	Ceiling ceiling;
 	int status;
@@ -311,9 +344,9 @@ static int run(int argc, char *argv[])
 	if (cli_check_arguments(argc, argv, 1, INT_MAX) != CLI_GO_ON ||
 	    job_options_check(&options) < 0 || ceiling_enter(&ceiling, options.limit_bytes) < 0)
 		return EXIT_OWN_FAILURE;
-	status = run_build(&options, argv + optind, named, &child);
+	status = run_build(&build, argv + optind, named);
 	ceiling_leave(&ceiling);
-	return child.ended ? child_exit_status(&child) : status;
+	return status != EXIT_SUCCESS ? status : child_exit_status(&build.rest.child, argv[optind]);
 }
 
 const Command command_jobserver = { "jobserver", "run a build with as many steps as memory allows",

@@ -1,7 +1,7 @@
 /*
  * A build cannot ask for a token, and some tools count the free ones only once. So all that can be
- * had are kept on offer. Those that nobody takes are given back and asked for again, which lets
- * others have their turn.
+ * had are kept on offer. When others could use them, those that nobody takes are given back and
+ * asked for again.
  */
 #include "ctl/builds/spares.h"
 
@@ -22,7 +22,8 @@
 /* In place of a size: what the steps of earlier builds needed, or else a guess. */
 #define LEARNED BYTES_UNLIMITED
 
-static int new_request(const Spares *spares, uint64_t bytes, const char *outer, memgov_permit **ret)
+static int new_request(const Spares *spares, uint64_t bytes, const memgov_permit *lender,
+		       memgov_permit **ret)
 {
 	const JobOptions *options = spares->options;
 	_cleanup_(memgov_permit_freep) memgov_permit *permit = NULL;
@@ -35,7 +36,10 @@ static int new_request(const Spares *spares, uint64_t bytes, const char *outer, 
 	job.stated = options->stated || bytes != LEARNED;
 	if (job.stated)
 		job.bytes = options->stated ? options->bytes : bytes;
-	r = wrapped_describe(&job, spares->name, outer ? outer : getenv(PERMIT_VARIABLE));
+	r = wrapped_describe(&job, lender);
+	/* A spare is for no step in particular, and so has the build's name. */
+	if (r >= 0)
+		r = memgov_permit_set_name(permit, spares->name);
 	if (r >= 0)
 		*ret = TAKE_PTR(permit);
 	return r;
@@ -129,7 +133,7 @@ static uint64_t next_size(const Spares *spares, Demand demand)
 }
 
 /* Returns whether one more is held. */
-static bool ask(Spares *spares, uint64_t bytes, const char *outer)
+static bool ask(Spares *spares, uint64_t bytes, const memgov_permit *lender)
 {
 	int r = 0;
 
@@ -139,7 +143,7 @@ static bool ask(Spares *spares, uint64_t bytes, const char *outer)
 	if (!spares->asked) {
 		spares->asked_at = clock_now();
 		spares->asked_bytes = bytes;
-		r = new_request(spares, bytes, outer, &spares->asked);
+		r = new_request(spares, bytes, lender, &spares->asked);
 		if (r >= 0)
 			r = permit_ask(spares->asked, ANSWER_USEC);
 	} else {
@@ -205,13 +209,23 @@ static bool waiting_steps_come_first(const Spares *spares, Demand demand)
 	return n_waiting > 0 && (demand.n_running == 0 || n_waiting > spares->n_jobs_max);
 }
 
+/* Whether the offers that nobody has taken have had their time. If nobody minds, they get more. */
+static bool offers_have_lapsed(Spares *spares)
+{
+	if (!spares->withdraw_at || clock_now() < spares->withdraw_at)
+		return false;
+	spares->withdraw_at = 0;
+	return spares->n_held <= spares->n_in_use ||
+	       !permit_exchange_news(spares->held[spares->n_held - 1], 0, ANSWER_USEC).uncontended;
+}
+
 void spares_update(Spares *spares, Demand demand)
 {
 	bool yields = waiting_steps_come_first(spares, demand);
 
 	/* A token that has come back goes through the queue before it is offered again. */
 	keep_at_most(spares, spares->n_in_use + spares->n_offered);
-	if (yields || (spares->withdraw_at && clock_now() >= spares->withdraw_at))
+	if (yields || offers_have_lapsed(spares))
 		give_back_idle(spares);
 	if (!yields)
 		ask_and_offer(spares, demand);
@@ -245,7 +259,7 @@ memgov_permit *spares_take_request(Spares *spares)
 void spares_ask_in_place_of(Spares *spares, const memgov_permit *permit)
 {
 	withdraw_request(spares);
-	ask(spares, LEAST_BYTES, memgov_permit_get_id(permit));
+	ask(spares, LEAST_BYTES, permit);
 }
 
 void spares_note_step(Spares *spares, uint64_t reserved_bytes)
@@ -263,8 +277,7 @@ void spares_teach(Spares *spares, uint64_t step_bytes)
 	/* Only a permit can carry a size, and those held may have been asked for with another. */
 	withdraw_request(spares);
 	keep_at_most(spares, 1);
-	if (spares->n_held > 0 &&
-	    new_request(spares, LEARNED, memgov_permit_get_id(spares->held[0]), &permit) >= 0 &&
+	if (spares->n_held > 0 && new_request(spares, LEARNED, spares->held[0], &permit) >= 0 &&
 	    permit_ask(permit, RETRY_USEC) > 0)
 		permit_set_result(permit, "success", step_bytes);
 }

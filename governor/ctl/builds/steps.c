@@ -77,7 +77,7 @@ static void step_free(Steps *steps, BuildStep *step)
 
 static void step_run(Steps *steps, BuildStep *step)
 {
-	wrapped_begin(&step->job);
+	wrapped_begin(&step->job, step->job.pid);
 	spares_note_step(steps->spares, step->job.size_bytes);
 	step_resume(step, STEP_RUNNING);
 }
@@ -86,16 +86,6 @@ static void step_go_ungoverned(BuildStep *step)
 {
 	memgov_permit_release(step->job.permit);
 	step_resume(step, STEP_UNGOVERNED);
-}
-
-static int step_describe(const BuildStep *step, const char *outer)
-{
-	const char *key = step->job.options->name;
-	char name[256];
-
-	snprintf(name, sizeof(name), "%.128s%s%s", key ? key : "", key ? ": " : "",
-		 step->job.name.label);
-	return wrapped_describe(&step->job, name, outer ? outer : getenv(PERMIT_VARIABLE));
 }
 
 /*
@@ -120,15 +110,12 @@ static void step_release(Steps *steps, BuildStep *step)
 
 static void step_judge(Steps *steps, BuildStep *step, int status)
 {
-	JobResult result;
-
 	/* With no status to go by, a kill is put down to the first step that ends after it. */
 	if (status == STATUS_UNKNOWN)
 		step->job.oom_kills_before = max_u64(step->job.oom_kills_before, steps->oom_kills);
-	result = wrapped_end(&step->job,
-			     (JobEnd){ .status = status, .interrupted = steps->interrupted });
-	steps->oom_kills += result == JOB_OOM_KILLED;
-	if (result == JOB_SUCCESS) {
+	wrapped_end(&step->job, status, steps->interrupted);
+	steps->oom_kills += step->job.result == JOB_OOM_KILLED;
+	if (step->job.result == JOB_SUCCESS) {
 		steps->n_finished++;
 		steps->finished_bytes += step->job.peak_bytes;
 	}
@@ -161,7 +148,7 @@ static bool step_ask(Steps *steps, BuildStep *step)
 	int r = 0;
 
 	if (exchange)
-		r = step_describe(step, spare ? memgov_permit_get_id(spare) : NULL);
+		r = wrapped_describe(job, spare);
 	if (exchange && r >= 0)
 		r = permit_ask(job->permit, ANSWER_USEC);
 	/* A step that cannot wait for its own makes do with the spare. */
@@ -221,11 +208,11 @@ bool steps_have(const Steps *steps, pid_t pid)
 	return false;
 }
 
-Drivers steps_find(Steps *steps, const Family *family)
+Drivers steps_find(Steps *steps, const Family *family, size_t first)
 {
 	Drivers drivers = { .count = 0 };
 
-	for (size_t i = 1; i < family->count; i++) {
+	for (size_t i = first; i < family->count; i++) {
 		const Process *process = &family->processes[i];
 
 		if (is_nested_wrapper(process))
@@ -287,7 +274,7 @@ static void step_measure(Steps *steps, BuildStep *step)
 	else if (kind == KIND_NESTED)
 		step_go_ungoverned(step);
 	else
-		wrapped_measure(&step->job, &family, 0, cpu_clock_now() - began);
+		wrapped_measure_family(&step->job, &family, 0, cpu_clock_now() - began);
 }
 
 static void step_wait(Steps *steps, BuildStep *step)

@@ -34,8 +34,8 @@ typedef struct Drivers {
 
 /* Whether this is the top process of a known step. */
 bool steps_have(const Steps *steps, pid_t pid);
-/* Takes on the new ones in a family that was read without those. */
-Drivers steps_find(Steps *steps, const Family *family);
+/* Takes on the new ones in a family that was read without those, from the index first on. */
+Drivers steps_find(Steps *steps, const Family *family, size_t first);
 /* Follows their requests, their memory and their ends. Returns whether any has ended. */
 bool steps_update(Steps *steps);
 Demand steps_demand(const Steps *steps);

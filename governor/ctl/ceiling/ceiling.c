@@ -12,7 +12,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "ctl/ceiling/scope.h"
-#include "ctl/ceiling/subtree.h"
 #include "ctl/cli.h"
 #include "host/fields.h"
 #include "host/own.h"

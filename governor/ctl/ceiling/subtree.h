@@ -4,12 +4,17 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
-
-#include "ctl/ceiling/ceiling.h"
+#include <stdint.h>
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 #define CEILING_PREFIX "memgov-limit-"
+
+typedef struct Ceiling {
+	char path[PATH_MAX]; /* empty if there is nothing to remove, as with a scope */
+	char home[PATH_MAX]; /* where its processes go when it is removed */
+} Ceiling;
 
 /* Makes ceiling->path, which is a child or else a sibling of origin, and moves this process there.
  */

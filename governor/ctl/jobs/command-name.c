@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/macro.h"
+#include "base/hash.h"
 
 #define WORDS_MAX 64
 #define SCRIPT_MAX 2048
@@ -192,12 +192,11 @@ static void label_command(char *const argv[], unsigned depth, CommandName *name)
 
 CommandName command_name_of(char *const argv[])
 {
-	uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+	uint64_t hash = HASH_START;
 	CommandName name = { 0 };
 
 	for (char *const *word = argv; *word; word++)
-		for (size_t i = 0, length = strlen(*word); i <= length; i++)
-			hash = (hash ^ (unsigned char)(*word)[i]) * UINT64_C(0x100000001b3);
+		hash = hash_add(hash, *word, strlen(*word) + 1);
 	snprintf(name.digest, sizeof(name.digest), "%016" PRIx64, hash);
 	label_command(argv, 0, &name);
 	return name;

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "ctl/jobs/child.h"
 
 bool in_place_is_needed(void)
 {
@@ -28,13 +27,12 @@ static _Noreturn void follow(WrappedJob *job, int pidfd)
 	permit_inherit(job->permit);
 	while (poll_until(&end, 1, wrapped_due_at(job)) <= 0)
 		if (clock_now() >= wrapped_due_at(job))
-			wrapped_measure_tree(job);
+			wrapped_measure(job);
 	/* systemd signals this process to stop the unit, but also once it has seen the command end.
 	 */
 	sigpending(&signals);
 	status = proc_read_exit_status(job->pid, pidfd);
-	wrapped_end(job, (JobEnd){ .status = status < 0 ? STATUS_UNKNOWN : status,
-				   .interrupted = sigismember(&signals, SIGTERM) });
+	wrapped_end(job, status < 0 ? STATUS_UNKNOWN : status, sigismember(&signals, SIGTERM));
 	memgov_permit_release(job->permit);
 	_exit(EXIT_SUCCESS);
 }
@@ -44,8 +42,7 @@ void run_in_place(char *const argv[], WrappedJob *job)
 	int pidfd = memgov_permit_get_id(job->permit) ? proc_open_pidfd(getpid()) : -1;
 	pid_t middle;
 
-	wrapped_begin(job);
-	job->pid = getpid();
+	wrapped_begin(job, getpid());
 	middle = pidfd < 0 ? -1 : fork();
 	/* Twice, so that the command finds no child that it did not make. */
 	if (middle == 0) {
@@ -55,5 +52,8 @@ void run_in_place(char *const argv[], WrappedJob *job)
 	}
 	if (middle > 0)
 		waitpid(middle, NULL, 0);
-	command_exec(argv, job->permit);
+	if (memgov_permit_get_id(job->permit))
+		setenv(PERMIT_VARIABLE, memgov_permit_get_id(job->permit), true);
+	execvp(argv[0], argv);
+	_exit(command_report_error(argv[0], errno));
 }

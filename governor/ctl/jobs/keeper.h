@@ -1,30 +1,40 @@
 /*
- * The keeper is a small second process in the wrapper's process group, with two jobs.
+ * Every command is the child of a keeper: a small process that stands for the job.
  *
- * It keeps the permit if the wrapper is killed, for just as long as the command runs. Were the
+ * It inherits the command's orphans, so all that the job starts stays below one process, however it
+ * detaches. That is the process which the daemon is told of.
+ *
+ * And it keeps the permit if the wrapper is killed, for just as long as the command runs. Were the
  * descriptor given to the command, any server that the command left behind would keep it too.
- *
- * And it tells a signal to the whole group, which the command has had already, from one to the
- * wrapper alone. The kernel does not say which it was, but only the first kind reaches the keeper.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include <memgov.h>
+#include <sys/resource.h>
 
-typedef struct Keeper {
-	pid_t pid; /* 0 if there is none */
-	int fd;
-} Keeper;
+#include "ctl/jobs/signals.h"
 
-typedef struct KeeperDuty {
-	pid_t command; /* or 0 */
-	int hold_fd;   /* or negative */
-	bool resumes;  /* the wrapper stops the command's processes, which must not stay so */
-} KeeperDuty;
+typedef struct Launch {
+	char *const *argv;
+	const memgov_permit *permit;
+	const int *stdio;         /* its three, each negative to inherit it; or NULL */
+	struct rlimit open_files; /* its limit on them, or zeros for the wrapper's */
+	bool resumes; /* the wrapper stops the command's processes, which must not stay so */
+} Launch;
 
-/* All signals must be blocked. If it cannot start, the wrapper does without. */
-Keeper keeper_start(KeeperDuty duty);
-/* Whether the keeper has had this signal too, since it was last asked. */
-bool keeper_had_signal(Keeper *keeper, int number);
-void keeper_stop(Keeper *keeper);
+/* What a keeper writes whenever its command stops, goes on or ends. */
+typedef struct KeeperNews {
+	pid_t command;
+	int status;     /* as from wait() */
+	int exec_error; /* the errno that kept the command from running, or 0 */
+	bool is_free;   /* nothing is left below the keeper, so it can take another command */
+	uint64_t max_resident_bytes;
+} KeeperNews;
+
+/* It lives until it is stopped, or until both its command and the wrapper have ended. */
+int keeper_start(Helper *keeper, const TakenSignals *signals, int news_fd);
+/* Returns the command's pid. That it cannot be run comes later, as news. */
+pid_t keeper_launch(const Helper *keeper, const Launch *launch);
+
+/* Says that a program cannot be run, and returns the exit status for that. */
+int command_report_error(const char *program, int error);

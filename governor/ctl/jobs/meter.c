@@ -60,13 +60,14 @@ static uint64_t measure_files(Meter *meter, const Family *family, size_t first, 
 	meter->tmpfs_bytes += match_writes(meter, sub_sat(shared, meter->shared_bytes),
 					   sub_sat(written, meter->written_bytes));
 	meter->tmpfs_bytes = min_u64(meter->tmpfs_bytes, growth);
-	/* A file that has been closed still counts, until memory is seen to go. */
+	/* What has been closed or unmapped still counts, until memory is seen to go. */
 	meter->open_file_bytes =
 		sub_sat(meter->open_file_bytes, sub_sat(meter->shared_bytes, shared));
-	if (shared != meter->shared_bytes && growth >= MIB)
-		meter->open_file_bytes =
-			max_u64(meter->open_file_bytes,
-				min_u64(footprint_open_file_bytes(family, first), growth));
+	if (shared != meter->shared_bytes && growth >= MIB) {
+		uint64_t held = max_u64(footprint_open_file_bytes(family, first), mapped);
+
+		meter->open_file_bytes = max_u64(meter->open_file_bytes, min_u64(held, growth));
+	}
 	meter->shared_bytes = shared;
 	meter->written_bytes = written;
 	return sub_sat(max_u64(meter->tmpfs_bytes, meter->open_file_bytes), mapped);

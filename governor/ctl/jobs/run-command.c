@@ -4,9 +4,7 @@
 #include "base/clock.h"
 #include "ctl/ceiling/ceiling.h"
 #include "ctl/command.h"
-#include "ctl/jobs/child.h"
 #include "ctl/jobs/in-place.h"
-#include "host/own.h"
 
 static const char help[] =
 	"Usage: memgovctl run [OPTION...] [--] COMMAND [ARGUMENT...]\n\n"
@@ -20,67 +18,54 @@ static const char help[] =
 	"  memgovctl run --retry-oom 2 -- python3 import.py\n"
 	"  memgovctl run --no-learn --memory 4G -- docker build .\n";
 
-/* From this process down, since the command's orphans are its children. */
-static void measure(WrappedJob *job, const Child *child)
+static int run_once(WrappedJob *job, char *const argv[])
 {
-	_cleanup_(family_done) Family family = { 0 };
-	usec_t began = cpu_clock_now();
+	Children children = { 0 };
+	int r = children_open(&children);
 
-	family_read(&family, getpid(), child_is_keeper, child);
-	wrapped_measure(job, &family, 1, cpu_clock_now() - began);
-}
+	if (r < 0)
+		return r;
+	r = wrapped_start(job, &children, (Launch){ .argv = argv });
+	if (r < 0)
+		cli_error_errno(r, "cannot start %s", argv[0]);
+	while (r >= 0 && !wrapped_follow(job, &children)) {
+		struct pollfd fds[CHILDREN_N_POLLFDS];
+		usec_t deadline = wrapped_due_at(job);
 
-static JobResult follow(WrappedJob *job, Child *child)
-{
-	job->pid = child->pid;
-	while (!child->ended) {
-		struct pollfd signals = { .fd = child->signals.fd, .events = POLLIN };
-
-		if (poll_until(&signals, 1, wrapped_due_at(job)) > 0)
-			child_handle_signals(child);
-		if (child_is_suspended(child))
-			child_suspend_self(child);
-		if (!child->ended && clock_now() >= wrapped_due_at(job))
-			measure(job, child);
+		children_get_pollfds(&children, fds, &deadline);
+		poll_until(fds, ELEMENTSOF(fds), deadline);
+		children_update(&children);
+		if (children_is_suspended(&children, &job->child))
+			children_suspend_self(&children);
 	}
-	/* What it has just written to tmpfs is still there. */
-	if (job->measured && own_shared_bytes() > job->meter.shared_bytes + MIB)
-		measure(job, child);
-	child_done(child);
-	return wrapped_end(job, (JobEnd){ child->status, child->signals.interrupted != 0,
-					  child->max_resident_bytes });
+	children_close(&children);
+	memgov_permit_release(job->permit);
+	return r;
 }
 
-/* An exit status, unless child->ended. */
-static int run_job(WrappedJob *job, char *const argv[], Child *child)
+/* An exit status. If that is 0, the command has run. */
+static int run_job(WrappedJob *job, char *const argv[])
 {
-	JobResult result;
-
 	do {
-		int r;
+		int status;
 
-		*child = (Child){ 0 };
 		if (wrapped_describe_command(job) < 0)
 			return EXIT_OWN_FAILURE;
-		r = wait_for_permit(job->permit, job->options->pool, &job->options->patience);
-		if (r != EXIT_SUCCESS)
-			return r;
+		status = wait_for_permit(job->permit, job->options->pool, &job->options->patience);
+		if (status != EXIT_SUCCESS)
+			return status;
 		if (job->retries == 0 && in_place_is_needed())
 			run_in_place(argv, job);
-		wrapped_begin(job);
-		if (child_start(child, argv, job->permit, false) < 0)
+		if (run_once(job, argv) < 0)
 			return EXIT_OWN_FAILURE;
-		result = follow(job, child);
-		memgov_permit_release(job->permit);
-	} while (wrapped_repeat(job, result));
+	} while (!job->child.interrupted && wrapped_repeat(job));
 	return EXIT_SUCCESS;
 }
 
-static int connect_and_run(const JobOptions *options, char *const argv[], Child *child)
+static int connect_and_run(const JobOptions *options, char *const argv[], WrappedJob *job)
 {
 	_cleanup_(memgov_freep) memgov *client = NULL;
 	_cleanup_(memgov_permit_freep) memgov_permit *permit = NULL;
-	WrappedJob job;
 	int r;
 
 	if (patience_connect(&options->patience, &client) < 0)
@@ -90,15 +75,15 @@ static int connect_and_run(const JobOptions *options, char *const argv[], Child 
 		cli_error_errno(r, "cannot use the pool '%s'", options->pool);
 		return EXIT_OWN_FAILURE;
 	}
-	job = wrapped_init(options, permit, argv);
-	return run_job(&job, argv, child);
+	*job = wrapped_init(options, permit, argv);
+	return run_job(job, argv);
 }
 
 static int run(int argc, char *argv[])
 {
 	static const struct option known[] = { COMMAND_OPTIONS, { 0 } };
 	JobOptions options = { .pool = "job", .patience = PATIENCE_DEFAULT };
-	Child child = { 0 };
+	WrappedJob job = { 0 };
 	Ceiling ceiling;
 	int status;
 
@@ -111,9 +96,9 @@ static int run(int argc, char *argv[])
 	}
 	if (job_options_check(&options) < 0 || ceiling_enter(&ceiling, options.limit_bytes) < 0)
 		return EXIT_OWN_FAILURE;
-	status = connect_and_run(&options, argv + optind, &child);
+	status = connect_and_run(&options, argv + optind, &job);
 	ceiling_leave(&ceiling);
-	return child.ended ? child_exit_status(&child) : status;
+	return status != EXIT_SUCCESS ? status : child_exit_status(&job.child, argv[optind]);
 }
 
 const Command command_run = { "run", "start a command when there is room and it is its turn", run };

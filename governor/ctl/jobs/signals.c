@@ -7,32 +7,33 @@
 
 #include "base/file.h"
 
-int signals_open(Signals *signals)
+int signals_open(TakenSignals *signals)
 {
 	sigset_t all;
 
-	*signals = (Signals){ .keeper.fd = -1 };
+	*signals = (TakenSignals){ .witness.fd = -1 };
 	sigfillset(&all);
 	signals->fd = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (signals->fd < 0)
 		return negative_errno();
 	signals->ignored_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
 	sigprocmask(SIG_BLOCK, &all, &signals->old_mask);
+	witness_start(&signals->witness);
 	return 0;
 }
 
-void signals_restore(const Signals *signals)
+void signals_restore(const TakenSignals *signals)
 {
 	if (signals->ignored_children)
 		signal(SIGCHLD, SIG_IGN);
 	sigprocmask(SIG_SETMASK, &signals->old_mask, NULL);
 }
 
-void signals_close(Signals *signals)
+void signals_close(TakenSignals *signals)
 {
 	Signal unused;
 
-	keeper_stop(&signals->keeper);
+	helper_stop(&signals->witness);
 	while (signals_next(signals, &unused))
 		continue;
 	closep(&signals->fd);
@@ -44,7 +45,7 @@ bool signal_is_stop(int number)
 	return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
 }
 
-static bool asks_to_end(int number)
+bool signal_asks_to_end(int number)
 {
 	struct sigaction action;
 
@@ -61,7 +62,7 @@ static bool is_own(const struct signalfd_siginfo *info)
 	return info->ssi_code == SI_USER && (pid_t)info->ssi_pid == getpid();
 }
 
-bool signals_next(Signals *signals, Signal *ret)
+bool signals_next(TakenSignals *signals, Signal *ret)
 {
 	struct signalfd_siginfo info;
 
@@ -71,8 +72,8 @@ bool signals_next(Signals *signals, Signal *ret)
 	while (is_own(&info));
 	*ret = (Signal){ .number = (int)info.ssi_signo, .queued = info.ssi_code == SI_QUEUE };
 	memcpy(&ret->value, &info.ssi_ptr, sizeof(ret->value));
-	ret->to_group = keeper_had_signal(&signals->keeper, ret->number);
-	if (asks_to_end(ret->number))
+	ret->to_group = witness_had_signal(&signals->witness, ret->number);
+	if (signal_asks_to_end(ret->number))
 		signals->interrupted = ret->number;
 	return true;
 }
@@ -87,15 +88,15 @@ void signal_pass(const Signal *signal, pid_t pid)
 		kill(pid, signal->number);
 }
 
-pid_t signals_reap(Signals *signals, int flags, int *ret_status, struct rusage *ret_usage)
+pid_t signals_reap(TakenSignals *signals, int *ret_status, struct rusage *ret_usage)
 {
 	pid_t pid;
 
-	while ((pid = wait4(-1, ret_status, flags | WNOHANG, ret_usage)) > 0) {
-		if (pid != signals->keeper.pid)
+	while ((pid = wait4(-1, ret_status, WNOHANG | WUNTRACED | WCONTINUED, ret_usage)) > 0) {
+		if (pid != signals->witness.pid)
 			return pid;
 		if (WIFEXITED(*ret_status) || WIFSIGNALED(*ret_status))
-			signals->keeper.pid = 0;
+			signals->witness.pid = 0;
 	}
 	return 0;
 }

@@ -6,7 +6,7 @@
 
 #include "ctl/cli.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define BLANKS " \t\f\v"
 
 static void refuse(Lines *lines, uint64_t number, const char *cause)
 {
@@ -14,15 +14,31 @@ static void refuse(Lines *lines, uint64_t number, const char *cause)
 	lines->n_refused++;
 }
 
+/* Where the next line ends, or lines->end if that has not been read. */
+static size_t find_end(const Lines *lines)
+{
+	size_t i = lines->start;
+
+	while (i < lines->end && (lines->null ? lines->text[i] != '\0'
+					      : lines->text[i] != '\n' && lines->text[i] != '\r'))
+		i++;
+	return i;
+}
+
 bool lines_need_input(const Lines *lines)
 {
-	return !lines->ended &&
-	       !memchr(lines->text + lines->start, lines->delimiter, lines->end - lines->start);
+	return !lines->ended && find_end(lines) == lines->end;
 }
 
 bool lines_are_over(const Lines *lines)
 {
 	return lines->ended && lines->start == lines->end;
+}
+
+static bool is_utf16(const Lines *lines)
+{
+	return lines->number == 0 && !lines->null && lines->end >= 2 &&
+	       (memcmp(lines->text, "\xff\xfe", 2) == 0 || memcmp(lines->text, "\xfe\xff", 2) == 0);
 }
 
 void lines_fill(Lines *lines)
@@ -50,43 +66,50 @@ void lines_fill(Lines *lines)
 	if (length > 0)
 		lines->end += (size_t)length;
 	else if (lines->end > 0)
-		lines->text[lines->end++] = lines->delimiter;
+		lines->text[lines->end++] = lines->null ? '\0' : '\n';
 	lines->ended = length <= 0;
+	if (is_utf16(lines)) {
+		cli_error("the list is in UTF-16; convert it, as with iconv -f UTF-16");
+		lines->n_refused++;
+		lines->end = 0;
+		lines->ended = true;
+	}
 }
 
-static char *trim(char *line, size_t length, uint64_t number)
+/* The line as a person would read it. Blanks around its text stay, as a file's name may have them.
+ */
+static const char *clean(Lines *lines, const char *line)
 {
-	if (length > 0 && line[length - 1] == '\r')
-		line[length - 1] = '\0';
-	if (number == 1 && startswith(line, BYTE_ORDER_MARK))
-		line += strlen(BYTE_ORDER_MARK);
+	line = startswith(line, BYTE_ORDER_MARK) ?: line;
+	if (!line[strspn(line, BLANKS)])
+		return "";
+	if (!lines->warned && (strchr(BLANKS, *line) || strchr(BLANKS, line[strlen(line) - 1]))) {
+		cli_notice("warning: line %" PRIu64
+			   " begins or ends with a blank, and is passed on "
+			   "as it is",
+			   lines->number);
+		lines->warned = true;
+	}
 	return line;
 }
 
 const char *lines_next(Lines *lines)
 {
-	for (;;) {
-		char *line = lines->text + lines->start;
-		char *end = memchr(line, lines->delimiter, lines->end - lines->start);
-		size_t length;
+	for (size_t end; (end = find_end(lines)) < lines->end;) {
+		const char *line = lines->text + lines->start;
+		size_t length = end - lines->start;
+		bool ends_crlf = lines->after_cr && length == 0 && lines->text[end] == '\n';
 
-		if (!end)
-			return NULL;
-		length = (size_t)(end - line);
-		*end = '\0';
-		lines->start += length + 1;
-		lines->number++;
-		if (lines->skipping) {
+		lines->after_cr = lines->text[end] == '\r';
+		lines->text[end] = '\0';
+		lines->start = end + 1;
+		lines->number += !ends_crlf || lines->skipping;
+		if (lines->skipping)
 			lines->skipping = false;
-			continue;
-		}
-		if (strlen(line) < length) {
+		else if (strlen(line) < length)
 			refuse(lines, lines->number, "holds a NUL byte (is -0 missing?)");
-			continue;
-		}
-		if (lines->delimiter == '\n')
-			line = trim(line, length, lines->number);
-		if (*line)
+		else if (*(line = lines->null ? line : clean(lines, line)))
 			return line;
 	}
+	return NULL;
 }

@@ -9,9 +9,11 @@
 /* The longest argument that the kernel takes. */
 #define LINE_BYTES_MAX (128 * KIB - 1)
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 typedef struct Lines {
-	char delimiter; /* '\n' or '\0' */
-	bool ended, skipping;
+	bool null; /* they end with NUL, and not with LF, CR or both */
+	bool ended, skipping, after_cr, warned;
 	uint64_t number;    /* of the latest line */
 	uint64_t n_refused; /* lines that cannot be an argument, and failed reads; each is reported
 			     */
@@ -26,6 +28,6 @@ bool lines_are_over(const Lines *lines);
 void lines_fill(Lines *lines);
 /*
  * The next line, valid until the next call, or NULL if no whole one has come. Empty ones are left
- * out, and unless the delimiter is NUL so are a byte order mark and the CR of CRLF.
+ * out, and unless they end with NUL so are blank ones and byte order marks.
  */
 const char *lines_next(Lines *lines);

@@ -34,8 +34,7 @@ bool progress_add(Progress *progress, const char *line, int status)
 	progress->n_failed++;
 	progress->status =
 		(int)max_u64((uint64_t)progress->status, killed ? EXIT_ONE_KILLED : (uint64_t)own);
-	/* After SIGPIPE, nobody reads what the rest would write. */
-	return !gave_up && !(killed && WTERMSIG(status) == SIGPIPE);
+	return !gave_up;
 }
 
 void progress_show(Progress *progress, size_t n_running, const char *reason)

@@ -121,20 +121,41 @@ static int method_acquire(Connection *connection, void *state, json_t *parameter
 	return r < 0 ? refuse(connection, r, pool, spec.bytes) : 0;
 }
 
-/* Only what there is to say, so a holder that runs freely is told nothing. */
-static json_t *describe_state(const Governor *g, const Job *job)
+/* Whether nobody would gain if this permit were given back, and it could be had again at once. */
+static bool is_uncontended(const Job *job)
 {
+	LIMIT_FOREACH_ABOVE(limit, job->node)
+		if (limit->gate.closed || limit->n_restrained > 0 ||
+		    !list_is_empty(&limit->blocked))
+			return false;
+	return job->pool->n_waiting == 0 && job->pool->n_granted <= job->pool->max &&
+	       job->node->group->n_waiting == 0 && !job->node->group->cordoned;
+}
+
+static json_t *only_if(bool condition)
+{
+	return condition ? json_true() : NULL;
+}
+
+/* Only what there is to say, so a library's permit that runs freely is told nothing. */
+static json_t *describe_state(const Manager *m, const Job *job)
+{
+	const Control *control = control_of(m->enforcer, job);
+	bool stopped = job->stopped && !job->rehearsed;
 	const char *state = NULL;
 	Explanation why;
 
-	if (job->stopped && !job->rehearsed)
+	if (stopped)
 		state = result_name(job->stopped);
 	else if (job_is_paused(job) && !job->rehearsed)
 		state = restraint_name(job->restraint);
 	restraint_explain(job, &why);
-	return json_pack("{s:s* s:s* s:o*}", "state", state, "reason", state ? why.text : NULL,
-			 "wanted",
-			 job->kind != JOB_PERMIT && job_is_wanted(g, job) ? json_true() : NULL);
+	return json_pack("{s:s* s:s* s:o* s:o* s:o* s:o*}", "state", state, "reason",
+			 state ? why.text : NULL, "wanted",
+			 only_if(job->kind != JOB_PERMIT && job_is_wanted(m->governor, job)),
+			 "uncontended", only_if(job->kind == JOB_STEP && is_uncontended(job)),
+			 "followed", only_if(control && control->top > 0), "peak_bytes",
+			 stopped ? json_integer(json_count(job->peak_bytes)) : NULL);
 }
 
 static int method_report_use(Connection *connection, void *state, json_t *parameters)
@@ -164,7 +185,7 @@ static int method_report_use(Connection *connection, void *state, json_t *parame
 		permit_rewrite(permit);
 	else
 		list_append(&permit->permits->changed, &permit->in_changed);
-	return connection_reply(connection, describe_state(m->governor, permit->job));
+	return connection_reply(connection, describe_state(m, permit->job));
 }
 
 static int method_release(Connection *connection, void *state, json_t *parameters)
