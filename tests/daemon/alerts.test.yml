@@ -37,6 +37,7 @@ tests:
     input_series:
       - { series: 'memgov_limit_oom_kills_total{kind="host"}', values: 4 4 4 5x20 }
       - { series: 'memgov_actions_total{action="stuck"}', values: 0 0 0 1x20 }
+      - { series: 'memgov_actions_total{action="kill"}', values: 0 0 0 1x20 }
       - { series: memgov_degraded, values: 0 1x20 }
       - { series: 'up{job="memgov"}', values: 1 1 0x20 }
     alert_rule_test:
@@ -52,6 +53,11 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, action: stuck }
             exp_annotations: { summary: A workload has filled its limit and keeps growing }
+      - eval_time: 4m
+        alertname: MemgovEndedRunaway
+        exp_alerts:
+          - exp_labels: { severity: warning, action: kill }
+            exp_annotations: { summary: memgov has ended a process that ran away }
       - { eval_time: 9m, alertname: MemgovDegraded, exp_alerts: [] }
       - eval_time: 12m
         alertname: MemgovDegraded

@@ -33,6 +33,13 @@ groups:
         annotations:
           summary: "The kernel has killed for lack of memory"
 
+      - alert: MemgovEndedRunaway
+        expr: increase(memgov_actions_total{action="kill"}[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "memgov has ended a process that ran away"
+
       - alert: MemgovDegraded
         expr: memgov_degraded == 1 or memgov_bypass == 1
         for: 10m
