@@ -39,7 +39,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* An id becomes the name of a file. */
 	if (strchr(id.text, '/'))
 		abort();
-	if (parse_timestamp(text, UINT64_C(1772330400) * USEC_PER_SEC, &time) == 0)
+	if (parse_timestamp(text, UINT64_C(1772330400) * USEC_PER_SEC, AMBIGUITY_EARLIER, &time) ==
+	    0)
 		format_time(time, TIME_FULL);
 	parse_as_pod(text);
 	parse_as_command(text);

@@ -11,8 +11,8 @@ int selection_set_time(Selection *selection, int option, const char *text)
 {
 	bool since = option == 'S';
 
-	if (parse_timestamp(text, wall_clock_now(), since ? &selection->since : &selection->until) <
-	    0) {
+	if (parse_timestamp(text, wall_clock_now(), since ? AMBIGUITY_EARLIER : AMBIGUITY_LATER,
+			    since ? &selection->since : &selection->until) < 0) {
 		cli_error("%s: '%s' is not a time, such as \"2026-03-01 02:00\", yesterday or -8h",
 			  since ? "--since" : "--until", text);
 		return -EINVAL;

@@ -11,6 +11,7 @@
 #include "base/macro.h"
 
 #define TEXT_MAX 128
+#define UNIX_TIME_DIGITS 10
 
 /* A date and a time of day that no zone has been applied to. */
 typedef struct Civil {
@@ -78,15 +79,12 @@ static const char *parse_day_word(const char *text, struct tm *tm)
 	return NULL;
 }
 
-/* Takes the first of the formats that fits, and otherwise leaves tm alone. */
-static const char *parse_one_of(const char *text, const char *first, const char *second,
-				struct tm *tm)
+/* Takes the first of the formats that fits, and otherwise leaves tm alone. They end with NULL. */
+static const char *parse_one_of(const char *text, const char *const *formats, struct tm *tm)
 {
-	const char *const formats[] = { first, second };
-
-	FOREACH_ARRAY(format, formats, ELEMENTSOF(formats)) {
+	for (; *formats; formats++) {
 		struct tm attempt = *tm;
-		const char *rest = strptime(text, *format, &attempt);
+		const char *rest = strptime(text, *formats, &attempt);
 
 		if (rest) {
 			*tm = attempt;
@@ -96,19 +94,33 @@ static const char *parse_one_of(const char *text, const char *first, const char 
 	return NULL;
 }
 
+static const char *parse_date(const char *text, struct tm *tm)
+{
+	static const char *const formats[] = { "%y-%m-%d", "%Y-%m-%d", "%b %d", NULL };
+	const struct tm today = *tm;
+	const char *rest = parse_day_word(text, tm) ?: parse_one_of(text, formats, tm);
+	bool is_ahead = tm->tm_mon != today.tm_mon ? tm->tm_mon > today.tm_mon
+						   : tm->tm_mday > today.tm_mday + 1;
+
+	/* The journal prints no year, and a date in it is never later than tomorrow's. */
+	if (rest && is_ahead && strptime(text, "%b", &(struct tm){ 0 }))
+		tm->tm_year--;
+	return rest;
+}
+
 /* Returns what follows, or NULL. civil->tm comes in as today's midnight. */
 static const char *parse_civil(const char *text, Civil *civil)
 {
+	static const char *const formats[] = { "%H:%M:%S", "%H:%M", NULL };
 	struct tm weekday = { .tm_wday = -1 };
 	const char *date, *time;
 
 	text = skip_blanks(strptime(text, "%a", &weekday) ?: text);
 	civil->weekday = weekday.tm_wday;
-	date = parse_day_word(text, &civil->tm)
-		       ?: parse_one_of(text, "%y-%m-%d", "%Y-%m-%d", &civil->tm);
+	date = parse_date(text, &civil->tm);
 	if (date)
 		text = toupper((unsigned char)*date) == 'T' ? date + 1 : date;
-	time = parse_one_of(text, "%H:%M:%S", "%H:%M", &civil->tm);
+	time = parse_one_of(text, formats, &civil->tm);
 	if (!time)
 		return date;
 	if (*time == '.' && isdigit((unsigned char)time[1]))
@@ -126,11 +138,47 @@ static bool is_real_date(const Civil *civil)
 	       (civil->weekday < 0 || civil->weekday == tm.tm_wday);
 }
 
-/* In the zone that TZ names, unless the text ends in an offset such as "+02:00". */
-static int parse_absolute(const char *text, usec_t now, usec_t *ret)
+/* When the clocks go back, an hour happens twice: once in summer time, and once not. */
+static time_t local_seconds(struct tm tm, Ambiguity ambiguity)
+{
+	struct tm summer = tm, winter = tm;
+	time_t first, second;
+
+	summer.tm_isdst = 1;
+	winter.tm_isdst = 0;
+	first = mktime(&summer);
+	second = mktime(&winter);
+	if (summer.tm_isdst > 0 && winter.tm_isdst == 0)
+		return (first < second) == (ambiguity == AMBIGUITY_EARLIER) ? first : second;
+	tm.tm_isdst = -1;
+	return mktime(&tm);
+}
+
+/* zone is what follows the time: nothing, an offset, or an abbreviation of the zone in TZ. */
+static int apply_zone(struct tm tm, const char *zone, Ambiguity ambiguity, time_t *ret)
+{
+	struct tm offset = { 0 };
+	const char *rest = strptime(zone, "%z", &offset);
+
+	if (!*zone) {
+		*ret = local_seconds(tm, ambiguity);
+		return 0;
+	}
+	if (rest && !*rest) {
+		*ret = timegm(&tm) - offset.tm_gmtoff;
+		return 0;
+	}
+	for (tm.tm_isdst = 0; tm.tm_isdst <= 1; tm.tm_isdst++)
+		if (strcasecmp(zone, tzname[tm.tm_isdst]) == 0) {
+			*ret = mktime(&tm);
+			return 0;
+		}
+	return -EINVAL;
+}
+
+static int parse_absolute(const char *text, usec_t now, Ambiguity ambiguity, usec_t *ret)
 {
 	time_t seconds = (time_t)(now / USEC_PER_SEC);
-	struct tm zone = { 0 };
 	Civil civil = { 0 };
 	const char *rest;
 
@@ -138,22 +186,15 @@ static int parse_absolute(const char *text, usec_t now, usec_t *ret)
 	localtime_r(&seconds, &civil.tm);
 	civil.tm.tm_hour = civil.tm.tm_min = civil.tm.tm_sec = 0;
 	rest = parse_civil(text, &civil);
-	if (!rest || !is_real_date(&civil))
+	if (!rest || !is_real_date(&civil) ||
+	    apply_zone(civil.tm, skip_blanks(rest), ambiguity, &seconds) < 0)
 		return -EINVAL;
-	civil.tm.tm_isdst = -1;
-	if (*rest) {
-		rest = strptime(rest, " %z", &zone);
-		if (!rest || *rest)
-			return -EINVAL;
-		seconds = timegm(&civil.tm) - zone.tm_gmtoff;
-	} else {
-		seconds = mktime(&civil.tm);
-	}
 	*ret = seconds < 0 ? 0 : (usec_t)seconds * USEC_PER_SEC + civil.fraction;
 	return 0;
 }
 
-static int parse_in_zone(const char *text, const char *zone, usec_t now, usec_t *ret)
+static int parse_in_zone(const char *text, const char *zone, usec_t now, Ambiguity ambiguity,
+			 usec_t *ret)
 {
 	const char *own = getenv("TZ");
 	_cleanup_free_ char *saved = own ? strdup(own) : NULL;
@@ -161,7 +202,7 @@ static int parse_in_zone(const char *text, const char *zone, usec_t now, usec_t 
 
 	if ((own && !saved) || setenv("TZ", zone, true) < 0)
 		return -ENOMEM;
-	r = parse_absolute(text, now, ret);
+	r = parse_absolute(text, now, ambiguity, ret);
 	if (saved)
 		setenv("TZ", saved, true);
 	else
@@ -178,26 +219,24 @@ static bool is_zone(const char *name)
 	return isalpha((unsigned char)*name) && access(path, R_OK) == 0;
 }
 
-static int parse_with_zone(char *text, usec_t now, usec_t *ret)
+static int parse_with_zone(char *text, usec_t now, Ambiguity ambiguity, usec_t *ret)
 {
 	char *last = strrchr(text, ' ');
 
 	if (cut_suffix(text, " UTC"))
-		return parse_in_zone(text, "UTC", now, ret);
-	tzset();
-	if (!last)
-		return parse_absolute(text, now, ret);
-	/* The local zone's abbreviation, as systemctl prints it. */
-	if (streq(last + 1, tzname[0]) || streq(last + 1, tzname[1])) {
-		*last = '\0';
-	} else if (is_zone(last + 1)) {
-		*last = '\0';
-		return parse_in_zone(text, last + 1, now, ret);
-	}
-	return parse_absolute(text, now, ret);
+		return parse_in_zone(text, "UTC", now, ambiguity, ret);
+	if (parse_absolute(text, now, ambiguity, ret) >= 0)
+		return 0;
+	if (!last || !is_zone(last + 1))
+		return -EINVAL;
+	/* A zone such as CET is named after its winter time, which is then what is meant. */
+	if (parse_in_zone(text, last + 1, now, ambiguity, ret) >= 0)
+		return 0;
+	*last = '\0';
+	return parse_in_zone(text, last + 1, now, ambiguity, ret);
 }
 
-int parse_timestamp(const char *original, usec_t now, usec_t *ret)
+int parse_timestamp(const char *original, usec_t now, Ambiguity ambiguity, usec_t *ret)
 {
 	char text[TEXT_MAX];
 
@@ -208,6 +247,9 @@ int parse_timestamp(const char *original, usec_t now, usec_t *ret)
 		return offset_from(now, "0", true, ret);
 	if (*text == '@')
 		return offset_from(0, text + 1, true, ret);
+	/* As journalctl -o short-unix prints it. */
+	if (strspn(text, "0123456789") >= UNIX_TIME_DIGITS && !text[strspn(text, "0123456789.")])
+		return offset_from(0, text, true, ret);
 	if (*text == '+' || *text == '-')
 		return offset_from(now, text + 1, *text == '+', ret);
 	if (cut_suffix(text, " left"))
@@ -216,7 +258,7 @@ int parse_timestamp(const char *original, usec_t now, usec_t *ret)
 	cut_suffix(text, " ago");
 	if (text[strspn(text, "0123456789")] && offset_from(now, text, false, ret) >= 0)
 		return 0;
-	return parse_with_zone(text, now, ret);
+	return parse_with_zone(text, now, ambiguity, ret);
 }
 
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
