@@ -16,3 +16,8 @@ $(B)/tests/faults.so: tests/preload/faults.c
 	$(CC) $(ALL_CPPFLAGS) -std=gnu11 -O1 -g -fPIC -shared $(WARNINGS) -o $@ $<
 
 test-programs: $(B)/tests/faults.so
+
+$(B)/tests/programs/%.class: tests/programs/%.java
+	javac --release 17 -Xlint:all $(if $(CI),-Werror) -d $(@D) $<
+
+java: $(B)/tests/programs/Keep.class

@@ -13,7 +13,7 @@ from contextlib import closing
 import pytest
 
 from support.daemon import PROGRAMS, ROOT
-from support.history import DAY, HOUR, MIB, SECOND, fill, finish, history, now, report
+from support.history import DAY, HOUR, MIB, SECOND, add_runs, fill, finish, history, insert, now, report
 from support.varlink import refusal
 from support.waiting import wait_for
 
@@ -139,6 +139,30 @@ def test_times_are_written_as_for_journalctl(daemon):
     assert "must be before" in daemon.ctl("history", "--since=now", "--until=-1h", check=False).stderr
 
 
+BERLIN = "CET-1CEST,M3.5.0,M10.5.0/3"
+
+
+def test_a_time_in_the_hour_that_happens_twice(daemon):
+    def found(option, text, zone=BERLIN):
+        return len(history(daemon, option, text, "marker", env=dict(daemon.env, TZ=zone)))
+
+    add_runs(daemon.start().state, "marker", [1])
+    with closing(sqlite3.connect(daemon.state / "history.db")) as db, db:
+        db.execute("UPDATE runs SET time = ? WHERE peak_bytes = ?", (1761439800 * SECOND, MIB))  # 02:50 CEST
+    assert [found("--since", f"2025-10-26 02:30{zone}") for zone in (" CEST", " cest", " CET", "", " +0200")] == [1, 1, 0, 1, 1]
+    assert [found("--until", f"2025-10-26 02:30{zone}") for zone in (" CEST", " CET", "")] == [0, 1, 1]
+    assert [found("--since", f"2025-10-26 {text}", "UTC0") for text in ("02:30 CET", "02:30 Europe/Berlin")] == [0, 1]
+
+
+def test_times_are_read_as_journalctl_prints_them(daemon):
+    fill(daemon.start().state, 400, ["daily"], span=400 * DAY)
+    for days in (1, 200, 350):
+        then = now() - days * DAY - HOUR
+        for form in ("%b %d %T", "%b %e %T.000001", "%a %F %T UTC", "%FT%T+0000", f"{then // SECOND}.000001"):
+            text = time.strftime(form, time.gmtime(then // SECOND))
+            assert len(history(daemon, "--since", text, "daily", env=dict(daemon.env, TZ="UTC0"))) == days + 1, text
+
+
 def test_the_history_outlives_a_stop_and_a_crash(daemon):
     finish(daemon.start().public(), "first", MIB)
     daemon.stop()
@@ -155,7 +179,12 @@ def test_a_file_of_the_first_version_opens_whole(daemon):
     daemon.arguments = ["--history-age=1000y"]
     (row,) = history(daemon.start(), "import")
     assert (row["peak_bytes"], row["result"], row["cgroup"]) == (60 * MIB, "oom-killed", "/batch.slice/import.service")
-    assert report(daemon, "import")["kills"][0]["process"] == "python3"
+    (kill,) = report(daemon, "import")["kills"]
+    assert (row["by"], kill["by"], kill["process"], kill["processes"]) == ("kernel", "kernel", "python3", 1)
+    assert "python3" in daemon.ctl("why", "import").stdout
+    assert "oom-kill" in daemon.ctl("events", "--since=@0", "import").stdout
+    finish(daemon.public(), "new", MIB)
+    assert history(daemon.restart(), "import") == [row] and history(daemon, "new")[0]["by"] is None
     assert [row["result"] for row in history(daemon, "left-running")] == ["unknown"]
 
 
@@ -191,10 +220,30 @@ def test_a_damaged_file_is_kept_aside_and_health_says_so(daemon, offset):
     wait_for(lambda: health(daemon)[0] == 0, interval=0.2)
 
 
+def test_no_damaged_file_is_ever_overwritten(daemon):
+    daemon.state.mkdir()
+    for number in range(3):
+        (daemon.state / "history.db").write_text(f"{number} is no database" * 100)
+        daemon.start().stop()
+    assert sorted(path.read_text()[0] for path in daemon.state.glob("history.db.damaged*")) == ["0", "1", "2"]
+    (daemon.state / "history.db.damaged").unlink()
+    assert "was damaged" in health(daemon.start())[1]
+
+
+def test_a_statement_that_is_refused_is_no_damage(daemon):
+    finish(daemon.start().public(), "kept", MIB)
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.state / "history.db")) as db:
+        db.execute("ALTER TABLE running RENAME TO elsewhere")
+    finish(daemon.start().public(), "dropped", MIB)
+    assert names(daemon) == ["kept"] and "SQLite refuses" in health(daemon)[1]
+    assert not list(daemon.state.glob("*.damaged*"))
+
+
 def test_a_later_releases_file_is_left_alone(daemon):
     daemon.state.mkdir()
     with closing(sqlite3.connect(daemon.state / "history.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     before = (daemon.state / "history.db").read_bytes()
     finish(daemon.start().public(), "job", MIB)
     assert "a later release" in daemon.ctl("history", check=False).stderr and "a later release" in health(daemon)[1]
@@ -255,6 +304,24 @@ def test_why_tells_the_last_run_of_what_has_ended(daemon):
     assert "with the result failed" in text and "peak was 70M" in text and "reserved 100M" in text
     assert json.loads(daemon.ctl("why", "--json", "import").stdout)["last_run"]["peak_bytes"] == 70 * MIB
     assert "there is no cgroup" in daemon.ctl("why", "never", check=False).stderr
+
+
+def test_a_kill_is_explained_by_why_health_and_the_report(daemon):
+    unused = 1 << 23  # above any process's number
+    where = {"cgroup": "/batch.slice/cron.service", "name": "cron.service", "limit_cgroup": "/", "limit_bytes": 716 * MIB}
+    victim = {"process": "grow", "pid": unused, "pids": json.dumps([unused, unused + 1]), "bytes": 300 * MIB}
+    insert(daemon.start().state, "kills", time=now() - 2 * HOUR, holders="[]", **where)
+    assert health(daemon)[0] == 0 and "by the kernel" in daemon.ctl("health", "--kills-within=3h", check=False).stdout
+    insert(daemon.state, "kills", time=now(), by_memgov=1, growth_rate=80 * MIB, spared="db", holders="[]", **where, **victim)
+
+    for subject in (str(unused), str(unused + 1), "cron", "cron.service"):
+        text = daemon.ctl("why", subject).stdout
+        assert re.search(r"by memgov .* \(grow\) and 1 more, .*716M of the host.*300M.*80M a second.*db held more", text, re.S)
+    assert "there is no process" in daemon.ctl("why", str(unused + 2), check=False).stderr
+    assert [kill["by"] for kill in json.loads(daemon.ctl("why", "--json").stdout)["kills"]] == ["memgov", "kernel"]
+    assert health(daemon)[0] == 1 and "1 OOM kill in the last 1h, by memgov" in health(daemon)[1]
+    assert re.search(r"memgov +cron.service.* 300M +80M/s +716M of the host +db\n", daemon.ctl("report").stdout)
+    assert "<td>memgov<td>cron.service" in daemon.ctl("report", "--html=-").stdout
 
 
 def test_sizes_are_listed_and_forgotten(daemon):

@@ -3,13 +3,15 @@
 import os
 import random
 import re
+import shutil
 import subprocess
 from html.parser import HTMLParser
 from statistics import mean
 
 import pytest
 
-from support.history import MIB, fill, finish, report
+from support.daemon import PROGRAMS
+from support.history import HOUR, MIB, add_runs, fill, finish, report
 from support.waiting import wait_for
 
 SPREADS = {
@@ -47,6 +49,7 @@ def test_the_advice_holds_99_runs_in_100_with_at_most_a_quarter_of_slack(daemon,
 def test_each_finding_is_made_of_the_job_that_has_it(daemon):
     daemon.start()
     advise(daemon, {"padded": [20] * 3}, bytes=400 * MIB)
+    advise(daemon, {"starved": [90]})
     advise(daemon, {"starved": [100]}, result="oom-killed")
     jobs = advise(daemon, {"steady": [100, 104, 98, 101] * 15, "leaky": range(100, 200, 10), "once": [100]})
     assert {name: jobs[name]["findings"] for name in ("padded", "starved", "steady", "leaky", "once")} == {
@@ -57,6 +60,100 @@ def test_each_finding_is_made_of_the_job_that_has_it(daemon):
     assert [jobs[name]["confidence"] for name in ("steady", "once", "leaky")] == ["high", "low", "low"]
     assert jobs["starved"]["advised_bytes"] >= 150 * MIB and jobs["leaky"]["advised_bytes"] >= 290 * MIB
     assert re.search(r"leaky +command +10 +145M +190M +\d+M +low +grows by 10M a run", daemon.ctl("report").stdout)
+
+
+def advice_for(daemon, name):
+    (job,) = report(daemon, name)["jobs"]
+    return job["advised_bytes"] and job["advised_bytes"] // MIB, job["confidence"], job["findings"]
+
+
+@pytest.mark.parametrize("result", ["failed", "killed", "oom-killed", "requeued", "unknown"])
+def test_runs_that_were_cut_short_neither_lower_the_advice_nor_raise_its_confidence(daemon, result):
+    add_runs(daemon.start().state, "import", [60] * 3)
+    before = advice_for(daemon, "import")[:2]
+    add_runs(daemon.state, "import", [2] * 160, result=result)
+    assert advice_for(daemon, "import")[:2] == before and before[0] > 60
+
+
+def test_the_advice_is_never_below_what_a_good_run_needed(daemon):
+    advise(daemon.start(), {"monthly": [900] + [100] * 200})
+    assert advice_for(daemon, "monthly")[0] > 900
+
+
+@pytest.mark.parametrize("ending", [{"result": "oom-killed"}, {"result": "killed"}, {"oom_kills": 1}], ids=str)
+def test_a_runaway_is_named_and_the_advice_comes_from_the_good_runs(daemon, ending):
+    add_runs(daemon.start().state, "cron", [40] * 12)
+    before = advice_for(daemon, "cron")
+    add_runs(daemon.state, "cron", [830], **ending)
+    after = advice_for(daemon, "cron")
+    assert after[:2] == before[:2] and "runaway" in after[2]
+    assert "ran away" in daemon.ctl("report", "--format=systemd", "cron").stdout
+
+
+def test_a_leak_is_named_and_given_no_more_room(daemon):
+    add_runs(daemon.start().state, "slow", range(100, 200, 10), result="unknown", ongoing=1)
+    add_runs(daemon.state, "slow", [220], result="oom-killed")
+    add_runs(daemon.state, "fast", [100] * 3, result="unknown", ongoing=1)
+    add_runs(daemon.state, "fast", [140], result="oom-killed", leaked=1)
+    for name, needed, killed in ("slow", 190, 220), ("fast", 100, 140):
+        mib, confidence, findings = advice_for(daemon, name)
+        assert needed < mib < killed and confidence == "low" and findings == ["oom-killed", "leaking"]
+    assert "RestartAt=" in daemon.ctl("report", "--format=systemd", "slow").stdout
+
+
+def test_a_job_with_no_good_run_gets_no_advice_unless_it_ran_for_long(daemon):
+    add_runs(daemon.start().state, "doomed", [60] * 3, result="oom-killed")
+    add_runs(daemon.state, "stopped", [60], result="killed", ran_usec=5 * HOUR)
+    refusal = daemon.ctl("report", "--format=systemd", "doomed", check=False)
+    assert refusal.returncode == 1 and "no good run" in refusal.stdout and "MemoryMax" not in refusal.stdout
+    assert advice_for(daemon, "stopped")[0] > 60
+
+
+def test_the_advice_is_no_more_than_the_job_could_be_given(daemon):
+    add_runs(daemon.start().state, "large", [480], under=1, under_bytes=500 * MIB)
+    host = next(limit["limit_bytes"] for limit in daemon.status()["limits"] if limit["kind"] == "host") // MIB
+    add_runs(daemon.state, "huge", [host - 10])
+    assert (advice_for(daemon, "large")[0], advice_for(daemon, "huge")[0]) == (500, host)
+
+
+@pytest.mark.parametrize(
+    "program, settings, advised",
+    [
+        ("java", {"UNUSED_OPTS": "-Xmx1g"}, "JAVA_TOOL_OPTIONS=-Xmx{mib}m"),
+        ("node", {}, "NODE_OPTIONS=--max-old-space-size={mib}"),
+        ("dotnet", {}, "DOTNET_GCHeapHardLimit=0x{size:X}"),
+        ("java", {"JDK_JAVA_OPTIONS": "-Xmx1g"}, None),
+        ("python3", {}, None),
+    ],
+)
+def test_a_runtime_that_sizes_its_heap_from_its_limit_is_told_that_size(daemon, tmp_path, program, settings, advised):
+    shutil.copy(PROGRAMS / "hog", tmp_path / program)
+    command = daemon.start().spawn_ctl("run", "--name=app", tmp_path / program, "--hold=1s", "60", env=daemon.env | settings)
+    assert command.wait(60) == 0
+    (job,) = wait_for(lambda: report(daemon, "app")["jobs"])
+    drop_in = daemon.ctl("report", "--format=systemd", "app").stdout
+    if advised:
+        assert job["peak_bytes"] < job["heap_bytes"] <= 0.75 * job["advised_bytes"]
+        assert f"\nEnvironment={advised.format(mib=job['heap_bytes'] // MIB, size=job['heap_bytes'])}\n" in drop_in
+    else:
+        assert job["runtime"] is None and "Environment" not in drop_in
+
+
+def test_the_report_opens_with_what_needs_acting_on(daemon):
+    daemon.start()
+    for name, mib in {"run-u4": 900, "memgovd": 800, "fine": 700, "idle": 10, "tight": 95, "lost": 20}.items():
+        limit = {"idle": 500, "tight": 100}.get(name, 0)
+        add_runs(daemon.state, name, [mib], limit_bytes=limit * MIB)
+    add_runs(daemon.state, "lost", [25], result="oom-killed")
+    text = daemon.ctl("report", "batch.slice").stdout
+    assert re.findall(r"^(\S+) +unit ", text, re.M) == ["lost", "tight", "idle", "fine"] and "and 2 more" in text
+    assert "memgovd" in daemon.ctl("report", "/batch.slice/memgovd.service").stdout
+
+
+def test_a_container_is_given_options_and_no_drop_in(daemon):
+    add_runs(daemon.start().state, "resize", [100], kind="container")
+    text = daemon.ctl("report", "--format=systemd", "resize").stdout
+    assert f"--memory {advice_for(daemon, 'resize')[0]}m" in text and "[Service]" not in text
 
 
 def test_advice_is_printed_for_systemd_and_for_kubernetes(daemon):

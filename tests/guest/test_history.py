@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from support.history import DAY, history, report
+from support.history import DAY, history, insert, now, report
 from support.roots import make_root
-from support.systemd import MIB, run, systemctl
+from support.systemd import MIB, UNIT_FILES, run, systemctl
 from support.waiting import wait_for
 
 PODMAN = ["podman", "--storage-driver=vfs", "--events-backend=none"]
@@ -83,6 +83,7 @@ def test_every_row_of_a_night_agrees_with_what_ran(guest, tmp_path):
 
     jobs = {job["name"]: job for job in report(guest, "night.slice")["jobs"]}
     assert jobs["import"]["findings"] == ["limit-too-high"] and jobs["leaky"]["findings"] == ["oom-killed", "near-limit"]
+    assert rows(guest, "leaky")[0]["by"] == "kernel" and "by the kernel" in guest.ctl("health", check=False).stdout
     assert re.search(r"result oom-killed.*\(hog\), at the limit: 60M of its own", guest.ctl("why", "leaky").stdout, re.S)
     assert guest.ctl("events", "--since=-1h", "night.slice").stdout.count("oom-kill") == 1
 
@@ -146,6 +147,54 @@ def test_a_kill_names_its_unit_though_that_has_gone_before_the_daemon_looks(gues
 
 
 @pytest.mark.debian(12)
+def test_a_command_keeps_its_result_and_its_unit_though_both_end_before_the_daemon_looks(guest):
+    guest.start()
+    unit = guest.service("brief", "memgovctl", "run", "--name=quick", "sh", "-c", "echo ready; until [ -e /run/go ]; do sleep 0.1; done; rm /run/go")
+    unit.wait_for_output("ready")
+    os.kill(daemon := guest.pid(), signal.SIGSTOP)
+    Path("/run/go").touch()
+    wait_for(lambda: not unit.path.exists())
+    os.kill(daemon, signal.SIGCONT)
+    (row,) = rows(guest, "quick")
+    assert (row["result"], row["unit"], row["cgroup"]) == ("success", "brief", unit.cgroup)
+
+
+@pytest.mark.debian(12)
+def test_only_a_unit_that_succeeds_teaches_its_size_even_with_no_history(guest):
+    def runs():
+        return {size["name"]: size["runs"] for size in json.loads(guest.ctl("sizes", "--json").stdout)["sizes"]}
+
+    guest.start("[Group jobs]\nMatch=jobs.slice\nEnforce=pause\n", arguments=["--history-size=0"])
+    jobs = guest.slice("jobs", MemoryMax="300M")
+    for name, status in ("bad", 3), ("good", 0):
+        guest.service(name, "sh", "-c", f"hog --hold 1s 30; exit {status}", slice=jobs).wait()
+    assert wait_for(runs, interval=0.3) == {"good.service": 1}
+
+
+@pytest.mark.debian(12)
+def test_real_programs_run_again_under_the_drop_ins_that_they_were_advised(guest):
+    classes = f"{os.environ['MEMGOV_BUILD']}/tests/programs"
+    programs = {
+        "jvm": ["java", "-Xint", "-cp", classes, "Keep", 80],
+        "python": ["python3", "-c", "import time; table = {n: str(n) for n in range(200000)}; time.sleep(0.3)"],
+        "sort": ["sh", "-c", "seq 300000 | sort -r | (sleep 0.5; cksum)"],
+    }
+    guest.start()
+    units = [guest.service(name, *command, start=False, MemorySwapMax=0) for name, command in programs.items()]
+    assert [unit.start().wait() for unit in units] == ["success"] * 3
+    for name, unit in zip(programs, units):
+        rows(guest, name)
+        drop_in = guest.ctl("report", "--format=systemd", name).stdout
+        print(drop_in)
+        assert "MemoryMax=" in drop_in and ("-Xmx" in drop_in) == (name == "jvm")
+        with open(UNIT_FILES / unit.name, "a") as file:
+            file.write(drop_in)
+    systemctl("daemon-reload")
+    assert [unit.start().wait() for unit in units] == ["success"] * 3
+    assert all(rows(guest, name, 2)[1]["limit_bytes"] for name in programs)
+
+
+@pytest.mark.debian(12)
 def test_a_service_gets_a_row_each_day_and_each_restart(guest):
     guest.start()
     web = guest.service("web", "hog", "--hold", "forever", 30)
@@ -176,6 +225,11 @@ def test_a_user_sees_their_slice_and_no_other(guest):
     for view in ("status", "why", "history", "report", "sizes"):
         text = ask(view, "--json").stdout
         assert "user-61234" in text and not re.search("secret|user-61235", text), text
+    for uid in (61234, 61235):
+        where = {"cgroup": f"/user.slice/user-{uid}.slice/x.service", "name": "x.service", "limit_cgroup": "/"}
+        insert(Path("/var/lib/memgov"), "kills", time=now(), uid=uid, pid=uid << 8, process="x", spared="secret", **where)
+    mine, other = ask("why", "--json", str(61234 << 8)), ask("why", str(61235 << 8))
+    assert "user-61234" in mine.stdout and "secret" not in mine.stdout and "there is no process" in other.stderr
     assert ask("status", "mine-now").returncode == 0 and "of yours" in ask("status", "secret-now").stderr
     assert ask("sizes", "forget", "mine-job").returncode == 0 and ask("sizes", "forget", "secret-job").returncode == 1
 

@@ -4,19 +4,19 @@
 #include "ctl/admin.h"
 #include "ctl/cli.h"
 #include "ctl/command.h"
-#include "ctl/past/selection.h"
-#include "ctl/past/timestamp.h"
-#include "ctl/past/wording.h"
+#include "ctl/past/endings.h"
+
+#define RECENT_KILLS_USEC (86400 * USEC_PER_SEC)
 
 #define SIZE(object, field) format_size(reply_u64(object, field)).text
-#define DURATION(object, field) format_duration(reply_u64(object, field)).text
 
 static const char help[] =
 	"Usage: memgovctl why [--all] [--json] [PID|CGROUP]\n\n"
 	"Says what holds a process or a cgroup up, who holds the memory or the permits,\n"
 	"and which line of policy is responsible. With neither, covers the whole host.\n"
 	"It gives the cause that holds up the most work, and with --all every cause. Of a\n"
-	"unit or a job that has ended, it tells the last run.\n\n"
+	"unit or a job that has ended, it tells the last run, and of an OOM kill who made it\n"
+	"and why.\n\n"
 	"Examples:\n"
 	"  memgovctl why\n"
 	"  memgovctl why nightly-import.service\n"
@@ -141,54 +141,6 @@ static void print_answer(const json_t *answer, bool whole_host, bool all)
 		cli_printf("\nThere is more; name a cgroup to narrow it down.\n");
 }
 
-static void print_last_run(const json_t *run, const json_t *kills)
-{
-	usec_t ended = reply_u64(run, "ended_usec");
-
-	cli_printf("%s is not running. Its last run ended at %s, with the result %s.\n",
-		   reply_string(run, "name"), format_time(ended, TIME_FULL).text, run_result(run));
-	cli_printf("  It waited %s, ran for %s, and was paused for %s of that.\n",
-		   DURATION(run, "waited_usec"),
-		   format_duration(sub_sat(ended, reply_u64(run, "started_usec"))).text,
-		   DURATION(run, "paused_usec"));
-	cli_printf("  Its peak was %s.\n", SIZE(run, "peak_bytes"));
-	if (reply_u64(run, "reserved_bytes") > 0)
-		cli_printf("  It had reserved %s.\n", SIZE(run, "reserved_bytes"));
-	if (reply_has(run, "limit_bytes"))
-		cli_printf("  Its own limit was %s.\n", SIZE(run, "limit_bytes"));
-	REPLY_FOREACH(kill, kills) {
-		cli_printf("  OOM kill: %s, at the limit: %s.\n", kill_victim(kill).text,
-			   kill_limit(kill).text);
-		if (*kill_holders(kill).text)
-			cli_printf("    The memory was held by %s.\n", kill_holders(kill).text);
-	}
-}
-
-/* -ENOENT if the history has nothing of it. Prints no error. */
-static int explain_last_run(const char *subject, bool json)
-{
-	_cleanup_json_ json_t *runs = NULL, *report = NULL, *answer = NULL;
-	Selection selection = { .until = INT64_MAX, .subject = subject };
-	json_t *parameters = selection_to_json(&selection), *run;
-	_cleanup_admin_ Admin admin = ADMIN_INIT;
-
-	json_object_set_new(parameters, "count", json_integer(1));
-	if (admin_ask(&admin, VIEW("ListRuns"), parameters, &runs) < 0)
-		return -ENOENT;
-	run = json_array_get(json_object_get(runs, "jobs"), 0);
-	if (!run)
-		return -ENOENT;
-	selection.since = reply_u64(run, "started_usec");
-	if (admin_ask(&admin, VIEW("GetReport"), selection_to_json(&selection), &report) < 0)
-		return -ENOENT;
-	answer = json_pack("{s:[] s:O s:O}", "findings", "last_run", run, "kills",
-			   json_object_get(report, "kills"));
-	if (json)
-		return cli_print_json(answer);
-	print_last_run(run, json_object_get(report, "kills"));
-	return EXIT_SUCCESS;
-}
-
 static json_t *make_question(const char *subject)
 {
 	uint64_t pid;
@@ -204,17 +156,19 @@ static int explain(const char *subject, bool all, bool json)
 	_cleanup_json_ json_t *answer = NULL;
 	int r = admin_ask(&admin, VIEW("Explain"), make_question(subject), &answer);
 
-	if (admin_refused(&admin, r, "UnknownCgroup")) {
-		int status = explain_last_run(subject, json);
-
-		if (status >= 0)
-			return status;
-	}
-	if (r < 0)
+	if (r >= 0)
+		json_object_set_new(answer, "kills",
+				    endings_fetch_kills(subject, RECENT_KILLS_USEC));
+	else if (subject && (admin_refused(&admin, r, "UnknownCgroup") ||
+			     admin_refused(&admin, r, "UnknownProcess")))
+		answer = endings_fetch(subject);
+	if (!answer)
 		return admin_report(&admin, r);
 	if (json)
 		return cli_print_json(answer);
-	print_answer(answer, !subject, all);
+	if (r >= 0)
+		print_answer(answer, !subject, all);
+	endings_print(answer);
 	return EXIT_SUCCESS;
 }
 

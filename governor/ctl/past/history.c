@@ -34,6 +34,7 @@ static void add_run(Table *table, const json_t *run)
 	else
 		table_add(table, "%s", reply_string(run, "kind"));
 	table_add(table, "%s", run_result(run));
+	table_add(table, "%s", reply_string(run, "by"));
 	table_add_size(table, reply_u64(run, "peak_bytes"));
 	table_add_size(table, reply_u64(run, "reserved_bytes"));
 	table_add_size(table, reply_u64(run, "limit_bytes"));
@@ -46,7 +47,7 @@ static void add_run(Table *table, const json_t *run)
 static int print_runs(const json_t *runs, bool truncated)
 {
 	_cleanup_table_ Table table =
-		TABLE_INIT("ENDED", "NAME", "KIND", "RESULT", ">PEAK", ">RESERVED", ">LIMIT",
+		TABLE_INIT("ENDED", "NAME", "KIND", "RESULT", "BY", ">PEAK", ">RESERVED", ">LIMIT",
 			   ">WAITED", ">RAN", ">PAUSED", "CGROUP");
 	int status;
 

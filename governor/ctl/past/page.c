@@ -5,8 +5,10 @@
 #include "ctl/look/growing.h"
 #include "ctl/past/charts.h"
 #include "ctl/past/html.h"
-#include "ctl/past/timestamp.h"
+#include "ctl/past/sections.h"
 #include "ctl/past/wording.h"
+
+#define URGENT_JOBS_MAX 5
 
 /* The colours are Okabe and Ito's, which people with any colour vision can tell apart. */
 static const char head[] =
@@ -21,7 +23,8 @@ static const char head[] =
 	"h1 { font-size: 22px } h2 { font-size: 17px; margin: 1.5em 0 .4em } p { margin: .4em 0 }\n"
 	"table { border-collapse: collapse; width: 100% }\n"
 	"th, td { padding: 3px 10px; text-align: left; border-bottom: 1px solid #8884 }\n"
-	"th, .n { white-space: nowrap } .n { text-align: right; font-variant-numeric: tabular-nums "
+	"th { font-size: 11px } th, .n { white-space: nowrap } .n { text-align: right; "
+	"font-variant-numeric: tabular-nums "
 	"}\n"
 	"svg { display: block } text { font-size: 11px; fill: currentColor }\n"
 	".tick { text-anchor: middle } .label { text-anchor: end } .grid { stroke: #8883 }\n"
@@ -44,26 +47,45 @@ static void paragraph(FILE *file, const char *text)
 	fputs("</p>\n", file);
 }
 
-/* As in a Table, a heading that starts with '>' is flush right. The list ends with NULL. */
-static void open_table(FILE *file, const char *title, const char *id, const char *const *headings)
+static void write_row(FILE *file, const Table *table, const char *tag, const char *const *cells)
 {
-	fprintf(file, "<h2>%s</h2>\n<table id='%s'>\n<tr>", title, id);
-	for (; *headings; headings++)
-		fprintf(file, **headings == '>' ? "<th class='n'%s" : "<th>%s", *headings);
+	fputs("<tr>", file);
+	for (size_t i = 0; i < table->n_columns; i++) {
+		bool is_number = *table->headings[i] == '>';
+
+		fprintf(file, "<%s%s>", tag, is_number ? " class='n'" : "");
+		html_text(file, "%s", cells[i] + (is_number && cells == table->headings));
+	}
+	fputc('\n', file);
 }
 
-static void cell(FILE *file, const char *text)
+/* Takes over the section. */
+static int write_section(FILE *file, ReportSection section)
 {
-	fputs("<td>", file);
-	html_text(file, "%s", text);
+	_cleanup_table_ Table table = section.table;
+
+	if (table.failed || table.n_cells == 0)
+		return table.failed ? -ENOMEM : 0;
+	fprintf(file, "<h2>%s</h2>\n<table id='%s'>\n", section.title, section.id);
+	write_row(file, &table, "th", table.headings);
+	for (size_t i = 0; i < table.n_cells; i += table.n_columns)
+		write_row(file, &table, "td", (const char *const *)table.cells + i);
+	fputs("</table>\n", file);
+	return 0;
 }
 
-static void number_cell(FILE *file, Formatted (*format)(uint64_t), const json_t *entry,
-			const char *field)
+static void write_urgent_jobs(FILE *file, const json_t *report)
 {
-	uint64_t value = reply_u64(entry, field);
+	_cleanup_json_ json_t *jobs = report_rank_jobs(report);
 
-	fprintf(file, "<td class='n'>%s", value > 0 ? format(value).text : "");
+	REPLY_FOREACH(job, jobs)
+		if (job_index < URGENT_JOBS_MAX && job_is_urgent(job)) {
+			fputs("<p><b>", file);
+			html_text(file, "%s", reply_string(job, "name"));
+			fputs("</b>: ", file);
+			html_text(file, "%s.", job_notes(job).text);
+			fputs("</p>\n", file);
+		}
 }
 
 static void write_limits(const Chart *chart, const json_t *report)
@@ -96,67 +118,6 @@ static int write_runs(const Chart *chart, const json_t *runs, bool truncated)
 	return chart_runs(chart, runs);
 }
 
-static void write_kills(FILE *file, const json_t *kills)
-{
-	if (json_array_size(kills) == 0)
-		return;
-	open_table(file, "OOM kills", "kills",
-		   (const char *[]){ "Time", "Victim", "At the limit", "Memory held by", NULL });
-	REPLY_FOREACH(kill, kills) {
-		fputs("\n<tr>", file);
-		cell(file, format_time(reply_u64(kill, "time_usec"), TIME_FULL).text);
-		cell(file, kill_victim(kill).text);
-		cell(file, kill_limit(kill).text);
-		cell(file, kill_holders(kill).text);
-	}
-	fputs("\n</table>\n", file);
-}
-
-static void write_advice(FILE *file, const json_t *jobs)
-{
-	if (json_array_size(jobs) == 0)
-		return;
-	open_table(file, "Limits to set", "advice",
-		   (const char *[]){ "Job", "Kind", ">Runs", ">Median", ">Peak", ">Limit",
-				     ">Advised", "Confidence", "Notes", NULL });
-	REPLY_FOREACH(job, jobs) {
-		fputs("\n<tr>", file);
-		cell(file, reply_string(job, "name"));
-		cell(file, reply_string(job, "kind"));
-		number_cell(file, format_u64, job, "runs");
-		number_cell(file, format_size, job, "median_bytes");
-		number_cell(file, format_size, job, "peak_bytes");
-		number_cell(file, format_size, job, "limit_bytes");
-		number_cell(file, format_advice, job, "advised_bytes");
-		cell(file, reply_string(job, "confidence"));
-		cell(file, job_notes(job).text);
-	}
-	fputs("\n</table>\n", file);
-}
-
-static void write_waits(FILE *file, const json_t *groups)
-{
-	size_t count = 0;
-
-	REPLY_FOREACH(group, groups) {
-		if (reply_u64(group, "held") == 0)
-			continue;
-		if (count++ == 0)
-			open_table(file, "Waits", "waits",
-				   (const char *[]){ "Group", ">Runs", ">Held", ">Waited",
-						     ">Longest", ">Paused", NULL });
-		fputs("\n<tr>", file);
-		cell(file, reply_string(group, "cgroup_name"));
-		number_cell(file, format_u64, group, "runs");
-		number_cell(file, format_u64, group, "held");
-		number_cell(file, format_duration, group, "waited_usec");
-		number_cell(file, format_duration, group, "longest_wait_usec");
-		number_cell(file, format_duration, group, "paused_usec");
-	}
-	if (count > 0)
-		fputs("\n</table>\n", file);
-}
-
 int page_write(FILE *file, const json_t *report, const json_t *runs, bool truncated)
 {
 	Chart chart = { file, reply_u64(report, "since_usec"), reply_u64(report, "until_usec") };
@@ -165,15 +126,19 @@ int page_write(FILE *file, const json_t *report, const json_t *runs, bool trunca
 	chart.end = max_u64(chart.end, chart.start + USEC_PER_SEC);
 	fputs(head, file);
 	paragraph(file, report_summary(report).text);
+	write_urgent_jobs(file, report);
 	REPLY_FOREACH(service, json_object_get(report, "growing"))
 		paragraph(file, growing_describe(service).text);
 	REPLY_FOREACH(limit, json_object_get(report, "limits"))
 		paragraph(file, limit_estimate(limit).text);
 	write_limits(&chart, report);
 	r = write_runs(&chart, runs, truncated);
-	write_kills(file, json_object_get(report, "kills"));
-	write_advice(file, json_object_get(report, "jobs"));
-	write_waits(file, json_object_get(report, "groups"));
+	if (r >= 0)
+		r = write_section(file, section_kills(report, SIZE_MAX));
+	if (r >= 0)
+		r = write_section(file, section_jobs(report, SIZE_MAX));
+	if (r >= 0)
+		r = write_section(file, section_waits(report, SIZE_MAX));
 	fputs("</html>\n", file);
 	return r;
 }

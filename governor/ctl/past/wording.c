@@ -39,26 +39,39 @@ const char *limit_label(const char *cgroup)
 	return streq(cgroup, "/") ? "the host" : cgroup;
 }
 
+bool job_has_finding(const json_t *job, const char *name)
+{
+	REPLY_FOREACH(finding, json_object_get(job, "findings"))
+		if (streq(json_string_value(finding) ?: "", name))
+			return true;
+	return false;
+}
+
 Sentence job_notes(const json_t *job)
 {
 	Sentence s = { "" };
 
-	REPLY_FOREACH(finding, json_object_get(job, "findings")) {
-		const char *name = json_string_value(finding) ?: "";
-
-		if (streq(name, "oom-killed"))
-			add(&s, ", ", "%ju OOM-killed", reply_u64(job, "oom_killed"));
-		else if (streq(name, "near-limit"))
-			add(&s, ", ", "near its limit");
-		else if (streq(name, "growing"))
-			add(&s, ", ", "grows by %s a run", SIZE(job, "growth_bytes"));
-		else if (streq(name, "limit-too-high"))
-			add(&s, ", ", "limit far above use");
-		else if (streq(name, "size-too-high"))
-			add(&s, ", ", "stated size of %s far above use", SIZE(job, "stated_bytes"));
-	}
+	if (job_has_finding(job, "oom-killed"))
+		add(&s, ", ", "%ju OOM-killed", reply_u64(job, "oom_killed"));
+	if (job_has_finding(job, "runaway"))
+		add(&s, ", ", "ran away");
+	if (job_has_finding(job, "leaking"))
+		add(&s, ", ", "leaks");
+	if (job_has_finding(job, "near-limit"))
+		add(&s, ", ", "near its limit");
+	if (job_has_finding(job, "growing"))
+		add(&s, ", ", "grows by %s a run", SIZE(job, "growth_bytes"));
+	if (job_has_finding(job, "limit-too-high"))
+		add(&s, ", ", "limit far above use");
+	if (job_has_finding(job, "size-too-high"))
+		add(&s, ", ", "stated size of %s far above use", SIZE(job, "stated_bytes"));
 	if (reply_u64(job, "failed") > 0)
 		add(&s, ", ", "%ju failed", reply_u64(job, "failed"));
+	if (reply_has(job, "heap_bytes"))
+		add(&s, ", ", "needs its %s heap set to %s", reply_string(job, "runtime"),
+		    format_advice(reply_u64(job, "heap_bytes")).text);
+	if (!reply_has(job, "advised_bytes") && reply_u64(job, "peak_bytes") > 0)
+		add(&s, ", ", "no good run yet");
 	return s;
 }
 
@@ -96,6 +109,11 @@ Sentence limit_estimate(const json_t *limit)
 	return s;
 }
 
+const char *kill_author(const json_t *kill)
+{
+	return streq(reply_string(kill, "by"), "memgov") ? "memgov" : "the kernel";
+}
+
 Sentence kill_victim(const json_t *kill)
 {
 	Sentence s = { "" };
@@ -106,6 +124,8 @@ Sentence kill_victim(const json_t *kill)
 	if (reply_has(kill, "process"))
 		add(&s, ", ", "process %ju (%s)", reply_u64(kill, "pid"),
 		    reply_string(kill, "process"));
+	if (reply_u64(kill, "processes") > 1)
+		add(&s, " ", "and %ju more", reply_u64(kill, "processes") - 1);
 	return s;
 }
 

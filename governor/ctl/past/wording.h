@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "base/units.h"
 
@@ -9,12 +10,15 @@ typedef struct Sentence {
 	char text[1024];
 } Sentence;
 
-/* "1 killed, near its limit", or "". */
+bool job_has_finding(const json_t *job, const char *name);
+/* "1 OOM-killed, near its limit", or "". */
 Sentence job_notes(const json_t *job);
 /* "41 runs of 5 jobs, from ... to ...; 2 OOM kills." */
 Sentence report_summary(const json_t *report);
 /* Empty unless the jobs that were held would have passed this limit. */
 Sentence limit_estimate(const json_t *limit);
+/* "memgov" or "the kernel". */
+const char *kill_author(const json_t *kill);
 Sentence kill_victim(const json_t *kill);
 Sentence kill_limit(const json_t *kill);
 Sentence kill_holders(const json_t *kill);

@@ -1,5 +1,4 @@
-/* Opens the file, lays out its tables, and runs statements. docs/formats.md describes the tables.
- */
+/* Opens the file, lays out its tables (see docs/formats.md), and runs statements. */
 #include "daemon/history/database.h"
 
 #include <fcntl.h>
@@ -9,7 +8,6 @@
 #include "base/file.h"
 #include "base/map.h"
 
-#define DATABASE_VERSION 1
 #define BUSY_MSEC 1000
 
 struct Database {
@@ -35,7 +33,7 @@ static const char settings[] = "PRAGMA auto_vacuum = INCREMENTAL;"
 	"cgroup INT, reserved_bytes INT, oom_kills INT, ongoing INT, pauses TEXT"
 
 /* A time is the key of each large table, so the newest rows and the oldest need no index. */
-static const char schema[] =
+static const char to_version_1[] =
 	"BEGIN;"
 	"CREATE TABLE paths (id INTEGER PRIMARY KEY, path TEXT UNIQUE, used INT, name TEXT);"
 	"CREATE TABLE jobs (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, unit TEXT, uid INT,"
@@ -51,6 +49,23 @@ static const char schema[] =
 	"PRAGMA user_version = 1;"
 	"COMMIT;";
 
+static const char to_version_2[] = "BEGIN;"
+				   "ALTER TABLE jobs ADD runtime TEXT;"
+				   "ALTER TABLE runs ADD by_memgov INT DEFAULT 0;"
+				   "ALTER TABLE runs ADD leaked INT DEFAULT 0;"
+				   "ALTER TABLE running ADD by_memgov INT DEFAULT 0;"
+				   "ALTER TABLE running ADD leaked INT DEFAULT 0;"
+				   "ALTER TABLE kills ADD by_memgov INT DEFAULT 0;"
+				   "ALTER TABLE kills ADD pids TEXT;"
+				   "ALTER TABLE kills ADD bytes INT;"
+				   "ALTER TABLE kills ADD growth_rate INT;"
+				   "ALTER TABLE kills ADD spared TEXT;"
+				   "PRAGMA user_version = 2;"
+				   "COMMIT;";
+
+/* A new file goes through all of them. */
+static const char *const migrations[] = { to_version_1, to_version_2 };
+
 static int errno_of(const Database *db, int code)
 {
 	switch (code) {
@@ -58,8 +73,8 @@ static int errno_of(const Database *db, int code)
 	case SQLITE_ROW:
 	case SQLITE_DONE:
 		return 0;
-	/* Every statement is a constant, so one that is in error has met the wrong tables. */
 	case SQLITE_ERROR:
+		return -EPROTO;
 	case SQLITE_CORRUPT:
 	case SQLITE_NOTADB:
 		return -EUCLEAN;
@@ -249,11 +264,11 @@ static int set_up(Database *db)
 	r = database_number(db, "PRAGMA user_version", NULL, &version);
 	if (r < 0)
 		return r;
-	if (version > DATABASE_VERSION)
+	if (version > ELEMENTSOF(migrations))
 		return -EPROTONOSUPPORT;
 	r = errno_of(db, sqlite3_exec(db->sqlite, settings, NULL, NULL, NULL));
-	if (r >= 0 && version == 0)
-		r = errno_of(db, sqlite3_exec(db->sqlite, schema, NULL, NULL, NULL));
+	while (r >= 0 && version < ELEMENTSOF(migrations))
+		r = errno_of(db, sqlite3_exec(db->sqlite, migrations[version++], NULL, NULL, NULL));
 	if (r < 0)
 		return r;
 	return errno_of(db, sqlite3_create_function(db->sqlite, "visit", -1,
@@ -312,19 +327,42 @@ void database_release_memory(Database *db)
 	sqlite3_db_release_memory(db->sqlite);
 }
 
+/* The log goes first: a new file must not be given the old one's. */
+static const char *const suffixes[] = { "-wal", "-shm", "" };
+
+static bool is_taken(const char *dir, const char *name)
+{
+	char path[PATH_MAX];
+	struct stat st;
+
+	FOREACH_ARRAY(suffix, suffixes, ELEMENTSOF(suffixes))
+		if (make_path(path, dir, name, *suffix) >= 0 && lstat(path, &st) == 0)
+			return true;
+	return false;
+}
+
 int database_set_aside(const char *dir)
 {
-	/* The log goes first: a new file must not be given the old one's. */
-	static const char *const suffixes[] = { "-wal", "-shm", "" };
-	char from[PATH_MAX], to[PATH_MAX];
+	char name[64] = DATABASE_DAMAGED_FILE, from[PATH_MAX], to[PATH_MAX];
 
+	for (unsigned number = 2; is_taken(dir, name); number++)
+		snprintf(name, sizeof(name), DATABASE_DAMAGED_FILE ".%u", number);
 	FOREACH_ARRAY(suffix, suffixes, ELEMENTSOF(suffixes)) {
 		if (make_path(from, dir, DATABASE_FILE, *suffix) < 0 ||
-		    make_path(to, dir, DATABASE_DAMAGED_FILE, *suffix) < 0)
+		    make_path(to, dir, name, *suffix) < 0)
 			return -ENAMETOOLONG;
-		unlink(to);
 		if (rename(from, to) < 0 && errno != ENOENT)
 			return negative_errno();
 	}
 	return 0;
+}
+
+bool database_has_damaged_file(const char *dir)
+{
+	_cleanup_(closedirp) DIR *entries = opendir(dir);
+
+	for (const struct dirent *entry; entries && (entry = readdir(entries));)
+		if (startswith(entry->d_name, DATABASE_DAMAGED_FILE) && !strchr(entry->d_name, '-'))
+			return true;
+	return false;
 }

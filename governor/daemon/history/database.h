@@ -3,7 +3,7 @@
  * field of that name, and a result's columns name its fields. One thread uses it.
  *
  * Failures are negative errnos. -EUCLEAN means that the file is damaged, -EPROTONOSUPPORT that a
- * later release wrote it, and -EEXIST that a key is taken.
+ * later release wrote it, -EPROTO that SQLite refused a statement, and -EEXIST that a key is taken.
  */
 #pragma once
 
@@ -25,8 +25,9 @@ DEFINE_CLEANUP(Database *, database_close)
 /* Whether someone has removed or replaced the file since it was opened. */
 bool database_has_moved(Database *db);
 void database_release_memory(Database *db);
-/* Renames a file that is closed to DATABASE_DAMAGED_FILE. */
+/* Renames a file that is closed to DATABASE_DAMAGED_FILE, with a number if that is taken. */
 int database_set_aside(const char *dir);
+bool database_has_damaged_file(const char *dir);
 
 /* Stops the walk with a negative errno, or with 1 when it has seen enough. */
 typedef int (*RowVisitor)(sqlite3_stmt *row, void *userdata);

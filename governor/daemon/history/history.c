@@ -44,24 +44,41 @@ static json_t *describe_holders(const Blame *blame)
 	return holders;
 }
 
+static json_t *describe_pids(const Kill *kill)
+{
+	json_t *pids = json_array();
+
+	for (size_t i = 0; i < kill->n_pids; i++)
+		json_array_append_new(pids, json_integer(kill->pids[i]));
+	return pids;
+}
+
 void history_add_kill(History *history, const Kill *kill)
 {
-	Run *unit;
+	/* The runner of a command or a step outlives it, if only to say how that ended. */
+	bool of_unit = !kill->job || kill->job->kind == JOB_CGROUP;
 
-	unit = units_run_at(&history->units, history_unit_around(history, kill->node));
-	if (unit)
-		unit->oom_kills++;
+	units_note_kill(&history->units, kill->node, kill->by_memgov, kill->pids,
+			of_unit ? kill->n_pids : 0);
 	if (kill->job)
-		jobs_note_kill(&history->jobs, kill->job);
+		jobs_note_kill(&history->jobs, kill->job, kill->by_memgov);
 	store_write(history->store, write_kill,
-		    json_pack("{s:I s:o? s:s s:s s:s? s:s? s:o? s:s s:I s:o}", "time",
-			      json_count(wall_clock_now()), "uid",
+		    json_pack("{s:I s:o? s:s s:s s:s? s:s? s:o? s:s s:I s:o s:b s:o s:I s:I s:s?}",
+			      "time", json_count(wall_clock_now()), "uid",
 			      kill->owner == OWNER_NONE ? NULL : json_integer(kill->owner),
 			      "cgroup", kill->path, "name", kill->name, "job",
-			      kill->job ? kill->job->name : NULL, "process", kill->process, "pid",
+			      of_unit ? NULL : kill->job->name, "process", kill->process, "pid",
 			      kill->pid ? json_integer(kill->pid) : NULL, "limit_cgroup",
 			      kill->limit_path, "limit_bytes", json_count(kill->limit_bytes),
-			      "holders", describe_holders(&kill->holders)));
+			      "holders", describe_holders(&kill->holders), "by_memgov",
+			      kill->by_memgov, "pids", describe_pids(kill), "bytes",
+			      json_count(kill->bytes), "growth_rate", json_count(kill->growth_rate),
+			      "spared", kill->spared));
+}
+
+void history_note_leak(History *history, const Node *node, bool leaks)
+{
+	units_note_leak(&history->units, node, leaks);
 }
 
 void history_add_exit(History *history, const Node *node, int status)
@@ -91,6 +108,9 @@ void history_add_event(History *history, json_t *event)
 
 static const char *describe_error(int error)
 {
+	if (error == -EPROTO)
+		return "SQLite refuses a statement; its tables are not memgov's, or SQLite is too "
+		       "old";
 	return error == -EPROTONOSUPPORT ? "a later release wrote it" : strerror(-error);
 }
 

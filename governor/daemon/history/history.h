@@ -27,6 +27,8 @@ typedef struct Kill {
 } Kill;
 
 void history_add_kill(History *history, const Kill *kill);
+/* Whether the service or container at this cgroup is now growing steadily. */
+void history_note_leak(History *history, const Node *node, bool leaks);
 /* See units_note_exit(). */
 void history_add_exit(History *history, const Node *node, int status);
 /* The cgroup of the service, scope, container or pod that holds this one, or else this one. */

@@ -21,10 +21,11 @@
 /* One that gives up sooner only looked whether there was room. */
 #define GIVING_UP_USEC (100 * USEC_PER_MSEC)
 
-typedef struct Trouble {
-	Run run;          /* its pauses and kills */
+/* What has happened to a job that is still running. */
+typedef struct Notes {
+	Run run;
 	usec_t paused_at; /* or 0 */
-} Trouble;
+} Notes;
 
 typedef struct Sum {
 	Run run;
@@ -35,25 +36,27 @@ typedef struct Sum {
 	char key[];
 } Sum;
 
-static Trouble *ensure_trouble(Jobs *jobs, const Job *job)
+static Notes *ensure_notes(Jobs *jobs, const Job *job)
 {
-	Trouble *trouble = map_get(&jobs->troubled, (uintptr_t)job);
+	Notes *notes = map_get(&jobs->notes, (uintptr_t)job);
 
-	if (trouble)
-		return trouble;
-	trouble = calloc(1, sizeof(Trouble));
-	if (trouble && map_put(&jobs->troubled, (uintptr_t)job, trouble) >= 0)
-		return trouble;
-	free(trouble);
+	if (notes)
+		return notes;
+	notes = calloc(1, sizeof(Notes));
+	if (notes && map_put(&jobs->notes, (uintptr_t)job, notes) >= 0)
+		return notes;
+	free(notes);
 	return NULL;
 }
 
-void jobs_note_kill(Jobs *jobs, const Job *job)
+void jobs_note_kill(Jobs *jobs, const Job *job, bool by_memgov)
 {
-	Trouble *trouble = ensure_trouble(jobs, job);
+	Notes *notes = ensure_notes(jobs, job);
 
-	if (trouble)
-		trouble->run.oom_kills++;
+	if (!notes)
+		return;
+	notes->run.oom_kills++;
+	notes->run.by_memgov |= by_memgov;
 }
 
 /* For a cgroup's job: the container that it is a part of, or else its own cgroup. */
@@ -160,6 +163,7 @@ static void add_to_sum(Sum *sum, const Job *job, const Run *part, usec_t now)
 	run->waited += is_token(job) ? 0 : part->waited;
 	run->paused += part->paused;
 	run->oom_kills += part->oom_kills;
+	run->by_memgov |= part->by_memgov;
 	run->peak_bytes = max_u64(run->peak_bytes, part->peak_bytes);
 	run->reserved_bytes = max_u64(run->reserved_bytes, part->reserved_bytes);
 	run->stated_bytes = sum->is_build ? 0 : max_u64(run->stated_bytes, part->stated_bytes);
@@ -209,21 +213,36 @@ static void note_grant(Run *run, const Job *job, usec_t now)
 
 static void end_pause(Jobs *jobs, const Job *job, usec_t now)
 {
-	Trouble *trouble = map_get(&jobs->troubled, (uintptr_t)job);
+	Notes *notes = map_get(&jobs->notes, (uintptr_t)job);
 
-	if (!trouble || !trouble->paused_at)
+	if (!notes || !notes->paused_at)
 		return;
-	run_add_pause(unit_run(jobs, job) ?: &trouble->run, trouble->paused_at, now);
-	trouble->paused_at = 0;
+	run_add_pause(unit_run(jobs, job) ?: &notes->run, notes->paused_at, now);
+	notes->paused_at = 0;
+}
+
+static Result result_of(const Job *job, const Outcome *outcome, const Run *run)
+{
+	Result result = outcome ? outcome->result : RESULT_UNKNOWN;
+
+	if (!job->granted)
+		return RESULT_FAILED;
+	if (job->stopped == RESULT_REQUEUED && !job->rehearsed)
+		return RESULT_REQUEUED;
+	/* memgov ends a command whole, where the kernel takes one process that it may do without.
+	 */
+	if (run->by_memgov ||
+	    (run->oom_kills > 0 && result != RESULT_SUCCESS && result != RESULT_REQUEUED))
+		return RESULT_OOM_KILLED;
+	return result;
 }
 
 static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
 {
-	_cleanup_free_ Trouble *trouble = map_remove(&jobs->troubled, (uintptr_t)job);
-	_cleanup_(run_clear) Run run = trouble ? trouble->run : (Run){ 0 };
+	_cleanup_free_ Notes *notes = map_remove(&jobs->notes, (uintptr_t)job);
+	_cleanup_(run_clear) Run run = notes ? notes->run : (Run){ 0 };
 	Run *unit = unit_run(jobs, job);
 
-	run.result = outcome ? outcome->result : RESULT_UNKNOWN;
 	if (job->kind == JOB_CGROUP && job->granted)
 		units_note_job_end(jobs->units, job, unit_node(job));
 	if (unit) {
@@ -231,12 +250,8 @@ static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
 			note_grant(unit, job, now);
 		return;
 	}
-	if (job->stopped && !job->rehearsed)
-		run.result = job->stopped;
-	if (!job->granted)
-		run.result = RESULT_FAILED;
-	else if (run.oom_kills > 0 && run.result != RESULT_SUCCESS && run.result != RESULT_REQUEUED)
-		run.result = RESULT_OOM_KILLED;
+	run.by_memgov |= job->stopped == RESULT_KILLED && !job->rehearsed;
+	run.result = result_of(job, outcome, &run);
 	note_grant(&run, job, now);
 	run.since = job->arrived_at;
 	run.count = job->granted;
@@ -260,16 +275,26 @@ static void note_unit(Jobs *jobs, const Event *event)
 		note_grant(unit, job, event->time);
 	} else if (event->kind == EVENT_RESTORED) {
 		unit->reserved_bytes = job->bytes;
-	} else {
-		unit->result = job->stopped;
+	} else if (job->stopped == RESULT_REQUEUED) {
+		unit->result = RESULT_REQUEUED;
 		unit->stopped = true;
 	}
+}
+
+static void search_for_runtime(Jobs *jobs, const Job *job)
+{
+	Notes *notes = ensure_notes(jobs, job);
+
+	if (!notes || !run_wants_search(&notes->run, job->used_bytes))
+		return;
+	locate(jobs, &notes->run, job);
+	run_search_for_runtime(&notes->run, jobs->store, json_pack("{s:i}", "top", job_pid(job)));
 }
 
 void jobs_event(Jobs *jobs, const Event *event)
 {
 	const Job *job = event->job;
-	Trouble *trouble;
+	Notes *notes;
 	Sum *build;
 
 	if (!job || event->observed)
@@ -284,10 +309,12 @@ void jobs_event(Jobs *jobs, const Event *event)
 		build = job->used_bytes > 0 ? ensure_sum(jobs, job) : NULL;
 		if (build)
 			measure_build(build, job);
+	} else if (event->kind == EVENT_USE_REPORTED && job->kind == JOB_COMMAND) {
+		search_for_runtime(jobs, job);
 	} else if (event->kind == EVENT_PAUSE || event->kind == EVENT_PARK) {
-		trouble = ensure_trouble(jobs, job);
-		if (trouble && !trouble->paused_at)
-			trouble->paused_at = event->time;
+		notes = ensure_notes(jobs, job);
+		if (notes && !notes->paused_at)
+			notes->paused_at = event->time;
 	} else if (event->kind == EVENT_RESUME) {
 		end_pause(jobs, job, event->time);
 	} else if (event->kind == EVENT_JOB_ENDED) {
@@ -334,11 +361,11 @@ void jobs_stop(Jobs *jobs)
 {
 	MAP_FOREACH(Sum, sum, &jobs->sums)
 		write_sum(jobs, sum);
-	MAP_FOREACH(Trouble, trouble, &jobs->troubled) {
-		run_clear(&trouble->run);
-		free(trouble);
+	MAP_FOREACH(Notes, notes, &jobs->notes) {
+		run_clear(&notes->run);
+		free(notes);
 	}
 	map_clear(&jobs->sums);
-	map_clear(&jobs->troubled);
+	map_clear(&jobs->notes);
 	map_clear(&jobs->rows_by_group);
 }

@@ -1,4 +1,4 @@
-/* The methods that are about the past: runs, the report, events and sizes. */
+/* The methods that are about the past: runs, kills, the report, events and sizes. */
 #include "daemon/features.h"
 #include "daemon/history/history.h"
 #include "daemon/history/reads.h"
@@ -10,7 +10,7 @@
 #define REPORT_ENTRIES_FOR_USERS_MAX 1000
 
 typedef struct Question {
-	uint64_t since, until, count;
+	uint64_t since, until, count, pid;
 	const char *subject;
 	bool series;
 } Question;
@@ -21,9 +21,10 @@ typedef struct Question {
 		OPTIONAL(STRING, "subject", &(q).subject)
 
 /* As filter.h has them. */
-static json_t *filter_to_json(const Viewer *viewer, const Question *q)
+static json_t *filter_to_json(const Manager *m, const Viewer *viewer, const Question *q)
 {
 	const char *subject = q->subject, *at = subject ? strchr(subject, '@') : NULL;
+	const Limit *host = m->governor->root->limit;
 	char template[LABEL_MAX + 1] = "", glob[LABEL_MAX + 2];
 
 	if (at && *subject != '/' && (!at[1] || streq(at, "@.service"))) {
@@ -33,12 +34,13 @@ static json_t *filter_to_json(const Viewer *viewer, const Question *q)
 	}
 	if (subject && startswith(subject, "/sys/fs/cgroup/"))
 		subject += strlen("/sys/fs/cgroup");
-	return json_pack("{s:s* s:I s:I s:I s:s* s:b s:b s:o? s:s?}", "template",
+	return json_pack("{s:s* s:I s:I s:I s:s* s:b s:b s:o? s:s? s:I s:I}", "template",
 			 *template ? template : NULL, "since", json_count(q->since), "until",
 			 json_count(q->until), "count", json_count(q->count), "subject", subject,
 			 "series", q->series, "all", viewer->all, "uid",
 			 viewer->uid == OWNER_NONE ? NULL : json_integer(viewer->uid), "top",
-			 *viewer->top ? viewer->top : NULL);
+			 *viewer->top ? viewer->top : NULL, "pid", json_count(q->pid), "host_bytes",
+			 json_count(host ? host->limit_bytes : BYTES_UNLIMITED));
 }
 
 static int ask(Connection *connection, Read read, const Question *q)
@@ -50,7 +52,7 @@ static int ask(Connection *connection, Read read, const Question *q)
 	if (!viewer_admit(connection, &viewer))
 		return 0;
 	return history_ask(connection->manager->history, connection, read,
-			   filter_to_json(&viewer, q));
+			   filter_to_json(connection->manager, &viewer, q));
 }
 
 static int ask_for_page(Connection *connection, Read read, json_t *parameters)
@@ -73,6 +75,16 @@ static int method_list_runs(Connection *connection, void *state, json_t *paramet
 static int method_list_events(Connection *connection, void *state, json_t *parameters)
 {
 	return ask_for_page(connection, read_events, parameters);
+}
+
+static int method_list_kills(Connection *connection, void *state, json_t *parameters)
+{
+	Question q = QUESTION_DEFAULT;
+
+	if (!CONNECTION_PARSE(connection, parameters, QUESTION_PARAMETERS(q),
+			      OPTIONAL(NUMBER, "pid", &q.pid)))
+		return 0;
+	return ask(connection, read_kills, &q);
 }
 
 static int method_get_report(Connection *connection, void *state, json_t *parameters)
@@ -110,7 +122,7 @@ static int method_list_sizes(Connection *connection, void *state, json_t *parame
 		return r;
 	if (viewer.all)
 		return connection_reply(connection, json_pack("{s:O}", "sizes", sizes));
-	filter = filter_to_json(&viewer, &QUESTION_DEFAULT);
+	filter = filter_to_json(m, &viewer, &QUESTION_DEFAULT);
 	if (json_object_set_new(filter, "sizes", TAKE_PTR(sizes)) < 0)
 		return -ENOMEM;
 	return history_ask(m->history, connection, read_own_sizes, TAKE_PTR(filter));
@@ -163,6 +175,8 @@ const Feature feature_past = {
 		(const Method[]){
 			{ "io.memgov.ListRuns", method_list_runs },
 			{ "io.memgov.Monitor.ListRuns", method_list_runs },
+			{ "io.memgov.ListKills", method_list_kills },
+			{ "io.memgov.Monitor.ListKills", method_list_kills },
 			{ "io.memgov.GetReport", method_get_report },
 			{ "io.memgov.Monitor.GetReport", method_get_report },
 			{ "io.memgov.ListSizes", method_list_sizes },

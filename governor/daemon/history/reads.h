@@ -10,6 +10,8 @@
 
 /* Newest first. */
 int read_runs(Database *db, json_t *parameters, FILE *reply);
+/* Newest first. With a :pid above 0, only those that ended this process. */
+int read_kills(Database *db, json_t *parameters, FILE *reply);
 /* Oldest first. Here :subject must be a cgroup's path, or one part of it. */
 int read_events(Database *db, json_t *parameters, FILE *reply);
 /* Of the learned sizes in the parameter `sizes`, those that are the caller's. */

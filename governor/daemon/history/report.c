@@ -40,27 +40,37 @@ static int take_row(sqlite3_stmt *row, void *userdata)
 	return *(json_t **)userdata ? 1 : -ENOMEM;
 }
 
-/* Prints the row of names that sql selects, with the figures added. Takes over figures. */
-static int print_named(Report *report, const char *sql, uint64_t id, json_t *figures)
+/* The row of names that sql selects. *ret stays NULL if there is none. */
+static int find_names(Report *report, const char *sql, uint64_t id, json_t **ret)
 {
-	_cleanup_json_ json_t *owned = figures, *entry = NULL;
 	int r = field_set_u64(report->parameters, "id", id);
 
-	if (r >= 0)
-		r = database_each(report->db, sql, report->parameters, take_row, &entry);
-	if (r < 0 || !entry)
-		return r;
-	if (json_object_update(entry, owned) < 0)
-		return -ENOMEM;
-	return array_print(&report->printer, TAKE_PTR(entry));
+	return r < 0 ? r : database_each(report->db, sql, report->parameters, take_row, ret);
 }
 
-static const char select_path[] =
-	"SELECT path AS cgroup, ifnull(name, path) AS cgroup_name FROM paths WHERE id = :id";
+/* Takes over figures. */
+static int print_entry(Report *report, json_t *names, json_t *figures)
+{
+	if (json_object_update_new(names, figures) < 0)
+		return -ENOMEM;
+	return array_print(&report->printer, json_incref(names));
+}
+
+/* Takes over figures. */
+static int print_cgroup(Report *report, uint64_t id, json_t *figures)
+{
+	_cleanup_json_ json_t *owned = figures, *names = NULL;
+	int r = find_names(report,
+			   "SELECT path AS cgroup, ifnull(name, path) AS cgroup_name FROM paths"
+			   " WHERE id = :id",
+			   id, &names);
+
+	return r < 0 || !names ? r : print_entry(report, names, TAKE_PTR(owned));
+}
 
 static bool is_too_high(uint64_t bytes, const Advice *advice)
 {
-	return !advice->starved && bytes / 2 >= advice->limit_bytes &&
+	return advice->limit_bytes > 0 && !advice->starved && bytes / 2 >= advice->limit_bytes &&
 	       bytes - advice->limit_bytes >= WASTE_MIN_BYTES;
 }
 
@@ -71,12 +81,15 @@ static json_t *describe_findings(const JobTally *job, const Advice *advice)
 		bool found;
 	} findings[] = {
 		{ "oom-killed", job->n_oom_killed > 0 },
+		{ "runaway",
+		  advice->ran_away || (job->ended_by_memgov && advice->limit_bytes == 0) },
+		{ "leaking", advice->leaks },
 		{ "near-limit",
 		  job->limit_bytes > 0 &&
 			  advice->top_bytes >= job->limit_bytes / 100 * NEAR_PERCENT },
-		{ "growing", advice->growth_bytes > 0 },
-		{ "limit-too-high", job->n_peaks > 0 && is_too_high(job->limit_bytes, advice) },
-		{ "size-too-high", job->n_peaks > 0 && is_too_high(job->stated_bytes, advice) },
+		{ "growing", advice->growth_bytes > 0 && !advice->leaks },
+		{ "limit-too-high", is_too_high(job->limit_bytes, advice) },
+		{ "size-too-high", is_too_high(job->stated_bytes, advice) },
 	};
 	_cleanup_json_ json_t *names = json_array();
 
@@ -86,42 +99,52 @@ static json_t *describe_findings(const JobTally *job, const Advice *advice)
 	return TAKE_PTR(names);
 }
 
+static const char select_job[] =
+	"SELECT ifnull(:template, name) AS name, kind, nullif(unit, '') AS unit, runtime,"
+	" nullif(uid, -1) AS uid, " SQL_PATH_OF(":cgroup") " AS cgroup FROM jobs WHERE id = :id";
+
+static json_t *describe_job(const JobTally *job, const Advice *advice)
+{
+	return json_pack(
+		"{s:I s:I s:I s:I s:I s:o s:o s:o s:s? s:o s:o s:I s:I s:I s:o}", "runs",
+		count_of(job->n_runs), "failed", count_of(job->n_failed), "oom_killed",
+		count_of(job->n_oom_killed), "median_bytes", count_of(advice->median_bytes),
+		"peak_bytes", count_of(job->peak_bytes), "needed_bytes",
+		count_or_null(advice->needed_bytes), "advised_bytes",
+		count_or_null(advice->limit_bytes), "heap_bytes", count_or_null(advice->heap_bytes),
+		"confidence", advice->confidence, "limit_bytes", count_or_null(job->limit_bytes),
+		"stated_bytes", count_or_null(job->stated_bytes), "growth_bytes",
+		count_of(advice->growth_bytes), "waited_usec", count_of(job->waited), "paused_usec",
+		count_of(job->paused), "findings", describe_findings(job, advice));
+}
+
 static int print_job(Report *report, void *entry)
 {
 	const JobTally *job = entry;
-	Advice advice = job->n_peaks > 0 ? advise(job->peaks, job->n_peaks) : (Advice){ 0 };
+	uint64_t host_bytes = field_u64(report->parameters, "host_bytes");
+	_cleanup_json_ json_t *names = NULL;
+	Advice advice;
 	int r = field_set_u64(report->parameters, "cgroup", job->cgroup);
 
-	if (r < 0)
+	if (r >= 0)
+		r = find_names(report, select_job, job->id, &names);
+	if (r < 0 || !names)
 		return r;
-	return print_named(
-		report,
-		"SELECT ifnull(:template, name) AS name, kind, nullif(unit, '') AS unit, "
-		"nullif(uid, -1) AS uid, " SQL_PATH_OF(
-			":cgroup") " AS cgroup FROM jobs WHERE id = :id",
-		job->id,
-		json_pack("{s:I s:I s:I s:I s:I s:o s:s? s:o s:o s:I s:I s:I s:o}", "runs",
-			  count_of(job->n_runs), "failed", count_of(job->n_failed), "oom_killed",
-			  count_of(job->n_oom_killed), "median_bytes",
-			  count_of(advice.median_bytes), "peak_bytes", count_of(job->peak_bytes),
-			  "advised_bytes", count_or_null(advice.limit_bytes), "confidence",
-			  advice.confidence, "limit_bytes", count_or_null(job->limit_bytes),
-			  "stated_bytes", count_or_null(job->stated_bytes), "growth_bytes",
-			  count_of(advice.growth_bytes), "waited_usec", count_of(job->waited),
-			  "paused_usec", count_of(job->paused), "findings",
-			  describe_findings(job, &advice)));
+	advice = advise(&job->peaks, min_u64(job->room_bytes ?: host_bytes, host_bytes),
+			json_is_string(json_object_get(names, "runtime")));
+	return print_entry(report, names, describe_job(job, &advice));
 }
 
 static int print_group(Report *report, void *entry)
 {
 	const GroupTally *group = entry;
 
-	return print_named(report, select_path, group->id,
-			   json_pack("{s:I s:I s:I s:I s:I}", "runs", count_of(group->n_runs),
-				     "held", count_of(group->n_held), "waited_usec",
-				     count_of(group->waited), "longest_wait_usec",
-				     count_of(group->longest_wait), "paused_usec",
-				     count_of(group->paused)));
+	return print_cgroup(report, group->id,
+			    json_pack("{s:I s:I s:I s:I s:I}", "runs", count_of(group->n_runs),
+				      "held", count_of(group->n_held), "waited_usec",
+				      count_of(group->waited), "longest_wait_usec",
+				      count_of(group->longest_wait), "paused_usec",
+				      count_of(group->paused)));
 }
 
 /* Levels that fall in one step of time become one point, which keeps the highest of them. */
@@ -184,7 +207,7 @@ static int print_limit(Report *report, void *entry)
 			  "estimated_peak_bytes", count_of(estimate.peak_bytes));
 	if (flag(report, "series") && report->printer.count < SERIES_MAX)
 		r = add_series(report, limit, figures);
-	return r < 0 ? r : print_named(report, select_path, limit->id, TAKE_PTR(figures));
+	return r < 0 ? r : print_cgroup(report, limit->id, TAKE_PTR(figures));
 }
 
 static int descending(uint64_t left, uint64_t right)

@@ -5,5 +5,8 @@
 
 #include "daemon/history/database.h"
 
-/* A Read (store.h). Takes the parameters of filter.h, :count for each list's cap, and `series`. */
+/*
+ * A Read (store.h). Takes the parameters of filter.h, `count` for each list's cap, `series`, and
+ * `host_bytes`, which no advice exceeds.
+ */
 int read_report(Database *db, json_t *parameters, FILE *reply);

@@ -4,10 +4,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/connection.h"
+#include "daemon/history/runtimes.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
 
 #define PAUSES_KEPT_MAX 32
+/* No runtime is smaller. */
+#define RUNTIME_MIN_BYTES (8 * MIB)
 
 UnitName unit_name(const Cgroup *cgroup)
 {
@@ -66,19 +69,37 @@ void run_write(const Run *run, Store *store, Write write, const char *key, usec_
 	/* The steps of a build wait while others of them run. */
 	usec_t ran = sub_sat(until, run->since + (run->count > 1 ? 0 : run->waited));
 	_cleanup_json_ json_t *row = json_pack(
-		"{s:s? s:I s:s s:I s:I s:I s:I s:I s:I s:I s:I s:o?}", "key", key, "time",
+		"{s:s? s:I s:s s:I s:I s:I s:I s:I s:I s:I s:I s:b s:b s:o?}", "key", key, "time",
 		json_count(wall_clock_at(until)), "result", result_name(run->result), "ran_usec",
 		json_count(ran), "waited_usec", json_count(run->waited), "paused_usec",
 		json_count(run->paused), "peak_bytes", json_count(run->peak_bytes),
 		"reserved_bytes", json_count(run->reserved_bytes), "stated_bytes",
 		json_count(run->stated_bytes), "count", json_count(run->count), "oom_kills",
-		json_count(run->oom_kills), "pauses", json_deep_copy(run->pauses));
+		json_count(run->oom_kills), "by_memgov", run->by_memgov, "leaked", run->leaked,
+		"pauses", json_deep_copy(run->pauses));
 
 	/* Copies, since the thread must share nothing with the loop. */
 	if (json_object_update_new(row, json_deep_copy(run->place)) < 0 ||
 	    (run->inside_another && field_set_u64(row, "under_bytes", 0) < 0))
 		json_decref(TAKE_PTR(row));
 	store_write(store, write, TAKE_PTR(row));
+}
+
+bool run_wants_search(Run *run, uint64_t bytes)
+{
+	if (bytes < max_u64(RUNTIME_MIN_BYTES, run->searched_bytes + run->searched_bytes / 2))
+		return false;
+	run->searched_bytes = bytes;
+	return true;
+}
+
+void run_search_for_runtime(const Run *run, Store *store, json_t *processes)
+{
+	_cleanup_json_ json_t *fields = processes;
+
+	if (json_object_update_new(fields, json_deep_copy(run->place)) >= 0 &&
+	    field_set_u64(fields, "time", wall_clock_now()) >= 0)
+		store_write(store, write_runtime, TAKE_PTR(fields));
 }
 
 void run_clear(Run *run)

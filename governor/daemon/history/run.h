@@ -12,9 +12,12 @@ typedef struct Run {
 	uint64_t peak_bytes, reserved_bytes, stated_bytes;
 	uint64_t count; /* of the steps or permits that it sums; 0 if it never started */
 	uint64_t oom_kills;
-	json_t *pauses;      /* or NULL */
-	bool stopped;        /* by memgov, which is then its result */
-	bool inside_another; /* its memory is in another row too */
+	json_t *pauses;          /* or NULL */
+	uint64_t searched_bytes; /* its size when it was last searched for a runtime */
+	bool by_memgov;          /* one of its kills was */
+	bool leaked;             /* it was growing steadily when last seen */
+	bool stopped;            /* by memgov, which is then its result */
+	bool inside_another;     /* its memory is in another row too */
 } Run;
 
 /*
@@ -26,6 +29,10 @@ void run_locate(Run *run, const Node *node, const char *kind, const char *name, 
 void run_add_pause(Run *run, usec_t from, usec_t until);
 /* key may be NULL: see writes.h. */
 void run_write(const Run *run, Store *store, Write write, const char *key, usec_t until);
+/* Whether it has grown enough that a runtime may have started in it. True once for each step. */
+bool run_wants_search(Run *run, uint64_t bytes);
+/* After run_locate(). Takes over processes: see write_runtime(). */
+void run_search_for_runtime(const Run *run, Store *store, json_t *processes);
 void run_clear(Run *run);
 
 /* For a whole, from the results of its parts. Anything known says more than RESULT_UNKNOWN. */

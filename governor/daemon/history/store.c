@@ -4,7 +4,6 @@
  */
 #include "daemon/history/store.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
 
@@ -79,14 +78,6 @@ static int ensure_open(Store *store)
 	if (store->db && database_has_moved(store->db))
 		database_close(TAKE_PTR(store->db));
 	return store->db ? 0 : database_open(store->dir, &store->db);
-}
-
-static bool has_damaged_file(const Store *store)
-{
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/" DATABASE_DAMAGED_FILE, store->dir);
-	return access(path, F_OK) == 0;
 }
 
 /* Damage shows only when a page is read. The work is then done once more, in a new file. */
@@ -186,7 +177,7 @@ static void look_for_damaged_file(Store *store)
 	bool found;
 
 	pthread_mutex_unlock(&store->lock);
-	found = has_damaged_file(store);
+	found = database_has_damaged_file(store->dir);
 	pthread_mutex_lock(&store->lock);
 	store->health.set_aside = found;
 }

@@ -5,6 +5,7 @@
 
 /* Less is the cost of asking, and no wait. */
 #define HELD_USEC (100 * USEC_PER_MSEC)
+#define LASTING_USEC (3600 * USEC_PER_SEC)
 
 enum {
 	RUN_TIME,
@@ -21,18 +22,24 @@ enum {
 	RUN_UNDER,
 	RUN_UNDER_BYTES,
 	RUN_CGROUP,
+	RUN_OOM_KILLS,
+	RUN_BY_MEMGOV,
+	RUN_LEAKED,
+	RUN_ONGOING,
 };
 
 /* CASE, because SQLite may reorder the terms of an AND. */
-#define SCAN_RUNS(table, condition)                                                                \
+#define SCAN_RUNS(table, ongoing, condition)                                                       \
 	"SELECT 1 FROM " table " WHERE " SQL_IN_PERIOD " AND CASE WHEN " condition                 \
 	" THEN visit(time, job, grp, result, peak_bytes, stated_bytes, limit_bytes, waited_usec,"  \
-	" paused_usec, ran_usec, count, under, under_bytes, cgroup) END"
+	" paused_usec, ran_usec, count, under, under_bytes, cgroup, oom_kills,"                    \
+	" by_memgov, leaked, " ongoing ") END"
 
-static const char scan_runs[] = SCAN_RUNS("runs", SQL_RUN_IS_WANTED) " ORDER BY time DESC";
+static const char scan_runs[] =
+	SCAN_RUNS("runs", "ongoing", SQL_RUN_IS_WANTED) " ORDER BY time DESC";
 /* A service that has run for an hour says something about its size before its day is over. */
 static const char scan_running[] =
-	SCAN_RUNS("running", "ran_usec >= 3600000000 AND " SQL_RUN_IS_WANTED);
+	SCAN_RUNS("running", "1", "ran_usec >= 3600000000 AND " SQL_RUN_IS_WANTED);
 
 static const char scan_levels[] =
 	"SELECT 1 FROM levels WHERE " SQL_IN_PERIOD
@@ -84,28 +91,36 @@ static int visit_level(sqlite3_value **columns, void *userdata)
 	return 0;
 }
 
-static int add_peak(JobTally *job, Peak peak)
+static Evidence evidence_of(sqlite3_value **columns, const char *result)
 {
-	if (peak.bytes == 0 || job->n_peaks == ADVICE_RUNS_MAX)
-		return 0;
-	/* Doubles whenever the count is a power of two. */
-	if ((job->n_peaks & (job->n_peaks - 1)) == 0) {
-		Peak *peaks = reallocarray(
-			job->peaks, clamp_u64(2 * job->n_peaks, 1, ADVICE_RUNS_MAX), sizeof(Peak));
+	bool had_kill = streq(result, "oom-killed") || value_u64(columns[RUN_OOM_KILLS]) > 0;
 
-		if (!peaks)
-			return -ENOMEM;
-		job->peaks = peaks;
-	}
-	job->peaks[job->n_peaks++] = peak;
-	return 0;
+	if (streq(result, "success") && !had_kill)
+		return EVIDENCE_COMPLETE;
+	if (value_u64(columns[RUN_LEAKED]))
+		return EVIDENCE_LEAKED;
+	if (had_kill)
+		return EVIDENCE_OOM_KILLED;
+	if (value_u64(columns[RUN_ONGOING]))
+		return EVIDENCE_ONGOING;
+	if (streq(result, "unknown"))
+		return EVIDENCE_UNKNOWN;
+	return value_u64(columns[RUN_RAN]) >= LASTING_USEC ? EVIDENCE_STOPPED : EVIDENCE_FAILED;
+}
+
+/* A run whose memory is in another row too names its shared limit, but not the size of that. */
+static uint64_t room_of(const Tally *tally, sqlite3_value **columns)
+{
+	const LimitTally *shared = map_get(&tally->limits, value_u64(columns[RUN_UNDER]));
+	uint64_t bytes = value_u64(columns[RUN_UNDER_BYTES]);
+
+	return bytes == 0 && shared ? shared->limit_bytes : bytes;
 }
 
 static int count_job(Tally *tally, sqlite3_value **columns, usec_t waited, usec_t paused)
 {
 	const char *result = (const char *)sqlite3_value_text(columns[RUN_RESULT]) ?: "";
-	bool oom_killed = streq(result, "oom-killed");
-	Peak peak = { value_u64(columns[RUN_PEAK]), oom_killed || streq(result, "requeued") };
+	Peak peak = { value_u64(columns[RUN_PEAK]), evidence_of(columns, result) };
 	JobTally *job;
 	uint64_t id = value_u64(columns[RUN_JOB]);
 	int r;
@@ -120,13 +135,15 @@ static int count_job(Tally *tally, sqlite3_value **columns, usec_t waited, usec_
 		job->cgroup = value_u64(columns[RUN_CGROUP]);
 		job->limit_bytes = value_u64(columns[RUN_LIMIT]);
 		job->stated_bytes = value_u64(columns[RUN_STATED]);
+		job->room_bytes = room_of(tally, columns);
 	}
 	job->n_failed += streq(result, "failed") || streq(result, "killed");
-	job->n_oom_killed += oom_killed;
+	job->n_oom_killed += streq(result, "oom-killed");
+	job->ended_by_memgov |= value_u64(columns[RUN_BY_MEMGOV]) > 0;
 	job->peak_bytes = max_u64(job->peak_bytes, peak.bytes);
 	job->waited += waited;
 	job->paused += paused;
-	return add_peak(job, peak);
+	return peaks_add(&job->peaks, peak);
 }
 
 static int count_group(Tally *tally, sqlite3_value **columns, usec_t waited, usec_t paused)
@@ -204,7 +221,7 @@ int tally_fill(Tally *tally, Database *db, const json_t *parameters)
 void tally_clear(Tally *tally)
 {
 	MAP_FOREACH(JobTally, job, &tally->jobs) {
-		free(job->peaks);
+		peaks_clear(&job->peaks);
 		free(job);
 	}
 	MAP_FOREACH(GroupTally, group, &tally->groups)

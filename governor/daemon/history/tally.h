@@ -14,8 +14,9 @@ typedef struct JobTally {
 	uint64_t peak_bytes;
 	usec_t waited, paused;
 	uint64_t cgroup, limit_bytes, stated_bytes; /* of the latest run */
-	Peak *peaks;                                /* newest first */
-	size_t n_peaks;
+	uint64_t room_bytes;                        /* its smallest shared limit then, or 0 */
+	bool ended_by_memgov;
+	Peaks peaks;
 } JobTally;
 
 typedef struct GroupTally {

@@ -13,10 +13,12 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "daemon/history/runtimes.h"
 #include "daemon/history/writes.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/sampler.h"
+#include "host/freezer.h"
 
 #define EMPTY_USEC (5 * USEC_PER_SEC)
 #define RESULT_PATIENCE_USEC (5 * USEC_PER_SEC)
@@ -113,6 +115,50 @@ void units_note_exit(Units *units, const Node *node, int status)
 		result = RESULT_KILLED;
 	/* A container may hold namespaces of its own, but its first process is the last to end. */
 	run->result = cgroup_is_pod(container) ? result_worse(run->result, result) : result;
+}
+
+typedef struct Ended {
+	const pid_t *pids;
+	size_t count;
+} Ended;
+
+static int stop_at_survivor(pid_t pid, void *userdata)
+{
+	const Ended *ended = userdata;
+
+	for (size_t i = 0; i < ended->count; i++)
+		if (ended->pids[i] == pid)
+			return 0;
+	return -EEXIST;
+}
+
+void units_note_kill(Units *units, const Node *node, bool by_memgov, const pid_t *pids,
+		     size_t n_pids)
+{
+	const Node *top = units_find_around(units, node);
+	Run *run = top ? units_run_at(units, top) : NULL;
+
+	if (!run)
+		return;
+	run->oom_kills++;
+	run->by_memgov |= by_memgov;
+	/* To systemd, a service that SIGTERM ends is a success. */
+	if (by_memgov && n_pids > 0 && !run->stopped &&
+	    cgroup_each_process_below(cgroup_of(top)->fd, stop_at_survivor,
+				      &(Ended){ pids, n_pids }) != -EEXIST) {
+		run->result = RESULT_OOM_KILLED;
+		run->stopped = true;
+	}
+}
+
+void units_note_leak(Units *units, const Node *node, bool leaks)
+{
+	Unit *unit = map_get(&units->by_cgroup, node->id);
+
+	if (!unit || unit->run.leaked == leaks)
+		return;
+	unit->run.leaked = leaks;
+	unit->changed = true;
 }
 
 void units_note_job_end(Units *units, const Job *job, const Node *unit_node)
@@ -308,6 +354,25 @@ void units_event(Units *units, const Event *event)
 	}
 }
 
+static int append_pid(pid_t pid, void *pids)
+{
+	if (json_array_size(pids) == RUNTIME_PROCESSES_MAX)
+		return -ENOSPC;
+	return json_array_append_new(pids, json_integer(pid));
+}
+
+static void search_for_runtime(Units *units, Unit *unit)
+{
+	json_t *pids;
+
+	if (unit->empty_at || !run_wants_search(&unit->run, unit->run.peak_bytes))
+		return;
+	pids = json_array();
+	cgroup_each_process_below(unit->cgroup->fd, append_pid, pids);
+	locate(unit);
+	run_search_for_runtime(&unit->run, units->store, json_pack("{s:o}", "pids", pids));
+}
+
 static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 {
 	Units *units = userdata;
@@ -320,8 +385,10 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 		Unit *unit = LIST_FIRST_ITEM(&units->due, Unit, in_list);
 
 		list_remove(&unit->in_list);
-		if (!unit->empty_at && n_reads++ < READS_PER_TICK)
-			cgroup_sample(unit->cgroup, clock_now());
+		if (unit->empty_at || n_reads++ >= READS_PER_TICK)
+			continue;
+		cgroup_sample(unit->cgroup, clock_now());
+		search_for_runtime(units, unit);
 	}
 	return 0;
 }
@@ -372,6 +439,7 @@ static void write_progress_of(Units *units, Unit *unit, usec_t now)
 	bool hourly = now >= unit->hour_ends_at;
 	Run *run = &unit->run, progress;
 
+	search_for_runtime(units, unit);
 	locate(unit);
 	progress = *run;
 	progress.result = RESULT_UNKNOWN;
@@ -379,6 +447,7 @@ static void write_progress_of(Units *units, Unit *unit, usec_t now)
 		  key_of(units, unit).text, now);
 	unit->killed = !hourly && (unit->killed || run->oom_kills > 0);
 	run->waited = run->paused = run->oom_kills = 0;
+	run->by_memgov &= unit->killed;
 	json_decref(TAKE_PTR(run->pauses));
 	if (hourly) {
 		run->since = now;

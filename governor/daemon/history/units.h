@@ -26,6 +26,10 @@ void units_tick(Units *units);
 
 /* The first process of a PID namespace in this cgroup has ended, with this status of wait(). */
 void units_note_exit(Units *units, const Node *node, int status);
+/* A process in this cgroup was OOM-killed. If memgov did it, pids are all that it ended. */
+void units_note_kill(Units *units, const Node *node, bool by_memgov, const pid_t *pids,
+		     size_t n_pids);
+void units_note_leak(Units *units, const Node *node, bool leaks);
 /* A cgroup's job has ended. The core is told how the unit at this other cgroup, if any, came out.
  */
 void units_note_job_end(Units *units, const Job *job, const Node *unit_node);

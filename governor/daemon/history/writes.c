@@ -11,17 +11,20 @@
 
 #define RUN_NAMES                                                                                  \
 	"job, grp, result, peak_bytes, stated_bytes, limit_bytes, waited_usec, paused_usec,"       \
-	"ran_usec, count, under, under_bytes, cgroup, reserved_bytes, oom_kills, ongoing, pauses"
+	"ran_usec, count, under, under_bytes, cgroup, reserved_bytes, oom_kills, ongoing, pauses," \
+	"by_memgov, leaked"
 #define PATH_ID(field) "(SELECT id FROM paths WHERE path = " field ")"
-#define USE_AGAIN " ON CONFLICT DO UPDATE SET used = max(used, :time)"
+/* Before 3.35, SQLite needs to be told which key may be taken. */
+#define USE_AGAIN(key) " ON CONFLICT (" key ") DO UPDATE SET used = max(used, :time)"
 
 static const char use_paths[] =
 	"INSERT INTO paths (path, name, used) SELECT column1, column2, :time"
 	" FROM (VALUES (:cgroup, nullif(:cgroup_name, :cgroup)), (:group, NULL), (:under, NULL))"
-	" WHERE column1 NOT NULL" USE_AGAIN ", name = ifnull(excluded.name, name)";
+	" WHERE column1 NOT NULL" USE_AGAIN("path") ", name = ifnull(excluded.name, name)";
 
-static const char use_job[] = "INSERT INTO jobs (name, kind, unit, uid, used)"
-			      " VALUES (:name, :kind, :unit, :uid, :time)" USE_AGAIN;
+static const char use_job[] =
+	"INSERT INTO jobs (name, kind, unit, uid, used)"
+	" VALUES (:name, :kind, :unit, :uid, :time)" USE_AGAIN("name, kind, unit, uid");
 
 // clang-format off
 static const char add_progress[] =
@@ -29,14 +32,15 @@ static const char add_progress[] =
 	" :time, (SELECT id FROM jobs WHERE (name, kind, unit, uid) = (:name, :kind, :unit, :uid)),"
 	PATH_ID(":group") ", :result, :peak_bytes, :stated_bytes, :limit_bytes, :waited_usec,"
 	" :paused_usec, :ran_usec, :count, " PATH_ID(":under") ", :under_bytes, " PATH_ID(":cgroup")
-	", :reserved_bytes, :oom_kills, 0, :pauses)"
-	" ON CONFLICT DO UPDATE SET time = :time, job = excluded.job,"
+	", :reserved_bytes, :oom_kills, 0, :pauses, :by_memgov, :leaked)"
+	" ON CONFLICT (key) DO UPDATE SET time = :time, job = excluded.job,"
 	" grp = excluded.grp, result = :result, peak_bytes = max(peak_bytes, :peak_bytes),"
 	" stated_bytes = max(stated_bytes, :stated_bytes), limit_bytes = :limit_bytes,"
 	" waited_usec = waited_usec + :waited_usec, paused_usec = paused_usec + :paused_usec,"
 	" ran_usec = max(0, ran_usec + :time - time - :waited_usec), under = excluded.under,"
 	" under_bytes = :under_bytes, reserved_bytes = max(reserved_bytes, :reserved_bytes),"
-	" oom_kills = oom_kills + :oom_kills,"
+	" oom_kills = oom_kills + :oom_kills, by_memgov = by_memgov OR :by_memgov,"
+	" leaked = :leaked,"
 	" pauses = CASE WHEN :pauses IS NULL OR json_array_length(pauses) >= 32 THEN pauses"
 	" ELSE ifnull(substr(pauses, 1, length(pauses) - 1) || ',' || substr(:pauses, 2), :pauses)"
 	" END";
@@ -114,6 +118,18 @@ int write_orphans(Database *db, json_t *fields)
 	return r;
 }
 
+int write_job_runtime(Database *db, json_t *job)
+{
+	int r = database_run(db, use_job, job);
+
+	if (r < 0)
+		return r;
+	return database_run(db,
+			    "UPDATE jobs SET runtime = :runtime"
+			    " WHERE (name, kind, unit, uid) = (:name, :kind, :unit, :uid)",
+			    job);
+}
+
 int write_level(Database *db, json_t *level)
 {
 	int r = database_run(db, use_paths, level);
@@ -130,7 +146,8 @@ int write_kill(Database *db, json_t *kill)
 {
 	return insert_at_free_time(db,
 				   "INSERT INTO kills VALUES (:time, :uid, :cgroup, :name, :job,"
-				   " :process, :pid, :limit_cgroup, :limit_bytes, :holders)",
+				   " :process, :pid, :limit_cgroup, :limit_bytes, :holders,"
+				   " :by_memgov, :pids, :bytes, :growth_rate, :spared)",
 				   kill);
 }
 

@@ -13,6 +13,8 @@ int write_progress(Database *db, json_t *run);
 int write_hourly_progress(Database *db, json_t *run);
 /* Ends, with an unknown result, every job in progress whose key is not among the `keys`. */
 int write_orphans(Database *db, json_t *fields);
+/* The `runtime` that sizes the job's heap from its limit, if it has one. */
+int write_job_runtime(Database *db, json_t *job);
 
 int write_level(Database *db, json_t *level);
 int write_kill(Database *db, json_t *kill);

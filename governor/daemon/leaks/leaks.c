@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "core/leaks/trend.h"
 #include "daemon/features.h"
+#include "daemon/history/history.h"
 #include "daemon/leaks/restarter.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
@@ -113,6 +114,35 @@ static void service_extend_trend(Service *service, usec_t period, usec_t now)
 		trend_add(service->trend, service->bytes, now);
 }
 
+static uint64_t limit_room(const Limit *limit)
+{
+	return sub_sat(limit->limit_bytes, resident_bytes(&limit->node->sample));
+}
+
+static const Limit *tightest_limit(const Node *node)
+{
+	const Limit *tightest = NULL;
+
+	for (; node; node = node->parent)
+		if (node->limit && (!tightest || limit_room(node->limit) < limit_room(tightest)))
+			tightest = node->limit;
+	return tightest;
+}
+
+static bool is_growing(const Service *service, const Limit *limit, Forecast *ret)
+{
+	return service->trend && limit &&
+	       trend_forecast(service->trend, limit_room(limit), clock_now(), ret);
+}
+
+static void tell_history(Manager *m, const Service *service)
+{
+	const Node *node = service->cgroup->node;
+
+	history_note_leak(m->history, node,
+			  is_growing(service, tightest_limit(node), &(Forecast){ 0 }));
+}
+
 static void tick(Manager *m, void *state)
 {
 	usec_t now = clock_now(),
@@ -135,26 +165,13 @@ static void tick(Manager *m, void *state)
 			service_read(service);
 		}
 		service_extend_trend(service, period, now);
+		if (service->trend)
+			tell_history(m, service);
 		if (restartable)
 			restarter_check(&leaks->restarter, service->cgroup, service->bytes, now);
 		else
 			list_append(&leaks->done, &service->in_leaks);
 	}
-}
-
-static uint64_t limit_room(const Limit *limit)
-{
-	return sub_sat(limit->limit_bytes, resident_bytes(&limit->node->sample));
-}
-
-static const Limit *tightest_limit(const Node *node)
-{
-	const Limit *tightest = NULL;
-
-	for (; node; node = node->parent)
-		if (node->limit && (!tightest || limit_room(node->limit) < limit_room(tightest)))
-			tightest = node->limit;
-	return tightest;
 }
 
 static int append_if_growing(json_t *list, const Service *service)
@@ -163,8 +180,7 @@ static int append_if_growing(json_t *list, const Service *service)
 	const Limit *limit = tightest_limit(cgroup->node);
 	Forecast forecast;
 
-	if (!service->trend || !limit ||
-	    !trend_forecast(service->trend, limit_room(limit), clock_now(), &forecast))
+	if (!is_growing(service, limit, &forecast))
 		return 0;
 	/* RestartAt= will see to it in time. */
 	if (!cgroup->node->group->rules.gate.observe && !cgroup->manager->governor->bypass &&
