@@ -20,6 +20,8 @@
 
 #define SIGKILL 9
 #define SIGNAL_GROUP_EXIT 0x4
+/* Runtimes give this to a pod's sandbox alone. It is killed however the pod's work came out. */
+#define SANDBOX_OOM_SCORE (-998)
 #define PF_FORKNOEXEC 0x40
 #define GFP_FS 0x80
 #define MM_ANONPAGES 1
@@ -132,6 +134,8 @@ int report_container_exit(void)
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct Victim victim = { .status = BPF_CORE_READ(task, exit_code) };
 
+	if (BPF_CORE_READ(task, signal, oom_score_adj) == SANDBOX_OOM_SCORE)
+		return 0;
 	note_cgroups(&victim, task);
 	bpf_ringbuf_output(&victims, &victim, sizeof(victim), 0);
 	return 0;
