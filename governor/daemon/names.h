@@ -28,8 +28,7 @@ bool cgroup_is_pod(const Cgroup *cgroup);
  */
 const char *cgroup_name(const Cgroup *cgroup);
 
-/* Whether its limit only repeats that of the container or pod around it, and so is left unlisted.
- */
+/* Whether its limit only repeats that of the container or pod around it, and goes unmentioned. */
 bool cgroup_repeats_limit(const Cgroup *cgroup);
 
 /*

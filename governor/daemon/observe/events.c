@@ -5,6 +5,7 @@
 #include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/history/history.h"
+#include "daemon/names.h"
 #include "daemon/observe/describe.h"
 #include "daemon/tree.h"
 
@@ -171,6 +172,9 @@ static void on_event(Manager *m, void *state, const Event *event)
 	News news;
 
 	if ((list_is_empty(state) && !keep) || event->kind == EVENT_SAMPLED)
+		return;
+	if (!event->word && event->limit && event->limit->kind == LIMIT_CGROUP &&
+	    cgroup_repeats_limit(cgroup_of(event->limit->node)))
 		return;
 	news = (News){ .node = event->node,
 		       .limit = event->limit,

@@ -6,6 +6,7 @@
 #include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
+#include "daemon/names.h"
 #include "daemon/observe/blame.h"
 #include "daemon/sampler.h"
 
@@ -100,6 +101,8 @@ static void on_event(Manager *m, void *state, const Event *event)
 		journal->counted = false;
 	if (event->kind != EVENT_GATE_CHANGED &&
 	    !(event->kind == EVENT_GATE_STUCK && limit->gate.stuck))
+		return;
+	if (limit->kind == LIMIT_CGROUP && cgroup_repeats_limit(cgroup_of(limit->node)))
 		return;
 	/* A workload can move its own heap's gate as often as it likes. */
 	if (limit->kind == LIMIT_HEAP && !log_limit_allows(&journal->heap_limit))
