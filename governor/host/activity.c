@@ -95,7 +95,7 @@ static uint64_t signal_mask(const char *status, const char *key)
 	return strtoull(field_find(status, key) ?: "", NULL, 16);
 }
 
-void process_add_pending_signals(pid_t pid, Signals *signals)
+void process_add_pending_signals(pid_t pid, PendingSignals *signals)
 {
 	uint64_t pending, blocked;
 	char status[STATUS_MAX];

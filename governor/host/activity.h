@@ -35,12 +35,12 @@ bool process_is_stalled(pid_t pid);
 	 SIGNAL_BIT(SIGPWR) | SIGNAL_BIT(SIGRTMIN + 3))
 
 /* Pending signals, as masks of SIGNAL_BIT. */
-typedef struct Signals {
+typedef struct PendingSignals {
 	uint64_t ready;   /* it gets these as soon as it runs */
 	uint64_t blocked; /* it may read these, as from a signalfd, or leave them for ever */
-} Signals;
+} PendingSignals;
 
-void process_add_pending_signals(pid_t pid, Signals *signals);
+void process_add_pending_signals(pid_t pid, PendingSignals *signals);
 
 /* Whether the user could signal it: it is theirs, or in a user namespace where they are root. */
 bool process_belongs_to(pid_t pid, uid_t user);

@@ -22,9 +22,9 @@
 /* In each cgroup, oldest first. */
 #define POLLED_PROCESSES_MAX 64
 
-typedef struct Walk Walk;
-struct Walk {
-	int (*visit)(Walk *walk); /* of the cgroup at dir_fd */
+typedef struct FreezerWalk FreezerWalk;
+struct FreezerWalk {
+	int (*visit)(FreezerWalk *walk); /* of the cgroup at dir_fd */
 	char name[sizeof(PREFIX) + 20];
 	uid_t user;
 	int dir_fd, child_fd;
@@ -52,12 +52,12 @@ bool freezer_is_at(int dir_fd, const char *name)
 	       st.st_uid == geteuid();
 }
 
-static int walk_from(Walk *walk, int dir_fd);
+static int walk_from(FreezerWalk *walk, int dir_fd);
 
 static int walk_child(const char *name, uint64_t id, void *userdata)
 {
 	_cleanup_close_ int fd = -1;
-	Walk *walk = userdata;
+	FreezerWalk *walk = userdata;
 	uint64_t frozen = 0;
 
 	if (streq(name, walk->name))
@@ -70,7 +70,7 @@ static int walk_child(const char *name, uint64_t id, void *userdata)
 	return frozen ? 0 : walk_from(walk, fd);
 }
 
-static int walk_from(Walk *walk, int dir_fd)
+static int walk_from(FreezerWalk *walk, int dir_fd)
 {
 	int r, above_fd = walk->dir_fd;
 
@@ -87,7 +87,7 @@ static int walk_from(Walk *walk, int dir_fd)
 	return cgroup_is_gone(r) ? 0 : r;
 }
 
-static int walk_freezer(Freezer freezer, Walk walk)
+static int walk_freezer(Freezer freezer, FreezerWalk walk)
 {
 	int r;
 
@@ -98,7 +98,7 @@ static int walk_freezer(Freezer freezer, Walk walk)
 }
 
 /* Returns whether there is one. */
-static int open_child(Walk *walk)
+static int open_child(FreezerWalk *walk)
 {
 	walk->child_fd = openat(walk->dir_fd, walk->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (walk->child_fd >= 0)
@@ -106,7 +106,7 @@ static int open_child(Walk *walk)
 	return errno == ENOENT ? 0 : negative_errno();
 }
 
-static int make_child(Walk *walk)
+static int make_child(FreezerWalk *walk)
 {
 	int r;
 
@@ -153,7 +153,7 @@ static bool is_being_started(pid_t pid, unsigned depth)
 	       has_parent_outside(&process, depth);
 }
 
-static bool is_chosen(const Walk *walk, pid_t pid)
+static bool is_chosen(const FreezerWalk *walk, pid_t pid)
 {
 	if (!walk->chosen)
 		return !is_being_started(pid, walk->depth);
@@ -164,7 +164,7 @@ static bool is_chosen(const Walk *walk, pid_t pid)
 
 static int move_in(pid_t pid, void *userdata)
 {
-	Walk *walk = userdata;
+	FreezerWalk *walk = userdata;
 	int r = 0;
 
 	if (!is_chosen(walk, pid))
@@ -177,7 +177,7 @@ static int move_in(pid_t pid, void *userdata)
 	return r == -ESRCH ? 0 : r;
 }
 
-static int fill_one(Walk *walk)
+static int fill_one(FreezerWalk *walk)
 {
 	return cgroup_each_process(walk->dir_fd, move_in, walk);
 }
@@ -194,10 +194,10 @@ static int move_all_in(Freezer freezer, pid_t top, bool leaves_thawed)
 				break;
 			qsort(family.processes, family.count, sizeof(Process), compare_pids);
 		}
-		r = walk_freezer(freezer, (Walk){ .visit = fill_one,
-						  .passes_frozen = true,
-						  .leaves_thawed = leaves_thawed,
-						  .chosen = top > 0 ? &family : NULL });
+		r = walk_freezer(freezer, (FreezerWalk){ .visit = fill_one,
+							 .passes_frozen = true,
+							 .leaves_thawed = leaves_thawed,
+							 .chosen = top > 0 ? &family : NULL });
 		total += r;
 	}
 	return r < 0 ? r : total;
@@ -217,7 +217,7 @@ int freezer_gather(Freezer freezer, pid_t top)
 	return move_all_in(freezer, top, true);
 }
 
-static int freeze_one(Walk *walk)
+static int freeze_one(FreezerWalk *walk)
 {
 	int r = open_child(walk);
 
@@ -226,24 +226,24 @@ static int freeze_one(Walk *walk)
 
 int freezer_freeze(Freezer freezer)
 {
-	return walk_freezer(freezer, (Walk){ .visit = freeze_one });
+	return walk_freezer(freezer, (FreezerWalk){ .visit = freeze_one });
 }
 
 static int move_out(pid_t pid, void *userdata)
 {
-	int r = cgroup_take_process(((Walk *)userdata)->dir_fd, pid);
+	int r = cgroup_take_process(((FreezerWalk *)userdata)->dir_fd, pid);
 
 	return r == -ESRCH ? 0 : r;
 }
 
-static int thaw_one(Walk *walk)
+static int thaw_one(FreezerWalk *walk)
 {
 	int r = open_child(walk);
 
 	return r <= 0 ? r : knob_write(walk->child_fd, KNOB_FREEZE, 0);
 }
 
-static int remove_one(Walk *walk)
+static int remove_one(FreezerWalk *walk)
 {
 	int r = open_child(walk);
 
@@ -268,14 +268,14 @@ static int remove_one(Walk *walk)
  */
 int freezer_empty(Freezer freezer)
 {
-	int r = walk_freezer(freezer, (Walk){ .visit = remove_one });
+	int r = walk_freezer(freezer, (FreezerWalk){ .visit = remove_one });
 
 	if (r < 0)
-		walk_freezer(freezer, (Walk){ .visit = thaw_one });
+		walk_freezer(freezer, (FreezerWalk){ .visit = thaw_one });
 	return r;
 }
 
-static int check_one(Walk *walk)
+static int check_one(FreezerWalk *walk)
 {
 	uint64_t frozen = 1;
 	char text[256];
@@ -288,10 +288,10 @@ static int check_one(Walk *walk)
 
 bool freezer_is_still(Freezer freezer)
 {
-	return walk_freezer(freezer, (Walk){ .visit = check_one }) != -EBUSY;
+	return walk_freezer(freezer, (FreezerWalk){ .visit = check_one }) != -EBUSY;
 }
 
-static int visit_inside(Walk *walk)
+static int visit_inside(FreezerWalk *walk)
 {
 	int r = open_child(walk);
 
@@ -301,14 +301,14 @@ static int visit_inside(Walk *walk)
 
 int freezer_each_inside(Freezer freezer, ProcessVisitor visit, void *userdata)
 {
-	return walk_freezer(
-		freezer,
-		(Walk){ .visit = visit_inside, .visit_process = visit, .userdata = userdata });
+	return walk_freezer(freezer, (FreezerWalk){ .visit = visit_inside,
+						    .visit_process = visit,
+						    .userdata = userdata });
 }
 
 static int poll_process(pid_t pid, void *userdata)
 {
-	Walk *walk = userdata;
+	FreezerWalk *walk = userdata;
 
 	if (is_being_started(pid, walk->depth + 1))
 		move_out(pid, walk);
@@ -317,7 +317,7 @@ static int poll_process(pid_t pid, void *userdata)
 	return ++walk->count < POLLED_PROCESSES_MAX ? 0 : -E2BIG;
 }
 
-static int poll_one(Walk *walk)
+static int poll_one(FreezerWalk *walk)
 {
 	walk->count = 0;
 	if (open_child(walk) > 0)
@@ -325,15 +325,15 @@ static int poll_one(Walk *walk)
 	return 0;
 }
 
-Signals freezer_poll(Freezer freezer)
+PendingSignals freezer_poll(Freezer freezer)
 {
-	Signals signals = { 0 };
+	PendingSignals signals = { 0 };
 
-	walk_freezer(freezer, (Walk){ .visit = poll_one, .userdata = &signals });
+	walk_freezer(freezer, (FreezerWalk){ .visit = poll_one, .userdata = &signals });
 	return signals;
 }
 
-static int visit_outside(Walk *walk)
+static int visit_outside(FreezerWalk *walk)
 {
 	return cgroup_each_process(walk->dir_fd, walk->visit_process, walk->userdata);
 }
@@ -345,14 +345,16 @@ static int find_any(pid_t pid, void *userdata)
 
 bool freezer_has_visitor(Freezer freezer)
 {
-	Walk walk = { .visit = visit_outside, .passes_frozen = true, .visit_process = find_any };
+	FreezerWalk walk = { .visit = visit_outside,
+			     .passes_frozen = true,
+			     .visit_process = find_any };
 
 	return walk_freezer(freezer, walk) == -EEXIST;
 }
 
 int cgroup_each_process_below(int dir_fd, ProcessVisitor visit, void *userdata)
 {
-	Walk walk = { .visit = visit_outside, .visit_process = visit, .userdata = userdata };
+	FreezerWalk walk = { .visit = visit_outside, .visit_process = visit, .userdata = userdata };
 
 	return walk_from(&walk, dir_fd);
 }

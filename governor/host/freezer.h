@@ -37,7 +37,7 @@ bool freezer_is_still(Freezer freezer);
  * The signals that wait for its processes. It also lets out any that a runtime has put among them:
  * in a container that has cgroups of its own, `exec` joins the cgroup of the first process.
  */
-Signals freezer_poll(Freezer freezer);
+PendingSignals freezer_poll(Freezer freezer);
 /* Whether a process at or below the cgroup is running beside those that are held. */
 bool freezer_has_visitor(Freezer freezer);
 

@@ -65,53 +65,53 @@ bool program_is_launcher(const Program *program)
 }
 
 /* The first few processes in a cgroup or a little below it. */
-typedef struct Search {
+typedef struct Members {
 	pid_t pids[SEARCH_STEPS_MAX];
 	unsigned count, depth, steps;
 	int dir_fd;
-} Search;
+} Members;
 
 static int add_process(pid_t pid, void *userdata)
 {
-	Search *search = userdata;
+	Members *members = userdata;
 
-	if (++search->steps > SEARCH_STEPS_MAX)
+	if (++members->steps > SEARCH_STEPS_MAX)
 		return -ECANCELED;
-	search->pids[search->count++] = pid;
+	members->pids[members->count++] = pid;
 	return 0;
 }
 
-static void search_in(Search *search, int dir_fd);
+static void search_in(Members *members, int dir_fd);
 
 static int search_child(const char *name, uint64_t id, void *userdata)
 {
-	Search *search = userdata;
-	_cleanup_close_ int fd = cgroup_open_at(search->dir_fd, name, &id);
+	Members *members = userdata;
+	_cleanup_close_ int fd = cgroup_open_at(members->dir_fd, name, &id);
 
-	if (++search->steps > SEARCH_STEPS_MAX)
+	if (++members->steps > SEARCH_STEPS_MAX)
 		return -ECANCELED;
 	if (fd >= 0)
-		search_in(search, fd);
+		search_in(members, fd);
 	return 0;
 }
 
-static void search_in(Search *search, int dir_fd)
+static void search_in(Members *members, int dir_fd)
 {
-	int above_fd = search->dir_fd;
+	int above_fd = members->dir_fd;
 
-	cgroup_each_process(dir_fd, add_process, search);
-	if (search->depth == SEARCH_DEPTH_MAX)
+	cgroup_each_process(dir_fd, add_process, members);
+	if (members->depth == SEARCH_DEPTH_MAX)
 		return;
-	search->depth++;
-	search->dir_fd = dir_fd;
-	cgroup_each_child(dir_fd, search_child, search);
-	search->dir_fd = above_fd;
-	search->depth--;
+	members->depth++;
+	members->dir_fd = dir_fd;
+	cgroup_each_child(dir_fd, search_child, members);
+	members->dir_fd = above_fd;
+	members->depth--;
 }
 
-static bool has_found(const Search *search, pid_t pid)
+static bool has_found(const Members *members, pid_t pid)
 {
-	FOREACH_ARRAY(found, search->pids, search->count)
+	FOREACH_ARRAY(found, members->pids, members->count)
 		if (*found == pid)
 			return true;
 	return false;
@@ -119,21 +119,21 @@ static bool has_found(const Search *search, pid_t pid)
 
 pid_t cgroup_any_process(int dir_fd)
 {
-	Search search = { 0 };
+	Members members = { 0 };
 
-	search_in(&search, dir_fd);
-	return search.count > 0 ? search.pids[0] : -ESRCH;
+	search_in(&members, dir_fd);
+	return members.count > 0 ? members.pids[0] : -ESRCH;
 }
 
 /* What the launcher itself starts there, such as a container's hooks, is not the program. */
 int cgroup_find_program(int dir_fd, Program *ret)
 {
-	Search search = { 0 };
+	Members members = { 0 };
 	Process process;
 
-	search_in(&search, dir_fd);
-	FOREACH_ARRAY(pid, search.pids, search.count)
-		if (process_read(*pid, &process) && !has_found(&search, process.parent) &&
+	search_in(&members, dir_fd);
+	FOREACH_ARRAY(pid, members.pids, members.count)
+		if (process_read(*pid, &process) && !has_found(&members, process.parent) &&
 		    program_read(*pid, ret) >= 0 && !program_is_launcher(ret))
 			return 0;
 	return -ESRCH;

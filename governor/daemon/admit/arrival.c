@@ -343,7 +343,7 @@ void arrivals_act(Arrivals *arrivals)
 
 static bool is_told_to_stop(const Arrival *a)
 {
-	Signals signals = freezer_poll(freezer_of(a));
+	PendingSignals signals = freezer_poll(freezer_of(a));
 
 	return (signals.ready | signals.blocked) & (STOP_SIGNALS | SIGNAL_BIT(SIGHUP));
 }

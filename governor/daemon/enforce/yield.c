@@ -44,7 +44,7 @@ static bool answer_signals(Control *c, usec_t now)
 {
 	int trim_signal = c->job->node->group->rules.trim_signal;
 	uint64_t ours = trim_signal > 0 ? SIGNAL_BIT(trim_signal) : 0;
-	Signals signals = freezer_poll(control_freezer(c));
+	PendingSignals signals = freezer_poll(control_freezer(c));
 	uint64_t taken = (signals.ready | (c->blocked_signals & ~signals.blocked)) & ~ours;
 	uint64_t fresh = (signals.ready | (signals.blocked & ~c->blocked_signals)) & ~ours;
 

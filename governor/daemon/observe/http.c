@@ -27,7 +27,7 @@ typedef struct Client {
 	List in_endpoint;
 } Client;
 
-struct Endpoint {
+struct HttpEndpoint {
 	Manager *manager;
 	const Counters *counters;
 	struct MHD_Daemon *server;
@@ -95,7 +95,7 @@ static enum MHD_Result respond_text(struct MHD_Connection *connection, unsigned 
 							MHD_RESPMEM_PERSISTENT));
 }
 
-static enum MHD_Result respond_metrics(Endpoint *endpoint, struct MHD_Connection *connection)
+static enum MHD_Result respond_metrics(HttpEndpoint *endpoint, struct MHD_Connection *connection)
 {
 	Body *body = calloc(1, sizeof(*body));
 	struct MHD_Response *response = NULL;
@@ -121,7 +121,7 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
 }
 
 /* The library sees the end of the stream, and cleans up as if the client had left. */
-static void client_evict(Endpoint *endpoint, Client *client)
+static void client_evict(HttpEndpoint *endpoint, Client *client)
 {
 	if (!list_is_linked(&client->in_endpoint))
 		return;
@@ -133,7 +133,7 @@ static void client_evict(Endpoint *endpoint, Client *client)
 static void on_connection(void *userdata, struct MHD_Connection *connection, void **state,
 			  enum MHD_ConnectionNotificationCode code)
 {
-	Endpoint *endpoint = userdata;
+	HttpEndpoint *endpoint = userdata;
 	Client *client = *state;
 
 	if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
@@ -158,21 +158,21 @@ static void on_connection(void *userdata, struct MHD_Connection *connection, voi
 	endpoint->n_clients++;
 }
 
-void endpoint_tick(Endpoint *endpoint)
+void endpoint_tick(HttpEndpoint *endpoint)
 {
 	LIST_FOREACH(Client, client, &endpoint->clients, in_endpoint)
 		if (clock_now() - client->connected_at > CLIENT_LIFETIME_USEC)
 			client_evict(endpoint, client);
 }
 
-bool endpoint_is_busy(const Endpoint *endpoint)
+bool endpoint_is_busy(const HttpEndpoint *endpoint)
 {
 	return endpoint->busy;
 }
 
 static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 {
-	Endpoint *endpoint = userdata;
+	HttpEndpoint *endpoint = userdata;
 	MHD_UNSIGNED_LONG_LONG msec;
 	usec_t when = USEC_INFINITY;
 
@@ -215,18 +215,18 @@ static int listen_on(const char *text)
 	return TAKE_FD(fd);
 }
 
-DEFINE_CLEANUP(Endpoint *, endpoint_free)
+DEFINE_CLEANUP(HttpEndpoint *, endpoint_free)
 
-int endpoint_new(Manager *m, const Counters *counters, const char *address, Endpoint **ret)
+int endpoint_new(Manager *m, const Counters *counters, const char *address, HttpEndpoint **ret)
 {
-	_cleanup_(endpoint_freep) Endpoint *endpoint = calloc(1, sizeof(*endpoint));
+	_cleanup_(endpoint_freep) HttpEndpoint *endpoint = calloc(1, sizeof(*endpoint));
 	int fd, r;
 
 	if (!endpoint)
 		return -ENOMEM;
 	if (!dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL))
 		return -ELIBACC;
-	*endpoint = (Endpoint){ .manager = m, .counters = counters };
+	*endpoint = (HttpEndpoint){ .manager = m, .counters = counters };
 	fd = listen_on(address);
 	if (fd < 0)
 		return fd;
@@ -254,7 +254,7 @@ int endpoint_new(Manager *m, const Counters *counters, const char *address, Endp
 	return 0;
 }
 
-void endpoint_free(Endpoint *endpoint)
+void endpoint_free(HttpEndpoint *endpoint)
 {
 	if (!endpoint)
 		return;

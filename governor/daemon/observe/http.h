@@ -4,13 +4,13 @@
 
 #include "daemon/observe/scrape.h"
 
-typedef struct Endpoint Endpoint;
+typedef struct HttpEndpoint HttpEndpoint;
 
 /* address is a value of MetricsListen=. */
-int endpoint_new(Manager *m, const Counters *counters, const char *address, Endpoint **ret);
-void endpoint_free(Endpoint *endpoint);
+int endpoint_new(Manager *m, const Counters *counters, const char *address, HttpEndpoint **ret);
+void endpoint_free(HttpEndpoint *endpoint);
 
 /* Closes connections that have been open for too long, however busy they seem. */
-void endpoint_tick(Endpoint *endpoint);
+void endpoint_tick(HttpEndpoint *endpoint);
 /* True while it is serving, which can lead to a settle: it must not be freed from there. */
-bool endpoint_is_busy(const Endpoint *endpoint);
+bool endpoint_is_busy(const HttpEndpoint *endpoint);

@@ -16,7 +16,7 @@ typedef struct Metrics {
 
 	bool rules_changed;
 	char *address; /* where the endpoint should be, or NULL */
-	Endpoint *endpoint;
+	HttpEndpoint *endpoint;
 	int listen_error;
 } Metrics;
 
