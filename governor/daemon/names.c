@@ -88,6 +88,9 @@ bool cgroup_may_be_probed(const Cgroup *cgroup)
 {
 	const Cgroup *whole = cgroup_container(cgroup) ?: cgroup;
 
+	/* conmon carries a container's output and its checks, and has a scope beside it. */
+	if (strstr(cgroup->path, "-conmon-"))
+		return true;
 	NODE_FOREACH(node, whole->node)
 		if (is_probed(cgroup_of(node)))
 			return true;
