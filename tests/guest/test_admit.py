@@ -1,4 +1,4 @@
-"""Admit= for units, and for pods whose cgroups are made by hand. test_containers.py has the runtimes."""
+"""Admit= for units. test_containers.py has the runtimes, and test_pods.py has pods."""
 
 import json
 import signal
@@ -79,55 +79,6 @@ def test_a_cgroup_at_work_cannot_pass_for_one_that_waits(rig):
     rig.wait_for_pool("job", 1, 1)
     idle.hog(25)
     assert "at work already" in asker.stderr.read() and rig.pool("job") == (1, 0)
-
-
-class Node:
-    """What the kubelet and the API server would make."""
-
-    def __init__(self, rig):
-        self.rig = rig
-        self.events = ""
-        rig.cgroup("kubepods")
-
-    def pod(self, name, *command, probe=None, **labels):
-        uid = f"{len(self.rig.cgroups):036x}"
-        metadata = {"uid": uid, "namespace": "etl", "name": name, "labels": labels}
-        spec = {"containers": [{probe: {}} if probe else {}]}
-        self.events += json.dumps({"type": "ADDED", "object": {"metadata": metadata, "spec": spec}})
-        self.rig.ctl("follow-pods", input=self.events)
-        self.rig.cgroup(f"kubepods/pod{uid}", memory_max="60M")
-        container = self.rig.cgroup(f"kubepods/pod{uid}/{uid:0>64}", memory_max="60M")
-        # As a runtime does: the child enters the cgroup before it executes anything.
-        container.processes.append(self.rig.spawn(*command, preexec_fn=lambda: container.write("cgroup.procs", 0)))
-        return container
-
-
-@pytest.mark.debian(13)
-def test_only_pods_that_ask_and_have_no_probe_wait(rig):
-    rig.start()
-    node, asks = Node(rig), {"memgov.io/admit": "yes"}
-    first = node.pod("first", "sleep", "600", **asks)
-    rig.wait_for_pool("job", 1, 0)
-    others = [node.pod("plain", "sleep", "600"), node.pod("probed", "sleep", "600", probe="livenessProbe", **asks)]
-    second = node.pod("second", "sleep", "600", **asks)
-    wait_for(lambda: is_held(second))
-    assert rig.pool("job") == (1, 1) and all(map(runs, others))
-    assert rig.call("GetStatus", cgroup="etl/second")["permits"][0]["reserved_bytes"] == 60 * MIB
-    assert rig.ctl("metrics").stdout.count('name="etl/second",kind="cgroup"} 62914560') == 1
-    first.empty()
-    wait_for(lambda: runs(second))
-
-
-@pytest.mark.debian(13)
-def test_a_pod_without_probes_is_paused_when_policy_asks(rig):
-    rig.start("[Group pods]\nMatch=rig/kubepods/pod*\nEnforce=pause\n")
-    node = Node(rig)
-    served = node.pod("served", "hog", "--hold=forever", "55", probe="readinessProbe")
-    wait_for(lambda: served.current() > 55 * MIB)
-    job = node.pod("job", "hog", "--rate=20", "55")
-    wait_for(job.paused)
-    served.empty()
-    assert job.processes[0].wait(60) == 0 and rig.top.oom_kills() == 0
 
 
 @pytest.mark.debian(13)

@@ -15,12 +15,14 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "daemon/enforce/enforcer.h"
 #include "daemon/enforce/hand-over.h"
 #include "daemon/enforce/properties.h"
 #include "daemon/enforce/undo.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
 #include "daemon/sampler.h"
+#include "host/control.h"
 #include "host/family.h"
 #include "host/freezer.h"
 #include "host/unit.h"
@@ -31,6 +33,8 @@
 /* A container can be created and then not started for days. */
 #define DAWDLING_USEC (30 * USEC_PER_SEC)
 #define DAWDLING_INTERVAL_USEC (50 * USEC_PER_MSEC)
+/* About twice what runc takes to start a container. */
+#define LAUNCH_BYTES (32 * MIB)
 #define FREEZER_NUMBER (UINT64_C(1) << 61)
 
 /* Only a unit's own process can extend its timeouts. */
@@ -66,11 +70,29 @@ static void arrival_free(Arrival *a)
 	free(a);
 }
 
+/*
+ * A pod waits from the start of its sandbox, and each container that follows runs until it has been
+ * noticed and held. On a busy node that is long enough to take all its memory, so a pod that waits
+ * has room for one launch. Its programs cannot see that, as they could on their own cgroup.
+ */
+static void clamp_pod(const Arrival *a)
+{
+	uint64_t bytes = 0;
+
+	if (a->whole == a->cgroup)
+		return;
+	if (admission_waits(admission_of(a)) && cgroup_read_current(a->whole->fd, &bytes) >= 0)
+		bytes += LAUNCH_BYTES;
+	high_set(a->whole->manager->enforcer, a->whole, bytes, true);
+}
+
 /* After a failure it stays queued, and the tick tries again. */
 static void let_go(Arrival *a)
 {
-	int r = change_undo(&a->hold, a->arrivals->undo_fd, a->cgroup);
+	int r;
 
+	clamp_pod(a);
+	r = change_undo(&a->hold, a->arrivals->undo_fd, a->cgroup);
 	if (r >= 0)
 		arrival_free(a);
 	else if (r != -EBUSY)
@@ -136,6 +158,7 @@ static void hold(Arrival *a)
 		waive(a, "it cannot be held still");
 		return;
 	}
+	clamp_pod(a);
 	admission_record(admission_of(a));
 }
 
@@ -283,6 +306,7 @@ static void take_over(Arrival *a)
 		return;
 	}
 	join_queue(a, admission);
+	clamp_pod(a);
 	ask_for_timeouts(a);
 }
 

@@ -10,15 +10,36 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/manager.h"
+#include "host/cgroup.h"
+#include "host/control.h"
 
 /* The rest of the time is for starting the process, and for the undo. */
 #define WAIT_USEC (HAND_OVER_USEC - 1500 * USEC_PER_MSEC)
 #define LOOK_USEC (100 * USEC_PER_MSEC)
 #define ASK_USEC (3 * USEC_PER_SEC)
 
+static bool outlives_pod; /* our `memgovd --undo-later` does */
+
 bool hand_over_is_arranged(void)
 {
-	return getenv("MEMGOV_HAND_OVER");
+	return outlives_pod || getenv("MEMGOV_HAND_OVER");
+}
+
+/* All that is in the agent's container is killed when the daemon ends, so it joins the node's init.
+ */
+static bool move_out_of_pod(pid_t pid)
+{
+	_cleanup_close_ int root_fd = -1, fd = -1;
+	char path[PATH_MAX];
+	bool has_memory;
+	uint64_t id;
+
+	if (cgroup_path_of_pid(pid, path, sizeof(path)) < 0 || !strstr(path, "kubepods") ||
+	    cgroup_path_of_pid(1, path, sizeof(path)) < 0 || strstr(path, "kubepods"))
+		return false;
+	root_fd = cgroup_mount_open(&has_memory);
+	fd = cgroup_open_at(root_fd, path[1] ? path + 1 : ".", &id);
+	return cgroup_take_process(fd, pid) >= 0;
 }
 
 static int spawn_undo_later(const char *runtime_dir)
@@ -29,6 +50,7 @@ static int spawn_undo_later(const char *runtime_dir)
 	posix_spawnattr_t attributes;
 	int fds[2], r;
 	sigset_t none;
+	pid_t pid;
 
 	if (pipe2(fds, O_CLOEXEC) < 0)
 		return negative_errno();
@@ -41,13 +63,15 @@ static int spawn_undo_later(const char *runtime_dir)
 	for (int fd = STDOUT_FILENO; r == 0 && fd <= STDERR_FILENO; fd++)
 		r = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
 	if (r == 0)
-		r = posix_spawn(NULL, "/proc/self/exe", &actions, &attributes, arguments,
+		r = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments,
 				(char *const[]){ NULL });
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	close(fds[0]);
-	if (r == 0)
+	if (r == 0) {
+		outlives_pod = move_out_of_pod(pid);
 		return fds[1];
+	}
 	close(fds[1]);
 	return -r;
 }

@@ -12,7 +12,8 @@
 #define LOCK_FILE "lock"
 #define HAND_OVER_USEC (10 * USEC_PER_SEC)
 
-/* Whether a service manager will run `memgovd --undo` when this daemon ends, as its unit says. */
+/* Whether the undo is left to another when this daemon stops: as its unit says, or in Kubernetes.
+ */
 bool hand_over_is_arranged(void);
 /* Where none will, starts `memgovd --undo-later`, once. That waits for this process to end. */
 void hand_over_arrange(const char *runtime_dir);
