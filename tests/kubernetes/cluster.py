@@ -55,7 +55,7 @@ def total_mib():
 
 def write_network():
     (HOME / "cni").mkdir()
-    plugin = {"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.1.0.0/24"}}
+    plugin = {"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.1.0.0/24", "routes": [{"dst": f"{API_ADDRESS}/32"}]}}
     network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [plugin]}
     (HOME / "cni/pods.conflist").write_text(json.dumps(network))
     run("busybox", "ip", "address", "add", f"{API_ADDRESS}/32", "dev", "lo")

@@ -1,16 +1,24 @@
 """The shipped manifests, on real Kubernetes. The agent's image is the Containerfile's."""
 
 import json
+import os
+import signal
+import socket
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from kubernetes import cluster
 from kubernetes.cluster import kubectl, until
+from support.cgroups import Cgroup
 from support.daemon import ROOT
 from support.guest import Guest
+from support.history import history
 from support.roots import make_root
-from support.systemd import Unit
+from support.systemd import Unit, systemctl
+from support.waiting import wait_for
 
 MANIFESTS = ROOT / "units/kubernetes"
 # Room for two of the example Job's six pods, and not for three.
@@ -23,7 +31,9 @@ def test_the_agent_governs_pods_and_follows_its_configmap(tmp_path):
         install(guest, make_root(tmp_path / "root"))
         check_a_job_that_has_only_a_label(guest)
         check_a_pod_that_asks(guest)
+        check_the_metrics()
         check_the_configmap(guest)
+        check_an_agent_that_does_not_come_back(guest)
     except Exception:
         for unit in guest.units:
             print(f"== {unit}\n{unit.output()[-2500:]}")
@@ -32,6 +42,11 @@ def test_the_agent_governs_pods_and_follows_its_configmap(tmp_path):
             print(f"== {log}\n{log.read_text()[-2500:]}")
         print(guest.ctl("status", check=False).stdout)
         raise
+
+
+def agent_pid(guest):
+    credentials = guest.admin().socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return int.from_bytes(credentials[:4], "little")
 
 
 def install(guest, root):
@@ -47,13 +62,16 @@ def install(guest, root):
     assert first["sensing"] == "bpf" and not first["degraded"] and not guest.daemon.running()
     assert any("no systemd" in note for note in first["notes"])
     until(lambda: 'name="memgov/memgov-' in guest.ctl("metrics").stdout, "the agent to learn its own name")
+    assert Path(f"/proc/{agent_pid(guest)}/oom_score_adj").read_text() == "-997\n"
 
 
 def check_a_pod_that_asks(guest):
-    kubectl("create", "--validate=strict", "-f", MANIFESTS / "example-pod.yaml")
+    # A pod has its permit until a little after it has succeeded, and that release is not this one's.
+    until(lambda: guest.pool("job") == (0, 0), "the Job's permits to end")
     follower = guest.admin()
     follower.socket.settimeout(cluster.PATIENCE)
     follower.send("io.memgov.Monitor.Subscribe", more=True, permits=True)
+    kubectl("create", "--validate=strict", "-f", MANIFESTS / "example-pod.yaml")
     holding = most = released = 0
     while released < 4:
         event = follower.receive()
@@ -65,8 +83,13 @@ def check_a_pod_that_asks(guest):
     until(lambda: "Succeeded" in kubectl("get", "pod/governed", "-ojsonpath={.status.phase}").stdout, "its end")
     assert next(Path("/var/log/pods").glob("*governed*/jobs/0.log")).read_text().count("finished") == 4
 
-    with urllib.request.urlopen("http://127.0.0.1:9477/metrics") as response:
+
+def check_the_metrics():
+    address = kubectl("get", "pods", "-lapp.kubernetes.io/name=memgov", "-ojsonpath={.items[0].status.podIP}").stdout
+    with urllib.request.urlopen(f"http://{address}:9477/metrics") as response:
         assert b'memgov_pool_wait_seconds_count{pool="job"} 10' in response.read()
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((cluster.API_ADDRESS, 9477))
 
 
 def check_a_job_that_has_only_a_label(guest):
@@ -75,6 +98,9 @@ def check_a_job_that_has_only_a_label(guest):
 
     def waiter():
         return next((permit for permit in guest.status()["permits"] if not permit["granted"]), None)
+
+    def results():
+        return [run["result"] for run in history(guest) if run["kind"] == "pod" and run["result"]]
 
     def all_ended():
         statuses = [pod["status"] for pod in pods()]
@@ -92,9 +118,23 @@ def check_a_job_that_has_only_a_label(guest):
     assert not any(pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods())
     assert Unit("kubepods.slice", "/kubepods.slice").oom_kills() == 0
     assert "Evict" not in kubectl("get", "events", "--all-namespaces").stdout
+    until(lambda: len(results()) == 6, "the pods' results")
+    assert results() == ["success"] * 6
 
 
 def check_the_configmap(guest):
-    change = {"data": {"60-more.conf": "[Pool parser]\nMax=77\n"}}
+    change = {"data": {"70-more.conf": "[Pool parser]\nMax=77\n[Group held]\nMatch=held.slice\nAdmit=yes\nMaxPermits=1\nSize=1M\n"}}
     kubectl("patch", "configmap/memgov-policy", "--patch", json.dumps(change))
     until(lambda: guest.status()["pools"][0]["max"] == 77, "the new policy")
+
+
+def check_an_agent_that_does_not_come_back(guest):
+    parent = Cgroup("/held.slice")
+    first, second = Cgroup(f"{parent}/first.scope"), Cgroup(f"{parent}/second.scope")
+    first.spawn("sleep", 600)
+    until(lambda: guest.pool("job") == (1, 0), "a job")
+    second.spawn("sleep", 600)
+    until(second.paused, "one that waits")
+    systemctl("stop", "kubelet")
+    os.kill(agent_pid(guest), signal.SIGKILL)
+    wait_for(lambda: not second.paused(), "its release")
