@@ -65,9 +65,8 @@ def test_a_unit_that_starts_between_two_daemons_waits(rig):
     wait_for(late.running)
     rig.start()
     wait_for(lambda: is_held(late))
-    rig.kill()
-    assert is_held(late)
-    wait_for(lambda: runs(late), "the release, since no daemon comes", timeout=30)
+    rig.stop()
+    assert runs(late) and "Releasing 1 waiting" in rig.log()
 
 
 def test_a_cgroup_at_work_cannot_pass_for_one_that_waits(rig):

@@ -45,8 +45,8 @@ class Loads:
         return any(unit.running() for unit in self.all)
 
     def check_that_all_finish(self):
-        assert [unit.wait() for unit in self.all] == ["success"] * len(self.all)
-        assert [unit.output().count("done ") for unit in self.all] == [1] * (len(self.all) - 1) + [2]
+        outcomes = {unit.name: (unit.wait(), unit.output().count("done ")) for unit in self.all}
+        assert outcomes == {unit.name: ("success", 2 if unit is self.wrapped else 1) for unit in self.all}, outcomes
         assert [parent.oom_kills() for parent in self.slices] == [0, 0, 0]
 
     def disturb(self, rng):
