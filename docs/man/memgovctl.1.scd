@@ -72,11 +72,19 @@ memgovctl failed, 126 if the command cannot be run and 127 if there is none.
 	removes it. A _UNIT_ is a service, a template, a timer or a pattern. They
 	are the caller's own units with *--user*, or if the caller is not root.
 
-*admit* [*--memory* _SIZE_] [*--quiet*]
+	It refuses a service whose root folder or temporary file system hides
+	memgov. It refuses one whose sandbox forbids *admit* if it also has an
+	*EnvironmentFile=* or sets an *LD\_* variable, which must not reach a command
+	that runs as root. And it refuses one with *NotifyAccess=main*, a start
+	timeout and helper commands, which would gain the right to notify.
+
+*admit* [*--memory* _SIZE_] [*--notify* _PATH_] [*--quiet*]
 	Waits for room, then binds a permit to the caller's cgroup until that
 	ends. The size is by default the group's *Size=*, else what was learned,
 	else the cgroup's limit. It exits with 0 even if the daemon is away, hung
-	or refuses.
+	or refuses. Run it before the work: a cgroup that takes more than 16M while
+	it waits is refused. *--notify* names systemd's socket, for a unit that has
+	no *$NOTIFY_SOCKET*.
 
 *follow-pods*
 	Reads a watch of a Kubernetes node's pods on standard input, and tells
@@ -150,7 +158,8 @@ yesterday, -8h, "8h ago". A _NAME_ may be a glob.
 	Removes overrides.
 
 *bypass* *on*|*off* [*--for* _TIME_]
-	The off switch: grants, opens and thaws everything.
+	The off switch: grants, opens and thaws everything. It says how many jobs
+	that releases, and how much they need.
 
 *record* [*--for* _TIME_] [*--force*] _FILE_
 	Captures samples, requests and decisions.

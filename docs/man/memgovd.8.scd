@@ -47,9 +47,10 @@ what it is doing without.
 	Reload within a second of any change to the policy files.
 
 *--undo*
-	Thaw and unclamp whatever a dead daemon left, and exit. The unit runs
-	this whenever the daemon ends. If a restart is to follow, it leaves
-	paused jobs to the next daemon and starts *--undo-later*.
+	Lift every hold, pause, clamp and brake that a dead daemon left, and exit.
+	It first says how many jobs that releases. The unit runs this whenever the
+	daemon ends. If a restart is to follow, it leaves them all to the next
+	daemon and starts *--undo-later*.
 
 *--undo-later*
 	The same, once standard input has ended and about 9 seconds have passed,
@@ -57,9 +58,9 @@ what it is doing without.
 
 # SIGNALS
 
-*SIGHUP* reloads the policy. *SIGTERM* and *SIGINT* stop it. It undoes every
-clamp first, and every pause too unless *MEMGOV_HAND_OVER* is set, as it is in
-the unit. Permits, pauses, overrides, cordons and plans last through a restart.
+*SIGHUP* reloads the policy. *SIGTERM* and *SIGINT* stop it. It then does as
+*--undo* does, unless *MEMGOV_HAND_OVER* is set, as it is in the unit. Permits,
+places in line, holds, pauses, overrides, cordons and plans last through a restart.
 
 # JOURNAL FIELDS
 

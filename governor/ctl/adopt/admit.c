@@ -32,13 +32,13 @@ static const char help[] =
 	"Example, for a service with no start timeout:\n"
 	"  ExecCondition=-memgovctl admit --memory 2G\n";
 
-typedef struct Admission {
+typedef struct Applicant {
 	memgov *client;
 	Channel channel;
 	Wait wait;
 	usec_t heard_at;
 	bool quiet, explained;
-} Admission;
+} Applicant;
 
 /* A service's own standard error may be a client's socket, or a file that something parses. */
 static void say(const char *what, const char *detail)
@@ -82,7 +82,7 @@ static int watch_for_reloads(void)
 }
 
 /* 1 once the cgroup is admitted. */
-static int take_reply(Admission *a, const json_t *reply)
+static int take_reply(Applicant *a, const json_t *reply)
 {
 	const char *reason = json_string_value(json_object_get(reply, "waiting"));
 
@@ -97,7 +97,7 @@ static int take_reply(Admission *a, const json_t *reply)
 	return 0;
 }
 
-static void explain(Admission *a)
+static void explain(Applicant *a)
 {
 	wait_explain(&a->wait, a->channel.reason);
 	if (a->quiet || a->explained || !*a->channel.reason ||
@@ -107,7 +107,7 @@ static void explain(Admission *a)
 	a->explained = true;
 }
 
-static int wait_for_room(Admission *a)
+static int wait_for_room(Applicant *a)
 {
 	usec_t explain_at = clock_now() + wait_slice(&a->wait);
 	_cleanup_close_ int watch_fd = watch_for_reloads();
@@ -143,7 +143,7 @@ static void admit(uint64_t bytes, bool quiet)
 	static const Patience endless = { .max_wait = USEC_INFINITY, .quiet = true };
 	_cleanup_(memgov_freep) memgov *client = NULL;
 	int r = memgov_new(NULL, &client);
-	Admission a = { client, .wait = wait_begin(&endless), .heard_at = clock_now(),
+	Applicant a = { client, .wait = wait_begin(&endless), .heard_at = clock_now(),
 			.quiet = quiet };
 	json_t *size = bytes > 0 ? json_integer((json_int_t)bytes) : NULL;
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/admit/admission.h"
+#include "daemon/admit/admissions.h"
 
 typedef struct Arrivals {
 	Admissions *admissions;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "core/explain.h"
+#include "daemon/enforce/undo.h"
 #include "daemon/names.h"
 #include "daemon/sampler.h"
 #include "daemon/workloads/places.h"
@@ -151,6 +152,19 @@ static void turn_away(Caller *caller, Admission *admission)
 	refuse(caller->connection, -EALREADY, admission->cgroup);
 	caller_free(caller);
 	admission_end(admission);
+}
+
+void callers_leave(const Callers *callers, int undo_fd)
+{
+	LIST_FOREACH(Caller, caller, &callers->waiting, in_callers) {
+		const Admission *admission = admission_of(caller);
+		Change empty;
+
+		/* No freezer has the number 0, so there is nothing to thaw. */
+		if (admission_waits(admission) && !admission->arrived)
+			change_make(&empty, undo_fd, admission->cgroup,
+				    (Change){ .kind = CHANGE_PAUSE, .job = admission->job });
+	}
 }
 
 void callers_event(Callers *callers, const Event *event)

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "daemon/guard/culprit.h"
 #include "daemon/observe/kills.h"
-#include "daemon/workloads/permit.h"
+#include "daemon/workloads/holder.h"
 #include "host/process.h"
 
 /* A process gets SIGTERM first if the room will last for twice the shorter of these. */

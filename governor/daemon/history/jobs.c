@@ -11,7 +11,7 @@
 #include "daemon/history/writes.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
-#include "daemon/workloads/permit.h"
+#include "daemon/workloads/holder.h"
 
 #define SUM_USEC (60 * USEC_PER_SEC)
 #define BUILD_USEC (86400 * USEC_PER_SEC)

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "core/explain.h"
 #include "daemon/names.h"
-#include "daemon/workloads/permit.h"
+#include "daemon/workloads/holder.h"
 
 json_t *limit_describe_public(const Limit *limit)
 {

@@ -11,7 +11,7 @@
 #include "daemon/observe/kill-counts.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/sampler.h"
-#include "daemon/workloads/permit.h"
+#include "daemon/workloads/holder.h"
 
 /* Processes of one cgroup that the counters show together are told one by one up to this many. */
 #define COUNTED_TOLD_MAX 64

@@ -10,7 +10,7 @@
 #include "daemon/observe/describe.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/sampler.h"
-#include "daemon/workloads/permit.h"
+#include "daemon/workloads/holder.h"
 #include "host/activity.h"
 #include "host/cgroup.h"
 #include "host/process.h"

@@ -7,7 +7,7 @@
 #include "daemon/log.h"
 #include "daemon/record.h"
 #include "daemon/sampler.h"
-#include "daemon/workloads/permit.h"
+#include "daemon/workloads/holder.h"
 #include "recording/format.h"
 
 static Cgroup *nearest_cgroup(const Manager *m, const json_t *ids)

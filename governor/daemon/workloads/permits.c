@@ -11,7 +11,7 @@
 #include "daemon/record.h"
 #include "daemon/server.h"
 #include "daemon/tree.h"
-#include "daemon/workloads/permit.h"
+#include "daemon/workloads/holder.h"
 #include "daemon/workloads/places.h"
 
 #define CLAIM_USEC (2 * USEC_PER_SEC)

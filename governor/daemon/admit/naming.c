@@ -3,7 +3,7 @@
  * controller. Containers and transient units mostly have a new name each time, and one image runs
  * jobs of any size, so those are known by their image, command and limit together.
  */
-#include "daemon/admit/job-name.h"
+#include "daemon/admit/naming.h"
 
 #include <inttypes.h>
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/admit/job-name.h"
+#include "daemon/admit/naming.h"
 
 typedef struct Admissions {
 	Manager *manager;

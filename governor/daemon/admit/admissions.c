@@ -1,5 +1,5 @@
 /* An admission's job, and the record by which it outlives the daemon. */
-#include "daemon/admit/admission.h"
+#include "daemon/admit/admissions.h"
 
 #include "base/clock.h"
 #include "base/file.h"

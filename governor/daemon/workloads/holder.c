@@ -1,5 +1,5 @@
 /* A permit's files. */
-#include "daemon/workloads/permit.h"
+#include "daemon/workloads/holder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -32,6 +32,13 @@ static int restore(Manager *m, void *state)
 	return admissions_restore(&admit->admissions);
 }
 
+static void stopping(Manager *m, void *state)
+{
+	Admit *admit = state;
+
+	callers_leave(&admit->callers, admit->arrivals.undo_fd);
+}
+
 static void stop(Manager *m, void *state)
 {
 	Admit *admit = state;
@@ -78,6 +85,7 @@ const Feature feature_admit = {
 	.state_size = sizeof(Admit),
 	.start = start,
 	.restore = restore,
+	.stopping = stopping,
 	.stop = stop,
 	.event = on_event,
 	.act = act,
