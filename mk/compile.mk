@@ -20,7 +20,7 @@ LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a,$^)
 
 # $(call objects,DIR): the objects of the sources in DIR and its folders.
 objects = $(patsubst %.c,$(B)/obj/%.o,\
-	$(filter-out $(1)/examples/%,$(sort $(wildcard $(1)/*.c $(1)/*/*.c))))
+	$(filter-out $(1)/examples/%,$(sort $(wildcard $(1)/*.c $(1)/*/*.c $(1)/*/*/*.c))))
 # $(call layers,NAMES): their archives. Name a layer before those it includes.
 layers = $(foreach name,$(1),$(B)/obj/$(name).a)
 # $(call libs,PACKAGES): their linker flags.

@@ -14,7 +14,7 @@ $(UNIT_PROGRAMS) $(SIM_BENCHES): $(B)/%: $(B)/obj/%.o $(call layers,test-helpers
 	@mkdir -p $(@D)
 	$(LINK) $(call libs,cmocka jansson libsystemd libbpf) -lm
 
-$(B)/tests/sim/test-advice: $(B)/obj/governor/daemon/history/advice.o
+$(B)/tests/sim/test-advice: $(B)/obj/governor/daemon/history/query/advice.o
 
 .PHONY: unit-programs
 unit-programs: $(UNIT_PROGRAMS) $(SIM_BENCHES)

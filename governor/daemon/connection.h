@@ -103,12 +103,6 @@ bool connection_parse(Connection *connection, json_t *parameters, const Paramete
  */
 Cgroup *connection_resolve_cgroup(Connection *connection, const char *name);
 
-/* A count for json_pack()'s "I". */
-static inline json_int_t json_count(uint64_t value)
-{
-	return (json_int_t)min_u64(value, INT64_MAX);
-}
-
 static inline const char *gate_word(bool closed)
 {
 	return closed ? "closed" : "open";

@@ -7,6 +7,12 @@
 
 #define _cleanup_json_ _cleanup_(json_decrefp)
 
+/* A count for json_pack()'s "I". */
+static inline json_int_t json_count(uint64_t value)
+{
+	return (json_int_t)min_u64(value, INT64_MAX);
+}
+
 typedef struct StreamBuffer {
 	char *data;
 	size_t start, end, capacity;

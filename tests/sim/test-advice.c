@@ -1,5 +1,5 @@
 /* Advice from the first runs of each job of a workflow, tried on the runs that follow. */
-#include "daemon/history/advice.h"
+#include "daemon/history/query/advice.h"
 #include "tests/sim/families.h"
 #include "tests/unit/testing.h"
 

@@ -1,5 +1,5 @@
 /*
- * Ten runs and ten thousand get the same layout: a band for each name, and in it as few lanes as
+ * Ten runs and ten thousand get the same layout: a band for each name, and in it as few rows as
  * keep its bars apart. Lanes get thinner as they get many.
  */
 #include "ctl/past/charts.h"
@@ -19,29 +19,29 @@
 #define LIMIT_HEIGHT 110
 
 #define BANDS_MAX 48 /* the last takes every other name */
-#define LANES_MAX 32
+#define ROWS_MAX 32
 #define BAND_HEIGHT_MIN 14
 #define BAND_GAP 4
-#define LANES_HEIGHT 900
+#define ROWS_HEIGHT 900
 #define LABEL_BYTES_MAX 24
 
 typedef struct Band {
 	const char *name;
-	usec_t free_at[LANES_MAX];
-	unsigned n_lanes;
+	usec_t free_at[ROWS_MAX];
+	unsigned n_rows;
 	uint64_t top;
 } Band;
 
 typedef struct Bar {
 	const json_t *run;
 	Band *band;
-	unsigned lane;
+	unsigned row;
 } Bar;
 
 typedef struct Layout {
 	Band bands[BANDS_MAX];
 	size_t n_bands;
-	uint64_t lane_height, height;
+	uint64_t row_height, height;
 } Layout;
 
 static double x_of(const Chart *c, usec_t time)
@@ -155,17 +155,17 @@ static Band *find_band(Layout *layout, const char *name)
 	return &layout->bands[layout->n_bands - 1];
 }
 
-/* The first lane that is free. When all are taken, bars share the one that is free soonest. */
-static unsigned take_lane(Band *band, usec_t from, usec_t until)
+/* The first row that is free. When all are taken, bars share the one that is free soonest. */
+static unsigned take_row(Band *band, usec_t from, usec_t until)
 {
-	unsigned lane = 0;
+	unsigned row = 0;
 
-	for (unsigned i = 1; i < LANES_MAX && band->free_at[lane] > from; i++)
-		if (band->free_at[i] < band->free_at[lane])
-			lane = i;
-	band->free_at[lane] = max_u64(band->free_at[lane], until);
-	band->n_lanes = (unsigned)max_u64(band->n_lanes, lane + 1);
-	return lane;
+	for (unsigned i = 1; i < ROWS_MAX && band->free_at[row] > from; i++)
+		if (band->free_at[i] < band->free_at[row])
+			row = i;
+	band->free_at[row] = max_u64(band->free_at[row], until);
+	band->n_rows = (unsigned)max_u64(band->n_rows, row + 1);
+	return row;
 }
 
 static int compare_bars(const void *a, const void *b)
@@ -178,22 +178,22 @@ static int compare_bars(const void *a, const void *b)
 
 static uint64_t band_height(const Layout *layout, const Band *band)
 {
-	return max_u64(band->n_lanes * layout->lane_height, BAND_HEIGHT_MIN);
+	return max_u64(band->n_rows * layout->row_height, BAND_HEIGHT_MIN);
 }
 
 static void lay_out(Layout *layout, Bar *bars, size_t count)
 {
-	uint64_t n_lanes = 1;
+	uint64_t n_rows = 1;
 
 	qsort(bars, count, sizeof(Bar), compare_bars);
 	FOREACH_ARRAY(bar, bars, count) {
 		bar->band = find_band(layout, reply_string(bar->run, "name"));
-		bar->lane = take_lane(bar->band, run_asked_at(bar->run),
-				      reply_u64(bar->run, "ended_usec"));
+		bar->row = take_row(bar->band, run_asked_at(bar->run),
+				    reply_u64(bar->run, "ended_usec"));
 	}
 	FOREACH_ARRAY(band, layout->bands, layout->n_bands)
-		n_lanes += band->n_lanes;
-	layout->lane_height = clamp_u64(LANES_HEIGHT / n_lanes, 3, BAND_HEIGHT_MIN);
+		n_rows += band->n_rows;
+	layout->row_height = clamp_u64(ROWS_HEIGHT / n_rows, 3, BAND_HEIGHT_MIN);
 	FOREACH_ARRAY(band, layout->bands, layout->n_bands) {
 		band->top = layout->height + BAND_GAP / 2;
 		layout->height += band_height(layout, band) + BAND_GAP;
@@ -214,11 +214,11 @@ static void draw_band(const Chart *c, const Layout *layout, const Band *band)
 	fputs("</text>\n", c->file);
 }
 
-typedef struct Lane {
+typedef struct ChartRow {
 	uint64_t y, height;
-} Lane;
+} ChartRow;
 
-static void draw_span(const Chart *c, Lane lane, const char *class, usec_t from, usec_t until)
+static void draw_span(const Chart *c, ChartRow row, const char *class, usec_t from, usec_t until)
 {
 	double x = x_of(c, from), width = x_of(c, until) - x;
 
@@ -228,7 +228,7 @@ static void draw_span(const Chart *c, Lane lane, const char *class, usec_t from,
 	if (width < 0.1)
 		return;
 	fprintf(c->file, "<rect class='%s' x='%.1f' y='%ju' width='%.1f' height='%ju'/>", class, x,
-		lane.y, width, lane.height);
+		row.y, width, row.height);
 }
 
 static const char *class_of(const json_t *run)
@@ -244,8 +244,8 @@ static void draw_bar(const Chart *c, const Layout *layout, const Bar *bar)
 {
 	const json_t *run = bar->run;
 	usec_t started = reply_u64(run, "started_usec"), ended = reply_u64(run, "ended_usec");
-	uint64_t height = band_height(layout, bar->band) / bar->band->n_lanes;
-	Lane lane = { bar->band->top + bar->lane * height, height - 1 };
+	uint64_t height = band_height(layout, bar->band) / bar->band->n_rows;
+	ChartRow row = { bar->band->top + bar->row * height, height - 1 };
 
 	fputs("<g class='run'><title>", c->file);
 	html_text(c->file, "%s: %s, peak %s, waited %s, ran %s, paused %s",
@@ -255,10 +255,10 @@ static void draw_bar(const Chart *c, const Layout *layout, const Bar *bar)
 		  format_duration(sub_sat(ended, started)).text,
 		  format_duration(reply_u64(run, "paused_usec")).text);
 	fputs("</title>", c->file);
-	draw_span(c, lane, "waited", run_asked_at(run), started);
-	draw_span(c, lane, class_of(run), started, ended);
+	draw_span(c, row, "waited", run_asked_at(run), started);
+	draw_span(c, row, class_of(run), started, ended);
 	REPLY_FOREACH(pause, json_object_get(run, "pauses"))
-		draw_span(c, lane, "paused", reply_u64(pause, "from_usec"),
+		draw_span(c, row, "paused", reply_u64(pause, "from_usec"),
 			  reply_u64(pause, "until_usec"));
 	fputs("</g>\n", c->file);
 }

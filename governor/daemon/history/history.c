@@ -5,9 +5,9 @@
 
 #include "base/clock.h"
 #include "daemon/features.h"
-#include "daemon/history/jobs.h"
-#include "daemon/history/levels.h"
-#include "daemon/history/writes.h"
+#include "daemon/history/collect/job-runs.h"
+#include "daemon/history/collect/levels.h"
+#include "daemon/history/store/writes.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
@@ -21,10 +21,10 @@
 
 struct History {
 	Manager *manager;
-	Store *store; /* or NULL */
+	HistoryStore *store; /* or NULL */
 	sd_event_source *answers;
-	Units units;
-	Jobs jobs;
+	UnitRuns units;
+	JobRuns jobs;
 	Levels levels;
 	unsigned n_events, n_queries;
 	int start_error;
@@ -58,10 +58,10 @@ void history_add_kill(History *history, const Kill *kill)
 	/* The runner of a command or a step outlives it, if only to say how that ended. */
 	bool of_unit = !kill->job || kill->job->kind == JOB_CGROUP;
 
-	units_note_kill(&history->units, kill->node, kill->by_memgov, kill->pids,
-			of_unit ? kill->n_pids : 0);
+	unit_runs_note_kill(&history->units, kill->node, kill->by_memgov, kill->pids,
+			    of_unit ? kill->n_pids : 0);
 	if (kill->job)
-		jobs_note_kill(&history->jobs, kill->job, kill->by_memgov);
+		job_runs_note_kill(&history->jobs, kill->job, kill->by_memgov);
 	store_write(history->store, write_kill,
 		    json_pack("{s:I s:o? s:s s:s s:s? s:s? s:o? s:s s:I s:o s:b s:o s:I s:I s:s?}",
 			      "time", json_count(wall_clock_now()), "uid",
@@ -78,17 +78,17 @@ void history_add_kill(History *history, const Kill *kill)
 
 void history_note_leak(History *history, const Node *node, bool leaks)
 {
-	units_note_leak(&history->units, node, leaks);
+	unit_runs_note_leak(&history->units, node, leaks);
 }
 
 void history_add_exit(History *history, const Node *node, int status)
 {
-	units_note_exit(&history->units, node, status);
+	unit_runs_note_exit(&history->units, node, status);
 }
 
 const Node *history_unit_around(const History *history, const Node *node)
 {
-	return units_find_around(&history->units, node) ?: node;
+	return unit_runs_find_around(&history->units, node) ?: node;
 }
 
 bool history_wants_event(const History *history, const Event *event)
@@ -156,7 +156,7 @@ int history_ask(History *history, Connection *connection, Read read, json_t *par
 	if (!query)
 		return -ENOMEM;
 	*query = (Query){ .read = read, .parameters = TAKE_PTR(owned), .userdata = connection };
-	jobs_flush(&history->jobs, true);
+	job_runs_flush(&history->jobs, true);
 	levels_flush(&history->levels, connection->admin);
 	history->n_queries++;
 	connection_defer(connection, abandon, query);
@@ -170,15 +170,15 @@ static void on_event(Manager *m, void *state, const Event *event)
 
 	if (!history)
 		return;
-	jobs_event(&history->jobs, event);
+	job_runs_event(&history->jobs, event);
 	if (history->store)
 		levels_event(&history->levels, event);
-	units_event(&history->units, event);
+	unit_runs_event(&history->units, event);
 }
 
 static void act(Manager *m, void *state)
 {
-	units_act(&m->history->units);
+	unit_runs_act(&m->history->units);
 }
 
 static StoreHealth check_health(History *history)
@@ -203,8 +203,8 @@ static void tick(Manager *m, void *state)
 	History *history = m->history;
 
 	history->n_events = 0;
-	units_tick(&history->units);
-	jobs_flush(&history->jobs, false);
+	unit_runs_tick(&history->units);
+	job_runs_flush(&history->jobs, false);
 	levels_flush(&history->levels, false);
 	if (history->store)
 		check_health(history);
@@ -260,16 +260,16 @@ static int start(Manager *m, void *state)
 	if (r < 0)
 		history->start_error = log_warning_errno(r, "Cannot keep a history");
 	history->manager = m;
-	history->jobs = (Jobs){ .store = history->store, .units = &history->units };
+	history->jobs = (JobRuns){ .store = history->store, .units = &history->units };
 	history->levels.store = history->store;
-	units_start(&history->units, m, history->store);
+	unit_runs_start(&history->units, m, history->store);
 	m->history = history;
 	return 0;
 }
 
 static int restore(Manager *m, void *state)
 {
-	units_restore(&m->history->units);
+	unit_runs_restore(&m->history->units);
 	return 0;
 }
 
@@ -278,9 +278,9 @@ static void stop(Manager *m, void *state)
 	History *history = state;
 
 	if (TAKE_PTR(m->history)) {
-		jobs_stop(&history->jobs);
+		job_runs_stop(&history->jobs);
 		levels_stop(&history->levels);
-		units_stop(&history->units);
+		unit_runs_stop(&history->units);
 	}
 	sd_event_source_disable_unref(history->answers);
 	store_free(history->store);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/connection.h"
-#include "daemon/history/store.h"
+#include "daemon/history/store/store.h"
 #include "daemon/observe/blame.h"
 
 typedef struct Kill {
@@ -29,7 +29,7 @@ typedef struct Kill {
 void history_add_kill(History *history, const Kill *kill);
 /* Whether the service or container at this cgroup is now growing steadily. */
 void history_note_leak(History *history, const Node *node, bool leaks);
-/* See units_note_exit(). */
+/* See unit_runs_note_exit(). */
 void history_add_exit(History *history, const Node *node, int status);
 /* The cgroup of the service, scope, container or pod that holds this one, or else this one. */
 const Node *history_unit_around(const History *history, const Node *node);

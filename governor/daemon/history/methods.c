@@ -1,8 +1,8 @@
 /* The methods that are about the past: runs, kills, the report, events and sizes. */
 #include "daemon/features.h"
 #include "daemon/history/history.h"
-#include "daemon/history/reads.h"
-#include "daemon/history/report.h"
+#include "daemon/history/query/reads.h"
+#include "daemon/history/query/report-reply.h"
 #include "daemon/observe/viewer.h"
 #include "wire/protocol.h"
 

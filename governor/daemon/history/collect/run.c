@@ -1,10 +1,9 @@
 /* Without memory a run loses its place, and the store then counts it as dropped. */
-#include "daemon/history/run.h"
+#include "daemon/history/collect/run.h"
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/connection.h"
-#include "daemon/history/runtimes.h"
+#include "daemon/history/store/runtimes.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
 
@@ -12,10 +11,10 @@
 /* No runtime is smaller. */
 #define RUNTIME_MIN_BYTES (8 * MIB)
 
-UnitName unit_name(const Cgroup *cgroup)
+RunName run_name_of(const Cgroup *cgroup)
 {
 	const char *last = strrchr(cgroup->node->path, '/') + 1;
-	UnitName name;
+	RunName name;
 
 	text_escape_into(name.text, sizeof(name.text),
 			 container_at(cgroup) ? cgroup_name(cgroup) : last);
@@ -64,7 +63,7 @@ void run_add_pause(Run *run, usec_t from, usec_t until)
 						json_count(wall_clock_at(until))));
 }
 
-void run_write(const Run *run, Store *store, Write write, const char *key, usec_t until)
+void run_write(const Run *run, HistoryStore *store, Write write, const char *key, usec_t until)
 {
 	/* The steps of a build wait while others of them run. */
 	usec_t ran = sub_sat(until, run->since + (run->count > 1 ? 0 : run->waited));
@@ -93,7 +92,7 @@ bool run_wants_search(Run *run, uint64_t bytes)
 	return true;
 }
 
-void run_search_for_runtime(const Run *run, Store *store, json_t *processes)
+void run_search_for_runtime(const Run *run, HistoryStore *store, json_t *processes)
 {
 	_cleanup_json_ json_t *fields = processes;
 

@@ -9,7 +9,7 @@
  * Only complete runs count towards n. One that was cut short shows that the job needs at least that
  * much, unless it was far above every good run: then it ran away, and shows nothing.
  */
-#include "daemon/history/advice.h"
+#include "daemon/history/query/advice.h"
 
 #include "base/units.h"
 

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#include "daemon/history/database.h"
+#include "daemon/history/store/database.h"
 
 /* Newest first. */
 int read_runs(Database *db, json_t *parameters, FILE *reply);

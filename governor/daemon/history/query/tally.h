@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/map.h"
-#include "daemon/history/advice.h"
-#include "daemon/history/database.h"
-#include "daemon/history/overlap.h"
+#include "daemon/history/query/advice.h"
+#include "daemon/history/query/overlap.h"
+#include "daemon/history/store/database.h"
 
 /* In each, `id` is that of a row of `jobs` or of `paths`. */
 

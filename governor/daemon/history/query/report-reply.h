@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "daemon/history/database.h"
+#include "daemon/history/store/database.h"
 
 /*
  * A Read (store.h). Takes the parameters of filter.h, `count` for each list's cap, `series`, and

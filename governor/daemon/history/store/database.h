@@ -67,7 +67,5 @@ static inline uint64_t field_u64(const json_t *object, const char *name)
 
 static inline int field_set_u64(json_t *object, const char *name, uint64_t value)
 {
-	json_t *number = json_integer((json_int_t)min_u64(value, INT64_MAX));
-
-	return json_object_set_new(object, name, number) < 0 ? -ENOMEM : 0;
+	return json_object_set_new(object, name, json_integer(json_count(value))) < 0 ? -ENOMEM : 0;
 }

@@ -26,11 +26,11 @@ typedef struct UnheldRun {
 	bool held;
 } UnheldRun;
 
-typedef struct Estimate {
+typedef struct Overruns {
 	uint64_t n_overruns; /* separate times over the limit, with a job that was held */
 	uint64_t peak_bytes; /* the most that would have been wanted at such a time */
-} Estimate;
+} Overruns;
 
 int overlap_add(Overlap *overlap, const UnheldRun *run);
-Estimate overlap_estimate(Overlap *overlap);
+Overruns overlap_estimate(Overlap *overlap);
 void overlap_clear(Overlap *overlap);

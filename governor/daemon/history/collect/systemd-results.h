@@ -6,7 +6,7 @@
 /* time is when the unit's state changed, on the monotonic clock. */
 typedef void (*ResultHandler)(const char *unit, Result result, usec_t time, void *userdata);
 
-typedef struct Results {
+typedef struct SystemdResults {
 	Manager *manager;
 	ResultHandler handler;
 	void *userdata;
@@ -16,9 +16,9 @@ typedef struct Results {
 	/* A change comes as two signals: the service's with the result, then the unit's. */
 	char *path;
 	Result result;
-} Results;
+} SystemdResults;
 
 /* Subscribes, and again after the bus was lost. Call it now and then. */
-void results_listen(Results *results);
-bool results_are_heard(const Results *results);
-void results_clear(Results *results);
+void systemd_results_listen(SystemdResults *results);
+bool systemd_results_are_heard(const SystemdResults *results);
+void systemd_results_clear(SystemdResults *results);

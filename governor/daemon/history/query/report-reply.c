@@ -1,9 +1,9 @@
 /* Puts names to the tally, judges each job, and prints the lists with what matters most first. */
-#include "daemon/history/report.h"
+#include "daemon/history/query/report-reply.h"
 
-#include "daemon/history/filter.h"
-#include "daemon/history/reads.h"
-#include "daemon/history/tally.h"
+#include "daemon/history/query/filter.h"
+#include "daemon/history/query/reads.h"
+#include "daemon/history/query/tally.h"
 
 #define NEAR_PERCENT 90
 /* A limit or a size is too high at twice the advice, if that wastes this much. */
@@ -11,12 +11,12 @@
 #define SERIES_MAX 12
 #define SERIES_POINTS_MAX 480
 
-typedef struct Report {
+typedef struct ReportReply {
 	Database *db;
 	json_t *parameters;
 	Tally tally;
 	ArrayPrinter printer;
-} Report;
+} ReportReply;
 
 typedef struct Series {
 	json_t *points;
@@ -24,14 +24,9 @@ typedef struct Series {
 	uint64_t peak_bytes; /* of the latest point */
 } Series;
 
-static json_int_t count_of(uint64_t value)
-{
-	return (json_int_t)min_u64(value, INT64_MAX);
-}
-
 static json_t *count_or_null(uint64_t value)
 {
-	return value > 0 ? json_integer(count_of(value)) : json_null();
+	return value > 0 ? json_integer(json_count(value)) : json_null();
 }
 
 static int take_row(sqlite3_stmt *row, void *userdata)
@@ -41,7 +36,7 @@ static int take_row(sqlite3_stmt *row, void *userdata)
 }
 
 /* The row of names that sql selects. *ret stays NULL if there is none. */
-static int find_names(Report *report, const char *sql, uint64_t id, json_t **ret)
+static int find_names(ReportReply *report, const char *sql, uint64_t id, json_t **ret)
 {
 	int r = field_set_u64(report->parameters, "id", id);
 
@@ -49,7 +44,7 @@ static int find_names(Report *report, const char *sql, uint64_t id, json_t **ret
 }
 
 /* Takes over figures. */
-static int print_entry(Report *report, json_t *names, json_t *figures)
+static int print_entry(ReportReply *report, json_t *names, json_t *figures)
 {
 	if (json_object_update_new(names, figures) < 0)
 		return -ENOMEM;
@@ -57,7 +52,7 @@ static int print_entry(Report *report, json_t *names, json_t *figures)
 }
 
 /* Takes over figures. */
-static int print_cgroup(Report *report, uint64_t id, json_t *figures)
+static int print_cgroup(ReportReply *report, uint64_t id, json_t *figures)
 {
 	_cleanup_json_ json_t *owned = figures, *names = NULL;
 	int r = find_names(report,
@@ -107,18 +102,18 @@ static json_t *describe_job(const JobTally *job, const Advice *advice)
 {
 	return json_pack(
 		"{s:I s:I s:I s:I s:I s:o s:o s:o s:s? s:o s:o s:I s:I s:I s:o}", "runs",
-		count_of(job->n_runs), "failed", count_of(job->n_failed), "oom_killed",
-		count_of(job->n_oom_killed), "median_bytes", count_of(advice->median_bytes),
-		"peak_bytes", count_of(job->peak_bytes), "needed_bytes",
+		json_count(job->n_runs), "failed", json_count(job->n_failed), "oom_killed",
+		json_count(job->n_oom_killed), "median_bytes", json_count(advice->median_bytes),
+		"peak_bytes", json_count(job->peak_bytes), "needed_bytes",
 		count_or_null(advice->needed_bytes), "advised_bytes",
 		count_or_null(advice->limit_bytes), "heap_bytes", count_or_null(advice->heap_bytes),
 		"confidence", advice->confidence, "limit_bytes", count_or_null(job->limit_bytes),
 		"stated_bytes", count_or_null(job->stated_bytes), "growth_bytes",
-		count_of(advice->growth_bytes), "waited_usec", count_of(job->waited), "paused_usec",
-		count_of(job->paused), "findings", describe_findings(job, advice));
+		json_count(advice->growth_bytes), "waited_usec", json_count(job->waited),
+		"paused_usec", json_count(job->paused), "findings", describe_findings(job, advice));
 }
 
-static int print_job(Report *report, void *entry)
+static int print_job(ReportReply *report, void *entry)
 {
 	const JobTally *job = entry;
 	uint64_t host_bytes = field_u64(report->parameters, "host_bytes");
@@ -135,16 +130,16 @@ static int print_job(Report *report, void *entry)
 	return print_entry(report, names, describe_job(job, &advice));
 }
 
-static int print_group(Report *report, void *entry)
+static int print_group(ReportReply *report, void *entry)
 {
 	const GroupTally *group = entry;
 
 	return print_cgroup(report, group->id,
-			    json_pack("{s:I s:I s:I s:I s:I}", "runs", count_of(group->n_runs),
-				      "held", count_of(group->n_held), "waited_usec",
-				      count_of(group->waited), "longest_wait_usec",
-				      count_of(group->longest_wait), "paused_usec",
-				      count_of(group->paused)));
+			    json_pack("{s:I s:I s:I s:I s:I}", "runs", json_count(group->n_runs),
+				      "held", json_count(group->n_held), "waited_usec",
+				      json_count(group->waited), "longest_wait_usec",
+				      json_count(group->longest_wait), "paused_usec",
+				      json_count(group->paused)));
 }
 
 /* Levels that fall in one step of time become one point, which keeps the highest of them. */
@@ -162,13 +157,13 @@ static int visit_point(sqlite3_value **columns, void *userdata)
 		series->bucket_end = time + series->step;
 	}
 	series->peak_bytes = peak;
-	point = json_pack("{s:I s:I s:I s:I}", "time_usec", count_of(time), "peak_bytes",
-			  count_of(peak), "usage_bytes", count_of(value_u64(columns[2])),
-			  "limit_bytes", count_of(value_u64(columns[3])));
+	point = json_pack("{s:I s:I s:I s:I}", "time_usec", json_count(time), "peak_bytes",
+			  json_count(peak), "usage_bytes", json_count(value_u64(columns[2])),
+			  "limit_bytes", json_count(value_u64(columns[3])));
 	return json_array_append_new(series->points, point) < 0 ? -ENOMEM : 0;
 }
 
-static int add_series(Report *report, const LimitTally *limit, json_t *figures)
+static int add_series(ReportReply *report, const LimitTally *limit, json_t *figures)
 {
 	Series series = { .points = json_array(),
 			  .step = (report->tally.last - report->tally.first) / SERIES_POINTS_MAX };
@@ -183,28 +178,28 @@ static int add_series(Report *report, const LimitTally *limit, json_t *figures)
 			     report->parameters, visit_point, &series);
 }
 
-static bool flag(const Report *report, const char *name)
+static bool flag(const ReportReply *report, const char *name)
 {
 	return json_is_true(json_object_get(report->parameters, name));
 }
 
-static int print_limit(Report *report, void *entry)
+static int print_limit(ReportReply *report, void *entry)
 {
 	bool narrowed = !flag(report, "all") || json_object_get(report->parameters, "subject");
 	_cleanup_json_ json_t *figures = NULL;
 	LimitTally *limit = entry;
-	Estimate estimate;
+	Overruns estimate;
 	int r = 0;
 
 	if (narrowed && !limit->has_runs)
 		return 0;
 	estimate = overlap_estimate(&limit->overlap);
-	figures =
-		json_pack("{s:I s:I s:I s:I s:I s:I}", "limit_bytes", count_of(limit->limit_bytes),
-			  "peak_bytes", count_of(limit->peak_bytes), "full_usec",
-			  count_of(limit->full), "held", count_of(limit->overlap.n_held),
-			  "estimated_overruns", count_of(estimate.n_overruns),
-			  "estimated_peak_bytes", count_of(estimate.peak_bytes));
+	figures = json_pack("{s:I s:I s:I s:I s:I s:I}", "limit_bytes",
+			    json_count(limit->limit_bytes), "peak_bytes",
+			    json_count(limit->peak_bytes), "full_usec", json_count(limit->full),
+			    "held", json_count(limit->overlap.n_held), "estimated_overruns",
+			    json_count(estimate.n_overruns), "estimated_peak_bytes",
+			    json_count(estimate.peak_bytes));
 	if (flag(report, "series") && report->printer.count < SERIES_MAX)
 		r = add_series(report, limit, figures);
 	return r < 0 ? r : print_cgroup(report, limit->id, TAKE_PTR(figures));
@@ -241,8 +236,9 @@ static int compare_limits(const void *a, const void *b)
 	return descending(left->peak_bytes, right->peak_bytes) ?: descending(right->id, left->id);
 }
 
-static int print_list(Report *report, const char *name, const Map *map,
-		      int (*compare)(const void *, const void *), int (*print)(Report *, void *))
+static int print_list(ReportReply *report, const char *name, const Map *map,
+		      int (*compare)(const void *, const void *),
+		      int (*print)(ReportReply *, void *))
 {
 	_cleanup_free_ void **entries = calloc(map->count + 1, sizeof(void *));
 	size_t count = 0;
@@ -261,7 +257,7 @@ static int print_list(Report *report, const char *name, const Map *map,
 	return r;
 }
 
-static int print_report(Report *report)
+static int print_report(ReportReply *report)
 {
 	const Tally *tally = &report->tally;
 	FILE *reply = report->printer.file;
@@ -284,7 +280,7 @@ static int print_report(Report *report)
 
 int read_report(Database *db, json_t *parameters, FILE *reply)
 {
-	Report report = {
+	ReportReply report = {
 		.db = db,
 		.parameters = parameters,
 		.tally.entries_max = field_u64(parameters, "count"),

@@ -1,7 +1,7 @@
 /* Everything that changes the history. Call these inside a transaction. */
 #pragma once
 
-#include "daemon/history/database.h"
+#include "daemon/history/store/database.h"
 
 /* Each has the shape of a Write (store.h). A row's `time` is on the wall clock. */
 

@@ -1,11 +1,11 @@
 /* A runtime is known by its program, or by a thread of its own where another program embeds it. */
-#include "daemon/history/runtimes.h"
+#include "daemon/history/store/runtimes.h"
 
 #include <fnmatch.h>
 #include <limits.h>
 
 #include "base/file.h"
-#include "daemon/history/writes.h"
+#include "daemon/history/store/writes.h"
 #include "host/family.h"
 
 /* A runtime starts its own threads before any of the application's. */

@@ -3,11 +3,10 @@
  * one back every ten seconds. Each row has the highest use since the one before, so no peak is
  * lost.
  */
-#include "daemon/history/levels.h"
+#include "daemon/history/collect/levels.h"
 
 #include "base/clock.h"
-#include "daemon/connection.h"
-#include "daemon/history/writes.h"
+#include "daemon/history/store/writes.h"
 #include "daemon/names.h"
 
 #define ROW_COST_USEC (10 * USEC_PER_SEC)

@@ -1,7 +1,7 @@
 /* One run of a job, as it is added up on the loop and then handed to the store. */
 #pragma once
 
-#include "daemon/history/store.h"
+#include "daemon/history/store/store.h"
 #include "daemon/tree.h"
 
 typedef struct Run {
@@ -28,19 +28,19 @@ void run_locate(Run *run, const Node *node, const char *kind, const char *name, 
 		uid_t owner);
 void run_add_pause(Run *run, usec_t from, usec_t until);
 /* key may be NULL: see writes.h. */
-void run_write(const Run *run, Store *store, Write write, const char *key, usec_t until);
+void run_write(const Run *run, HistoryStore *store, Write write, const char *key, usec_t until);
 /* Whether it has grown enough that a runtime may have started in it. True once for each step. */
 bool run_wants_search(Run *run, uint64_t bytes);
 /* After run_locate(). Takes over processes: see write_runtime(). */
-void run_search_for_runtime(const Run *run, Store *store, json_t *processes);
+void run_search_for_runtime(const Run *run, HistoryStore *store, json_t *processes);
 void run_clear(Run *run);
 
 /* For a whole, from the results of its parts. Anything known says more than RESULT_UNKNOWN. */
 Result result_worse(Result a, Result b);
 
 /* The unit that this cgroup is, as history names it: without ".service". */
-typedef struct UnitName {
+typedef struct RunName {
 	char text[LABEL_MAX + 1];
-} UnitName;
+} RunName;
 
-UnitName unit_name(const Cgroup *cgroup);
+RunName run_name_of(const Cgroup *cgroup);

@@ -1,19 +1,19 @@
 /* Rows for the jobs that the core knows: commands, builds, permits, and cgroups that take part. */
 #pragma once
 
-#include "daemon/history/units.h"
+#include "daemon/history/collect/unit-runs.h"
 
-typedef struct Jobs {
-	Store *store;
-	Units *units;
+typedef struct JobRuns {
+	HistoryStore *store;
+	UnitRuns *units;
 	Map notes; /* by the job's address: the Notes of those that have any */
 	Map sums;
 	Map rows_by_group; /* how many since counted_since */
 	usec_t counted_since;
-} Jobs;
+} JobRuns;
 
-void jobs_event(Jobs *jobs, const Event *event);
-void jobs_note_kill(Jobs *jobs, const Job *job, bool by_memgov);
+void job_runs_event(JobRuns *jobs, const Event *event);
+void job_runs_note_kill(JobRuns *jobs, const Job *job, bool by_memgov);
 /* Writes the sums that are complete, and with early also those of permits that are not. */
-void jobs_flush(Jobs *jobs, bool early);
-void jobs_stop(Jobs *jobs);
+void job_runs_flush(JobRuns *jobs, bool early);
+void job_runs_stop(JobRuns *jobs);

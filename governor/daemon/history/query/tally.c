@@ -1,7 +1,7 @@
 /* This runs for each of a million rows, so it works on numbers, and names are looked up later. */
-#include "daemon/history/tally.h"
+#include "daemon/history/query/tally.h"
 
-#include "daemon/history/filter.h"
+#include "daemon/history/query/filter.h"
 
 /* Less is the cost of asking, and no wait. */
 #define HELD_USEC (100 * USEC_PER_MSEC)

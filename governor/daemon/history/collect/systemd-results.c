@@ -2,7 +2,7 @@
  * Asking once a cgroup has gone would be too late: by then a transient unit has been collected, and
  * Restart= has cleared the result. So this listens for changes, as logind does.
  */
-#include "daemon/history/results.h"
+#include "daemon/history/collect/systemd-results.h"
 
 #include "base/clock.h"
 
@@ -63,7 +63,7 @@ static int on_change(sd_bus_message *message, void *userdata, sd_bus_error *unus
 {
 	const char *path = sd_bus_message_get_path(message), *interface;
 	_cleanup_free_ char *unit = NULL;
-	Results *results = userdata;
+	SystemdResults *results = userdata;
 	Properties p = { 0 };
 	bool is_scope;
 
@@ -84,21 +84,21 @@ static int on_change(sd_bus_message *message, void *userdata, sd_bus_error *unus
 	return 0;
 }
 
-bool results_are_heard(const Results *results)
+bool systemd_results_are_heard(const SystemdResults *results)
 {
 	return results->match && sd_bus_is_open(sd_bus_slot_get_bus(results->match)) > 0;
 }
 
-void results_listen(Results *results)
+void systemd_results_listen(SystemdResults *results)
 {
 	usec_t now = clock_now();
 	sd_bus *bus;
 
-	if (results_are_heard(results) ||
+	if (systemd_results_are_heard(results) ||
 	    (results->attempted_at && now - results->attempted_at < RETRY_USEC))
 		return;
 	results->attempted_at = now;
-	results_clear(results);
+	systemd_results_clear(results);
 	if (manager_bus(results->manager, &bus) < 0 ||
 	    sd_bus_add_match_async(bus, &results->match,
 				   "type='signal',sender='org.freedesktop.systemd1',"
@@ -106,10 +106,10 @@ void results_listen(Results *results)
 				   "member='PropertiesChanged',path_namespace='" UNIT_PATH "'",
 				   on_change, NULL, results) < 0 ||
 	    sd_bus_call_method_async(bus, NULL, SYSTEMD_MANAGER, "Subscribe", NULL, NULL, "") < 0)
-		results_clear(results);
+		systemd_results_clear(results);
 }
 
-void results_clear(Results *results)
+void systemd_results_clear(SystemdResults *results)
 {
 	results->match = sd_bus_slot_unref(results->match);
 	free(TAKE_PTR(results->path));

@@ -1,11 +1,11 @@
 /* How full each limit has been: a row whenever that changes, and none while it does not. */
 #pragma once
 
-#include "daemon/history/store.h"
+#include "daemon/history/store/store.h"
 #include "daemon/tree.h"
 
 typedef struct Levels {
-	Store *store;
+	HistoryStore *store;
 	Map by_limit;
 	List touched; /* those that may have something to write */
 } Levels;

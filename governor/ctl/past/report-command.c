@@ -31,12 +31,12 @@ static const char help[] =
 
 typedef void (*AdvicePrinter)(const json_t *job);
 
-typedef struct Arguments {
+typedef struct ReportArguments {
 	Selection selection;
 	const char *html;
 	AdvicePrinter print_advice;
 	bool json;
-} Arguments;
+} ReportArguments;
 
 /* Takes over the section. */
 static int print_section(ReportSection section)
@@ -84,7 +84,7 @@ static int print_all_advice(const json_t *report, AdvicePrinter print)
 		       : cli_error("no such job has had a good run with a measured peak");
 }
 
-static int write_page(const Arguments *a, const json_t *report)
+static int write_page(const ReportArguments *a, const json_t *report)
 {
 	_cleanup_json_ json_t *runs = NULL;
 	bool truncated, failed;
@@ -103,7 +103,7 @@ static int write_page(const Arguments *a, const json_t *report)
 	return r < 0 ? cli_error_errno(r, "cannot write %s", a->html) : EXIT_SUCCESS;
 }
 
-static int show(const Arguments *a)
+static int show(const ReportArguments *a)
 {
 	json_t *parameters = selection_to_json(&a->selection);
 	_cleanup_json_ json_t *report = NULL;
@@ -144,7 +144,7 @@ static int run(int argc, char *argv[])
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	Arguments a = { .selection = SELECTION_ALL };
+	ReportArguments a = { .selection = SELECTION_ALL };
 	int r = 0;
 
 	for (int option; (option = cli_next_option(argc, argv, options)) >= 0;) {

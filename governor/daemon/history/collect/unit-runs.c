@@ -7,14 +7,15 @@
  * and another is taken shortly after it stops growing. A unit that allocates nothing costs no
  * reads.
  */
-#include "daemon/history/units.h"
+#include "daemon/history/collect/unit-runs.h"
 
 #include <fnmatch.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "daemon/history/runtimes.h"
-#include "daemon/history/writes.h"
+#include "daemon/history/collect/ended-jobs.h"
+#include "daemon/history/store/runtimes.h"
+#include "daemon/history/store/writes.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/sampler.h"
@@ -34,14 +35,7 @@
 #define WRITES_PER_TICK 64
 #define WRITES_AT_STOP 1024
 
-/* The core counts it as a run once it has been told its result. */
-typedef struct EndedJob {
-	uint64_t cgroup_id;
-	Result result;
-	List in_list;
-} EndedJob;
-
-typedef struct Unit {
+typedef struct UnitRun {
 	Cgroup *cgroup; /* NULL once it has ended */
 	uint64_t id;
 	Run run; /* its totals are since they were last written, and its peak since run.since */
@@ -56,15 +50,15 @@ typedef struct Unit {
 	List ended_jobs;
 	List in_list;       /* unread, growing or ended */
 	char system_name[]; /* what PID 1 calls it, or "" */
-} Unit;
+} UnitRun;
 
-typedef struct Key {
+typedef struct RunKey {
 	char text[SD_ID128_STRING_MAX + 24];
-} Key;
+} RunKey;
 
-static Key key_of(const Units *units, const Unit *unit)
+static RunKey key_of(const UnitRuns *units, const UnitRun *unit)
 {
-	Key key;
+	RunKey key;
 
 	snprintf(key.text, sizeof(key.text), "%s:%ju", units->boot, (uintmax_t)unit->id);
 	return key;
@@ -86,16 +80,16 @@ static bool is_unit(const Cgroup *cgroup)
 	return endswith(name, ".service") || endswith(name, ".scope");
 }
 
-const Node *units_find_around(const Units *units, const Node *node)
+const Node *unit_runs_find_around(const UnitRuns *units, const Node *node)
 {
 	while (node && !map_get(&units->by_cgroup, node->id))
 		node = node->parent;
 	return node;
 }
 
-Run *units_run_at(Units *units, const Node *node)
+Run *unit_runs_at(UnitRuns *units, const Node *node)
 {
-	Unit *unit = map_get(&units->by_cgroup, node->id);
+	UnitRun *unit = map_get(&units->by_cgroup, node->id);
 
 	if (!unit)
 		return NULL;
@@ -103,10 +97,10 @@ Run *units_run_at(Units *units, const Node *node)
 	return &unit->run;
 }
 
-void units_note_exit(Units *units, const Node *node, int status)
+void unit_runs_note_exit(UnitRuns *units, const Node *node, int status)
 {
 	const Cgroup *container = cgroup_container(cgroup_of(node));
-	Run *run = container ? units_run_at(units, container->node) : NULL;
+	Run *run = container ? unit_runs_at(units, container->node) : NULL;
 	Result result = status == 0 ? RESULT_SUCCESS : RESULT_FAILED;
 
 	if (!run || run->stopped)
@@ -117,14 +111,14 @@ void units_note_exit(Units *units, const Node *node, int status)
 	run->result = cgroup_is_pod(container) ? result_worse(run->result, result) : result;
 }
 
-typedef struct Ended {
+typedef struct EndedPids {
 	const pid_t *pids;
 	size_t count;
-} Ended;
+} EndedPids;
 
 static int stop_at_survivor(pid_t pid, void *userdata)
 {
-	const Ended *ended = userdata;
+	const EndedPids *ended = userdata;
 
 	for (size_t i = 0; i < ended->count; i++)
 		if (ended->pids[i] == pid)
@@ -132,11 +126,11 @@ static int stop_at_survivor(pid_t pid, void *userdata)
 	return -EEXIST;
 }
 
-void units_note_kill(Units *units, const Node *node, bool by_memgov, const pid_t *pids,
-		     size_t n_pids)
+void unit_runs_note_kill(UnitRuns *units, const Node *node, bool by_memgov, const pid_t *pids,
+			 size_t n_pids)
 {
-	const Node *top = units_find_around(units, node);
-	Run *run = top ? units_run_at(units, top) : NULL;
+	const Node *top = unit_runs_find_around(units, node);
+	Run *run = top ? unit_runs_at(units, top) : NULL;
 
 	if (!run)
 		return;
@@ -145,15 +139,15 @@ void units_note_kill(Units *units, const Node *node, bool by_memgov, const pid_t
 	/* To systemd, a service that SIGTERM ends is a success. */
 	if (by_memgov && n_pids > 0 && !run->stopped &&
 	    cgroup_each_process_below(cgroup_of(top)->fd, stop_at_survivor,
-				      &(Ended){ pids, n_pids }) != -EEXIST) {
+				      &(EndedPids){ pids, n_pids }) != -EEXIST) {
 		run->result = RESULT_OOM_KILLED;
 		run->stopped = true;
 	}
 }
 
-void units_note_leak(Units *units, const Node *node, bool leaks)
+void unit_runs_note_leak(UnitRuns *units, const Node *node, bool leaks)
 {
-	Unit *unit = map_get(&units->by_cgroup, node->id);
+	UnitRun *unit = map_get(&units->by_cgroup, node->id);
 
 	if (!unit || unit->run.leaked == leaks)
 		return;
@@ -161,87 +155,58 @@ void units_note_leak(Units *units, const Node *node, bool leaks)
 	unit->changed = true;
 }
 
-void units_note_job_end(Units *units, const Job *job, const Node *unit_node)
+void unit_runs_note_job_end(UnitRuns *units, const Job *job, const Node *unit_node)
 {
-	Unit *unit = map_get(&units->by_cgroup, unit_node->id);
-	List *list = unit ? &unit->ended_jobs : &units->settled;
-	EndedJob *ended;
+	UnitRun *unit = map_get(&units->by_cgroup, unit_node->id);
 
-	LIST_FOREACH(EndedJob, earlier, list, in_list)
-		if (earlier->cgroup_id == job->node->id)
-			return;
-	ended = calloc(1, sizeof(EndedJob));
-	if (!ended)
-		return;
-	ended->cgroup_id = job->node->id;
-	list_append(list, &ended->in_list);
+	ended_jobs_add(unit ? &unit->ended_jobs : &units->settled, job);
 	manager_decide_later(units->manager);
 }
 
-static void free_ended_jobs(List *list)
+static void begin(UnitRuns *units, Cgroup *cgroup, usec_t now)
 {
-	LIST_FOREACH(EndedJob, ended, list, in_list) {
-		list_remove(&ended->in_list);
-		free(ended);
-	}
-}
-
-static void report_results(Units *units)
-{
-	if (list_is_empty(&units->settled))
-		return;
-	LIST_FOREACH(EndedJob, ended, &units->settled, in_list)
-		governor_report_result(units->manager->governor, ended->cgroup_id, ended->result,
-				       clock_now());
-	free_ended_jobs(&units->settled);
-	/* Waiters of those names may now reserve something else. */
-	manager_decide_later(units->manager);
-}
-
-static void begin(Units *units, Cgroup *cgroup, usec_t now)
-{
-	_cleanup_free_ Unit *unit = NULL;
+	_cleanup_free_ UnitRun *unit = NULL;
 	const char *name;
 
 	if (!is_unit(cgroup) ||
-	    (!container_at(cgroup) && units_find_around(units, cgroup->node->parent)))
+	    (!container_at(cgroup) && unit_runs_find_around(units, cgroup->node->parent)))
 		return;
 	name = cgroup_system_unit(cgroup) ?: "";
-	unit = calloc(1, sizeof(Unit) + strlen(name) + 1);
+	unit = calloc(1, sizeof(UnitRun) + strlen(name) + 1);
 	if (!unit || map_put(&units->by_cgroup, cgroup->id, unit) < 0)
 		return;
-	*unit = (Unit){ .cgroup = cgroup,
-			.id = cgroup->id,
-			.run = { .since = now, .count = 1 },
-			.has_run = cgroup->node->populated,
-			.seen_at = now,
-			/* One from before a restart may have completed its day meanwhile. */
-			.hour_ends_at = units->scanned ? now + HOUR_USEC : now,
-			.empty_at = cgroup->node->populated ? 0 : now };
+	*unit = (UnitRun){ .cgroup = cgroup,
+			   .id = cgroup->id,
+			   .run = { .since = now, .count = 1 },
+			   .has_run = cgroup->node->populated,
+			   .seen_at = now,
+			   /* One from before a restart may have completed its day meanwhile. */
+			   .hour_ends_at = units->scanned ? now + HOUR_USEC : now,
+			   .empty_at = cgroup->node->populated ? 0 : now };
 	memcpy(unit->system_name, name, strlen(name));
 	if (units->scanned && units->store)
 		list_append(&units->unread, &unit->in_list);
 	unit = NULL;
 }
 
-static void unit_free(Unit *unit)
+static void unit_free(UnitRun *unit)
 {
 	list_remove(&unit->in_list);
-	free_ended_jobs(&unit->ended_jobs);
+	ended_jobs_clear(&unit->ended_jobs);
 	run_clear(&unit->run);
 	free(unit);
 }
 
-static void locate(Unit *unit)
+static void locate(UnitRun *unit)
 {
 	const Cgroup *cgroup = unit->cgroup;
 	const char *kind = container_at(cgroup) ? "container" : "unit";
 
 	run_locate(&unit->run, cgroup->node, cgroup_is_pod(cgroup) ? "pod" : kind,
-		   unit_name(cgroup).text, NULL, cgroup_owner(cgroup->node));
+		   run_name_of(cgroup).text, NULL, cgroup_owner(cgroup->node));
 }
 
-static void write_last(Units *units, Unit *unit)
+static void write_last(UnitRuns *units, UnitRun *unit)
 {
 	Run *run = &unit->run;
 
@@ -251,29 +216,26 @@ static void write_last(Units *units, Unit *unit)
 		run->result = RESULT_OOM_KILLED;
 	if (unit->has_run || unit->result_at)
 		run_write(run, units->store, write_run, key_of(units, unit).text, unit->empty_at);
-	LIST_FOREACH(EndedJob, ended, &unit->ended_jobs, in_list) {
-		ended->result = run->result;
-		list_append(&units->settled, &ended->in_list);
+	if (ended_jobs_settle(&unit->ended_jobs, run->result, &units->settled))
 		manager_decide_later(units->manager);
-	}
 	unit_free(unit);
 }
 
-static void end(Units *units, Unit *unit, usec_t now)
+static void end(UnitRuns *units, UnitRun *unit, usec_t now)
 {
 	map_remove(&units->by_cgroup, unit->id);
 	unit->cgroup->peak_mark_bytes = 0;
 	unit->cgroup = NULL;
 	if (!unit->empty_at || !unit->has_run)
 		unit->empty_at = now;
-	if (*unit->system_name && !unit->result_at && results_are_heard(&units->results))
+	if (*unit->system_name && !unit->result_at && systemd_results_are_heard(&units->results))
 		list_append(&units->ended, &unit->in_list);
 	else
 		write_last(units, unit);
 }
 
 /* The next run of a unit that restarts is seen after the end that the result is about. */
-static bool take_result(Unit *unit, const char *name, Result result, usec_t time)
+static bool take_result(UnitRun *unit, const char *name, Result result, usec_t time)
 {
 	if (time < unit->seen_at || !streq(unit->system_name, name))
 		return false;
@@ -286,14 +248,14 @@ static bool take_result(Unit *unit, const char *name, Result result, usec_t time
 
 static void on_result(const char *name, Result result, usec_t time, void *userdata)
 {
-	Units *units = userdata;
+	UnitRuns *units = userdata;
 
-	LIST_FOREACH(Unit, unit, &units->ended, in_list)
+	LIST_FOREACH(UnitRun, unit, &units->ended, in_list)
 		if (take_result(unit, name, result, time)) {
 			write_last(units, unit);
 			return;
 		}
-	MAP_FOREACH(Unit, unit, &units->by_cgroup)
+	MAP_FOREACH(UnitRun, unit, &units->by_cgroup)
 		if (take_result(unit, name, result, time))
 			return;
 }
@@ -304,12 +266,12 @@ static uint64_t own_bytes(const Sample *sample)
 	return sub_sat(sample->usage_bytes, sample->reread_bytes);
 }
 
-static uint64_t peak_with_slack(const Unit *unit)
+static uint64_t peak_with_slack(const UnitRun *unit)
 {
 	return unit->run.peak_bytes + max_u64(unit->run.peak_bytes / 128, PEAK_SLACK_MIN_BYTES);
 }
 
-static void note_sample(Unit *unit)
+static void note_sample(UnitRun *unit)
 {
 	const Sample *sample = &unit->cgroup->node->sample;
 	uint64_t peak = max_u64(unit->run.peak_bytes, own_bytes(sample));
@@ -320,16 +282,16 @@ static void note_sample(Unit *unit)
 }
 
 /* Of the cgroups that were there before the daemon, an empty one is no run. */
-static bool begins_run(const Units *units, const Event *event)
+static bool begins_run(const UnitRuns *units, const Event *event)
 {
 	if (event->kind == EVENT_NODE_ADDED)
 		return units->scanned;
 	return event->kind == EVENT_NODE_POPULATED && event->node->populated;
 }
 
-void units_event(Units *units, const Event *event)
+void unit_runs_event(UnitRuns *units, const Event *event)
 {
-	Unit *unit;
+	UnitRun *unit;
 
 	if (!event->node)
 		return;
@@ -361,7 +323,7 @@ static int append_pid(pid_t pid, void *pids)
 	return json_array_append_new(pids, json_integer(pid));
 }
 
-static void search_for_runtime(Units *units, Unit *unit)
+static void search_for_runtime(UnitRuns *units, UnitRun *unit)
 {
 	json_t *pids;
 
@@ -375,14 +337,14 @@ static void search_for_runtime(Units *units, Unit *unit)
 
 static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 {
-	Units *units = userdata;
+	UnitRuns *units = userdata;
 
 	units->timer_is_set = false;
 	/* One that has grown again goes back on the list. */
 	list_append(&units->growing, &units->due);
 	list_remove(&units->growing);
 	for (unsigned n_reads = 0; !list_is_empty(&units->due);) {
-		Unit *unit = LIST_FIRST_ITEM(&units->due, Unit, in_list);
+		UnitRun *unit = LIST_FIRST_ITEM(&units->due, UnitRun, in_list);
 
 		list_remove(&unit->in_list);
 		if (unit->empty_at || n_reads++ >= READS_PER_TICK)
@@ -393,11 +355,13 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 	return 0;
 }
 
-void units_act(Units *units)
+void unit_runs_act(UnitRuns *units)
 {
-	report_results(units);
+	/* Waiters of their names may now reserve something else. */
+	if (ended_jobs_report(&units->settled, units->manager->governor))
+		manager_decide_later(units->manager);
 	for (unsigned i = 0; i < READS_PER_ACT && !list_is_empty(&units->unread); i++) {
-		Unit *unit = LIST_FIRST_ITEM(&units->unread, Unit, in_list);
+		UnitRun *unit = LIST_FIRST_ITEM(&units->unread, UnitRun, in_list);
 
 		list_remove(&unit->in_list);
 		if (!unit->cgroup->node->sampled_at)
@@ -411,7 +375,7 @@ void units_act(Units *units)
 					  on_timer, units) >= 0;
 }
 
-static bool may_have_passed_its_peak(const Unit *unit, usec_t now)
+static bool may_have_passed_its_peak(const UnitRun *unit, usec_t now)
 {
 	const Cgroup *cgroup = unit->cgroup;
 	uint64_t charged;
@@ -426,7 +390,7 @@ static bool may_have_passed_its_peak(const Unit *unit, usec_t now)
 	return own_bytes(&cgroup->node->sample) + charged > peak_with_slack(unit);
 }
 
-static bool needs_writing(const Unit *unit, usec_t now)
+static bool needs_writing(const UnitRun *unit, usec_t now)
 {
 	uint64_t written = unit->written_peak_bytes;
 
@@ -434,7 +398,7 @@ static bool needs_writing(const Unit *unit, usec_t now)
 	       now >= unit->hour_ends_at;
 }
 
-static void write_progress_of(Units *units, Unit *unit, usec_t now)
+static void write_progress_of(UnitRuns *units, UnitRun *unit, usec_t now)
 {
 	bool hourly = now >= unit->hour_ends_at;
 	Run *run = &unit->run, progress;
@@ -459,30 +423,30 @@ static void write_progress_of(Units *units, Unit *unit, usec_t now)
 	unit->changed = false;
 }
 
-static void end_those_long_empty(Units *units, usec_t now)
+static void end_those_long_empty(UnitRuns *units, usec_t now)
 {
 	List empty = { 0 };
 
-	MAP_FOREACH(Unit, unit, &units->by_cgroup)
+	MAP_FOREACH(UnitRun, unit, &units->by_cgroup)
 		if (unit->empty_at && now - unit->empty_at > EMPTY_USEC)
 			list_append(&empty, &unit->in_list);
-	LIST_FOREACH(Unit, unit, &empty, in_list) {
+	LIST_FOREACH(UnitRun, unit, &empty, in_list) {
 		locate(unit);
 		end(units, unit, now);
 	}
 }
 
-void units_tick(Units *units)
+void unit_runs_tick(UnitRuns *units)
 {
 	unsigned n_reads = 0, n_writes = 0;
 	usec_t now = clock_now();
 
-	results_listen(&units->results);
-	LIST_FOREACH(Unit, unit, &units->ended, in_list)
+	systemd_results_listen(&units->results);
+	LIST_FOREACH(UnitRun, unit, &units->ended, in_list)
 		if (now - unit->empty_at > RESULT_PATIENCE_USEC)
 			write_last(units, unit);
 	end_those_long_empty(units, now);
-	MAP_FOREACH(Unit, unit, &units->by_cgroup) {
+	MAP_FOREACH(UnitRun, unit, &units->by_cgroup) {
 		if (unit->empty_at || !units->store)
 			continue;
 		if (may_have_passed_its_peak(unit, now) && n_reads++ < READS_PER_TICK)
@@ -493,44 +457,44 @@ void units_tick(Units *units)
 	}
 }
 
-void units_start(Units *units, Manager *m, Store *store)
+void unit_runs_start(UnitRuns *units, Manager *m, HistoryStore *store)
 {
 	sd_id128_t boot = SD_ID128_NULL;
 
-	*units = (Units){
+	*units = (UnitRuns){
 		.manager = m,
 		.store = store,
 		.results = { .manager = m, .handler = on_result, .userdata = units },
 	};
 	sd_id128_get_boot(&boot);
 	sd_id128_to_string(boot, units->boot);
-	results_listen(&units->results);
+	systemd_results_listen(&units->results);
 }
 
-void units_restore(Units *units)
+void unit_runs_restore(UnitRuns *units)
 {
 	_cleanup_json_ json_t *keys = json_array();
 
 	units->scanned = true;
-	MAP_FOREACH(Unit, unit, &units->by_cgroup)
+	MAP_FOREACH(UnitRun, unit, &units->by_cgroup)
 		if (json_array_append_new(keys, json_string(key_of(units, unit).text)) < 0)
 			return;
 	store_write(units->store, write_orphans, json_pack("{s:o}", "keys", TAKE_PTR(keys)));
 }
 
-void units_stop(Units *units)
+void unit_runs_stop(UnitRuns *units)
 {
 	unsigned n_writes = 0;
 
-	LIST_FOREACH(Unit, unit, &units->ended, in_list)
+	LIST_FOREACH(UnitRun, unit, &units->ended, in_list)
 		write_last(units, unit);
-	MAP_FOREACH(Unit, unit, &units->by_cgroup) {
+	MAP_FOREACH(UnitRun, unit, &units->by_cgroup) {
 		if (unit->has_run && n_writes++ < WRITES_AT_STOP)
 			write_progress_of(units, unit, clock_now());
 		unit_free(unit);
 	}
-	free_ended_jobs(&units->settled);
+	ended_jobs_clear(&units->settled);
 	map_clear(&units->by_cgroup);
-	results_clear(&units->results);
+	systemd_results_clear(&units->results);
 	sd_event_source_disable_unref(units->timer);
 }

@@ -2,14 +2,14 @@
  * The thread writes all that is queued in one transaction, answers one query, and starts again.
  * With nothing to do it sleeps until the hourly prune.
  */
-#include "daemon/history/store.h"
+#include "daemon/history/store/store.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/history/writes.h"
+#include "daemon/history/store/writes.h"
 
 #define QUEUED_ROWS_MAX 16384
 /* Each commit waits for the disk, so a burst of jobs is gathered into few. */
@@ -27,7 +27,7 @@ typedef struct Row {
 	List in_queue;
 } Row;
 
-struct Store {
+struct HistoryStore {
 	char *dir;
 	usec_t max_age;
 	uint64_t max_bytes;
@@ -66,14 +66,14 @@ static void free_rows(List *rows)
 }
 
 /* With the lock held. Returns false once the time has come. */
-static bool wait_until(Store *store, usec_t deadline)
+static bool wait_until(HistoryStore *store, usec_t deadline)
 {
 	struct timespec when = timespec_from_usec(deadline);
 
 	return pthread_cond_timedwait(&store->changed, &store->lock, &when) == 0;
 }
 
-static int ensure_open(Store *store)
+static int ensure_open(HistoryStore *store)
 {
 	if (store->db && database_has_moved(store->db))
 		database_close(TAKE_PTR(store->db));
@@ -81,7 +81,8 @@ static int ensure_open(Store *store)
 }
 
 /* Damage shows only when a page is read. The work is then done once more, in a new file. */
-static int with_database(Store *store, int (*work)(Store *store, void *userdata), void *userdata)
+static int with_database(HistoryStore *store, int (*work)(HistoryStore *store, void *userdata),
+			 void *userdata)
 {
 	for (bool first = true;; first = false) {
 		int r = ensure_open(store);
@@ -97,7 +98,7 @@ static int with_database(Store *store, int (*work)(Store *store, void *userdata)
 	}
 }
 
-static int prune_if_due(Store *store)
+static int prune_if_due(HistoryStore *store)
 {
 	uint64_t bytes;
 	int r = database_size(store->db, &bytes);
@@ -110,7 +111,7 @@ static int prune_if_due(Store *store)
 			      store->max_bytes);
 }
 
-static int commit_rows(Store *store, void *userdata)
+static int commit_rows(HistoryStore *store, void *userdata)
 {
 	int r = database_run(store->db, "BEGIN IMMEDIATE", NULL);
 
@@ -126,7 +127,7 @@ static int commit_rows(Store *store, void *userdata)
 	return r;
 }
 
-static int read_reply(Store *store, void *userdata)
+static int read_reply(HistoryStore *store, void *userdata)
 {
 	Query *query = userdata;
 	FILE *reply;
@@ -144,7 +145,7 @@ static int read_reply(Store *store, void *userdata)
 
 /* Each of these is called with the lock held, and lets go of it meanwhile. */
 
-static void write_queued(Store *store)
+static void write_queued(HistoryStore *store)
 {
 	size_t count = store->n_rows;
 	List rows = { 0 };
@@ -172,7 +173,7 @@ static void write_queued(Store *store)
 		store->health.error = r;
 }
 
-static void look_for_damaged_file(Store *store)
+static void look_for_damaged_file(HistoryStore *store)
 {
 	bool found;
 
@@ -182,7 +183,7 @@ static void look_for_damaged_file(Store *store)
 	store->health.set_aside = found;
 }
 
-static void answer(Store *store, Query *query)
+static void answer(HistoryStore *store, Query *query)
 {
 	list_remove(&query->in_queue);
 	pthread_mutex_unlock(&store->lock);
@@ -193,19 +194,19 @@ static void answer(Store *store, Query *query)
 	eventfd_write(store->answers_fd, 1);
 }
 
-static bool is_wanted_now(const Store *store)
+static bool is_wanted_now(const HistoryStore *store)
 {
 	return store->stopping || !list_is_empty(&store->queries);
 }
 
-static usec_t commit_due_at(const Store *store)
+static usec_t commit_due_at(const HistoryStore *store)
 {
 	if (store->n_rows == 0)
 		return store->prune_at;
 	return store->committed_at + (store->urgent ? COMMIT_GAP_USEC : LEVELS_GAP_USEC);
 }
 
-static void wait_for_work(Store *store)
+static void wait_for_work(HistoryStore *store)
 {
 	usec_t idle_at = clock_now() + IDLE_USEC;
 
@@ -225,7 +226,7 @@ static void wait_for_work(Store *store)
 
 static void *serve(void *userdata)
 {
-	Store *store = userdata;
+	HistoryStore *store = userdata;
 
 	pthread_mutex_lock(&store->lock);
 	while (!store->stopping || store->n_rows > 0) {
@@ -248,7 +249,7 @@ static void *serve(void *userdata)
 	return NULL;
 }
 
-static void store_destroy(Store *store)
+static void store_destroy(HistoryStore *store)
 {
 	LIST_FOREACH(Query, query, &store->queries, in_queue)
 		query_free(query);
@@ -258,7 +259,7 @@ static void store_destroy(Store *store)
 	free(store->dir);
 	free(store);
 }
-DEFINE_CLEANUP(Store *, store_destroy)
+DEFINE_CLEANUP(HistoryStore *, store_destroy)
 
 static void init_monotonic(pthread_cond_t *condition)
 {
@@ -270,15 +271,15 @@ static void init_monotonic(pthread_cond_t *condition)
 	pthread_condattr_destroy(&attributes);
 }
 
-int store_new(const char *dir, usec_t max_age, uint64_t max_bytes, Store **ret)
+int store_new(const char *dir, usec_t max_age, uint64_t max_bytes, HistoryStore **ret)
 {
-	_cleanup_(store_destroyp) Store *store = malloc(sizeof(Store));
+	_cleanup_(store_destroyp) HistoryStore *store = malloc(sizeof(HistoryStore));
 	usec_t deadline = clock_now() + PATIENCE_USEC;
 	int r;
 
 	if (!store)
 		return -ENOMEM;
-	*store = (Store){
+	*store = (HistoryStore){
 		.max_age = max_age,
 		.max_bytes = max_bytes,
 		.answers_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
@@ -302,7 +303,7 @@ int store_new(const char *dir, usec_t max_age, uint64_t max_bytes, Store **ret)
 	return 0;
 }
 
-void store_free(Store *store)
+void store_free(HistoryStore *store)
 {
 	struct timespec deadline = timespec_from_usec(wall_clock_now() + PATIENCE_USEC);
 
@@ -316,7 +317,7 @@ void store_free(Store *store)
 		store_destroy(store);
 }
 
-void store_write(Store *store, Write write, json_t *fields)
+void store_write(HistoryStore *store, Write write, json_t *fields)
 {
 	_cleanup_json_ json_t *owned = fields;
 	_cleanup_free_ Row *row = owned ? calloc(1, sizeof(Row)) : NULL;
@@ -337,7 +338,7 @@ void store_write(Store *store, Write write, json_t *fields)
 	pthread_mutex_unlock(&store->lock);
 }
 
-void store_ask(Store *store, Query *query)
+void store_ask(HistoryStore *store, Query *query)
 {
 	pthread_mutex_lock(&store->lock);
 	list_append(&store->queries, &query->in_queue);
@@ -345,12 +346,12 @@ void store_ask(Store *store, Query *query)
 	pthread_mutex_unlock(&store->lock);
 }
 
-int store_fd(const Store *store)
+int store_fd(const HistoryStore *store)
 {
 	return store->answers_fd;
 }
 
-Query *store_take_answer(Store *store)
+Query *store_take_answer(HistoryStore *store)
 {
 	eventfd_t count;
 	Query *query;
@@ -365,7 +366,7 @@ Query *store_take_answer(Store *store)
 	return query;
 }
 
-StoreHealth store_health(Store *store)
+StoreHealth store_health(HistoryStore *store)
 {
 	StoreHealth health;
 

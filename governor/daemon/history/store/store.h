@@ -7,9 +7,9 @@
 #include <stdio.h>
 
 #include "base/list.h"
-#include "daemon/history/database.h"
+#include "daemon/history/store/database.h"
 
-typedef struct Store Store;
+typedef struct HistoryStore HistoryStore;
 
 /* These two run on the thread, and may touch nothing but their arguments. */
 typedef int (*Write)(Database *db, json_t *row);
@@ -36,19 +36,19 @@ typedef struct StoreHealth {
 } StoreHealth;
 
 /* Waits a few seconds at most for the file to open, so that the first report of health is true. */
-int store_new(const char *dir, usec_t max_age, uint64_t max_bytes, Store **ret);
+int store_new(const char *dir, usec_t max_age, uint64_t max_bytes, HistoryStore **ret);
 /* Writes what is queued. A thread that a disk holds up for too long is abandoned. */
-void store_free(Store *store);
+void store_free(HistoryStore *store);
 
 /*
  * Takes over fields, to which the caller must keep no reference. NULL counts as a dropped row.
  * With no store, it does nothing.
  */
-void store_write(Store *store, Write write, json_t *fields);
+void store_write(HistoryStore *store, Write write, json_t *fields);
 /* The query sees every row queued before it, and comes back through store_take_answer(). */
-void store_ask(Store *store, Query *query);
+void store_ask(HistoryStore *store, Query *query);
 /* Readable when there are answers. Take them until NULL. */
-int store_fd(const Store *store);
-Query *store_take_answer(Store *store);
+int store_fd(const HistoryStore *store);
+Query *store_take_answer(HistoryStore *store);
 
-StoreHealth store_health(Store *store);
+StoreHealth store_health(HistoryStore *store);

@@ -1,5 +1,5 @@
 /* Opens the file, lays out its tables (see docs/formats.md), and runs statements. */
-#include "daemon/history/database.h"
+#include "daemon/history/store/database.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -3,12 +3,12 @@
  * exits, and for a minute at a time a program's permits, unless they report a peak. So is whatever
  * a group ends past its allowance of rows, or it could push everyone else's out of the history.
  */
-#include "daemon/history/jobs.h"
+#include "daemon/history/collect/job-runs.h"
 
 #include <signal.h>
 
 #include "base/clock.h"
-#include "daemon/history/writes.h"
+#include "daemon/history/store/writes.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/workloads/holder.h"
@@ -36,7 +36,7 @@ typedef struct Sum {
 	char key[];
 } Sum;
 
-static Notes *ensure_notes(Jobs *jobs, const Job *job)
+static Notes *ensure_notes(JobRuns *jobs, const Job *job)
 {
 	Notes *notes = map_get(&jobs->notes, (uintptr_t)job);
 
@@ -49,7 +49,7 @@ static Notes *ensure_notes(Jobs *jobs, const Job *job)
 	return NULL;
 }
 
-void jobs_note_kill(Jobs *jobs, const Job *job, bool by_memgov)
+void job_runs_note_kill(JobRuns *jobs, const Job *job, bool by_memgov)
 {
 	Notes *notes = ensure_notes(jobs, job);
 
@@ -68,9 +68,9 @@ static const Node *unit_node(const Job *job)
 }
 
 /* Where the job is a whole unit, the unit's row takes what happens to it. */
-static Run *unit_run(Jobs *jobs, const Job *job)
+static Run *unit_run(JobRuns *jobs, const Job *job)
 {
-	return job->kind == JOB_CGROUP ? units_run_at(jobs->units, unit_node(job)) : NULL;
+	return job->kind == JOB_CGROUP ? unit_runs_at(jobs->units, unit_node(job)) : NULL;
 }
 
 /* A build's tokens are permits too, which are no steps, and bear the build's name. */
@@ -79,15 +79,15 @@ static bool is_token(const Job *job)
 	return job->kind == JOB_STEP && job->name && endswith(job->name, TOKEN_SUFFIX);
 }
 
-static void locate(Jobs *jobs, Run *run, const Job *job)
+static void locate(JobRuns *jobs, Run *run, const Job *job)
 {
-	const Node *around = units_find_around(jobs->units, job->node);
+	const Node *around = unit_runs_find_around(jobs->units, job->node);
 	const char *kind = job->kind == JOB_STEP ? "build" : job_kind_name(job->kind);
-	UnitName unit = { "" }, build;
+	RunName unit = { "" }, build;
 	const char *name = job->name;
 
 	if (job->kind == JOB_CGROUP) {
-		run_locate(run, job->node, kind, unit_name(cgroup_of(job->node)).text, NULL,
+		run_locate(run, job->node, kind, run_name_of(cgroup_of(job->node)).text, NULL,
 			   job_owner(job));
 		return;
 	}
@@ -97,8 +97,8 @@ static void locate(Jobs *jobs, Run *run, const Job *job)
 		name = build.text;
 	}
 	if (around) {
-		unit = unit_name(cgroup_of(around));
-		units_run_at(jobs->units, around)->inside_another = true;
+		unit = run_name_of(cgroup_of(around));
+		unit_runs_at(jobs->units, around)->inside_another = true;
 	}
 	/* These have a new name each time. */
 	if (endswith(unit.text, ".scope") || startswith(unit.text, "run-"))
@@ -106,7 +106,7 @@ static void locate(Jobs *jobs, Run *run, const Job *job)
 	run_locate(run, job->node, kind, name ?: job->pool->name, unit.text, job_owner(job));
 }
 
-static Sum *ensure_sum(Jobs *jobs, const Job *job)
+static Sum *ensure_sum(JobRuns *jobs, const Job *job)
 {
 	bool is_build = job->kind == JOB_STEP;
 	pid_t pid = is_build ? job_pid(job) : 0;
@@ -170,7 +170,7 @@ static void add_to_sum(Sum *sum, const Job *job, const Run *part, usec_t now)
 	sum->until = now;
 }
 
-static bool take_allowance(Jobs *jobs, const Job *job)
+static bool take_allowance(JobRuns *jobs, const Job *job)
 {
 	uint64_t group = job->node->group->node->id;
 	uintptr_t count = (uintptr_t)map_remove(&jobs->rows_by_group, group) + 1;
@@ -187,7 +187,7 @@ static bool deserves_a_row(const Job *job, const Run *run)
 	return job->granted || (job->kind != JOB_PERMIT && run->waited >= GIVING_UP_USEC);
 }
 
-static void write_or_sum(Jobs *jobs, const Job *job, Run *run, usec_t now)
+static void write_or_sum(JobRuns *jobs, const Job *job, Run *run, usec_t now)
 {
 	Sum *sum;
 
@@ -211,7 +211,7 @@ static void note_grant(Run *run, const Job *job, usec_t now)
 	run->reserved_bytes = job->granted && job->pool ? job->bytes : 0;
 }
 
-static void end_pause(Jobs *jobs, const Job *job, usec_t now)
+static void end_pause(JobRuns *jobs, const Job *job, usec_t now)
 {
 	Notes *notes = map_get(&jobs->notes, (uintptr_t)job);
 
@@ -237,14 +237,14 @@ static Result result_of(const Job *job, const Outcome *outcome, const Run *run)
 	return result;
 }
 
-static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
+static void end(JobRuns *jobs, const Job *job, const Outcome *outcome, usec_t now)
 {
 	_cleanup_free_ Notes *notes = map_remove(&jobs->notes, (uintptr_t)job);
 	_cleanup_(run_clear) Run run = notes ? notes->run : (Run){ 0 };
 	Run *unit = unit_run(jobs, job);
 
 	if (job->kind == JOB_CGROUP && job->granted)
-		units_note_job_end(jobs->units, job, unit_node(job));
+		unit_runs_note_job_end(jobs->units, job, unit_node(job));
 	if (unit) {
 		if (!job->granted)
 			note_grant(unit, job, now);
@@ -261,7 +261,7 @@ static void end(Jobs *jobs, const Job *job, const Outcome *outcome, usec_t now)
 		write_or_sum(jobs, job, &run, now);
 }
 
-static void note_unit(Jobs *jobs, const Event *event)
+static void note_unit(JobRuns *jobs, const Event *event)
 {
 	const Job *job = event->job;
 	Run *unit = NULL;
@@ -281,7 +281,7 @@ static void note_unit(Jobs *jobs, const Event *event)
 	}
 }
 
-static void search_for_runtime(Jobs *jobs, const Job *job)
+static void search_for_runtime(JobRuns *jobs, const Job *job)
 {
 	Notes *notes = ensure_notes(jobs, job);
 
@@ -291,7 +291,7 @@ static void search_for_runtime(Jobs *jobs, const Job *job)
 	run_search_for_runtime(&notes->run, jobs->store, json_pack("{s:i}", "top", job_pid(job)));
 }
 
-void jobs_event(Jobs *jobs, const Event *event)
+void job_runs_event(JobRuns *jobs, const Event *event)
 {
 	const Job *job = event->job;
 	Notes *notes;
@@ -333,7 +333,7 @@ static bool is_complete(const Sum *sum, bool early, usec_t now)
 	return (kill(sum->pid, 0) < 0 && errno == ESRCH) || now - sum->run.since >= BUILD_USEC;
 }
 
-static void write_sum(Jobs *jobs, Sum *sum)
+static void write_sum(JobRuns *jobs, Sum *sum)
 {
 	sum->run.count = max_u64(sum->run.count, 1);
 	run_write(&sum->run, jobs->store, write_run, NULL, sum->until);
@@ -341,7 +341,7 @@ static void write_sum(Jobs *jobs, Sum *sum)
 	free(sum);
 }
 
-void jobs_flush(Jobs *jobs, bool early)
+void job_runs_flush(JobRuns *jobs, bool early)
 {
 	usec_t now = clock_now();
 	List complete = { 0 };
@@ -357,7 +357,7 @@ void jobs_flush(Jobs *jobs, bool early)
 	}
 }
 
-void jobs_stop(Jobs *jobs)
+void job_runs_stop(JobRuns *jobs)
 {
 	MAP_FOREACH(Sum, sum, &jobs->sums)
 		write_sum(jobs, sum);

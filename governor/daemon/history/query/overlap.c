@@ -1,5 +1,5 @@
 /* Sweeps the starts and ends of runs in the order of time. */
-#include "daemon/history/overlap.h"
+#include "daemon/history/query/overlap.h"
 
 struct Edge {
 	usec_t time;
@@ -37,10 +37,10 @@ static int compare_edges(const void *a, const void *b)
 	return left->start - right->start;
 }
 
-Estimate overlap_estimate(Overlap *o)
+Overruns overlap_estimate(Overlap *o)
 {
 	uint64_t bytes = 0, n_held = 0;
-	Estimate estimate = { 0 };
+	Overruns estimate = { 0 };
 	bool counted = false;
 
 	if (o->n_held == 0)

@@ -2,7 +2,7 @@
  * Every run passes through the table `running`. A service's progress is added up there, so that
  * its row is whole although the daemon was restarted, and is not lost when the machine goes down.
  */
-#include "daemon/history/writes.h"
+#include "daemon/history/store/writes.h"
 
 #define DAY_USEC (86400 * USEC_PER_SEC)
 #define TAKEN_TIMES_MAX 100000

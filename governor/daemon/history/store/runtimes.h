@@ -1,7 +1,7 @@
 /* Finds the language runtimes that take the size of their heap from their memory limit. */
 #pragma once
 
-#include "daemon/history/database.h"
+#include "daemon/history/store/database.h"
 
 /* No more than this many of a job's processes are looked at. */
 #define RUNTIME_PROCESSES_MAX 64

@@ -1,7 +1,7 @@
 /* Lists of rows. */
-#include "daemon/history/reads.h"
+#include "daemon/history/query/reads.h"
 
-#include "daemon/history/filter.h"
+#include "daemon/history/query/filter.h"
 
 #define KILLER "iif(by_memgov, 'memgov', 'kernel')"
 
