@@ -46,11 +46,11 @@ test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability
 	@env -u MAKEFLAGS -u MAKELEVEL $(RUN_PYTHON) pytest tests/portability
 
-BENCH ?= families calls lists history sensing fairness scale costs bursts mixes harm wrong real
+BENCH ?= families calls lists history sensing fairness scale costs bursts mixes harm wrong real guard
 LOCAL_BENCH = $(filter calls lists history,$(BENCH))
 # Their jobs mostly wait, so they run on the counted clock.
 COUNTED_BENCH = $(filter bursts mixes harm,$(BENCH))
-GUEST_BENCH = $(filter-out families $(LOCAL_BENCH) $(COUNTED_BENCH),$(BENCH))
+GUEST_BENCH = $(filter-out families guard $(LOCAL_BENCH) $(COUNTED_BENCH),$(BENCH))
 BENCH_GUEST = tests/vm/run --no-make --profile bench --timeout 0 --results build/bench
 
 $(B)/tests/Parse.class: tests/bench/Parse.java $(B)/memgov.jar
@@ -64,6 +64,7 @@ bench: guest-ready ## measure beside the peers, in a few hours; BENCH="calls sca
 	@$(if $(filter families,$(BENCH)),tests/prove all)
 	@$(if $(COUNTED_BENCH),$(BENCH_GUEST) --counted exec python3 -m bench $(COUNTED_BENCH))
 	@$(if $(GUEST_BENCH),$(BENCH_GUEST) exec python3 -m bench $(GUEST_BENCH))
+	@$(if $(filter guard,$(BENCH)),$(BENCH_GUEST) --profile guard --counted exec python3 -m bench.guard)
 
 mutants: ## put faults into the core, and list those that its tests miss; MUTANTS=200 is how many
 	@tools/install-packages build test
@@ -74,7 +75,7 @@ soak: guest-ready ## 20 minutes of seeded chaos in a guest; MEMGOV_SEED picks th
 	@MEMGOV_CHAOS_SECONDS=$${MEMGOV_CHAOS_SECONDS:-600} MEMGOV_TEST_SECONDS=1800 \
 		tests/vm/run --no-make --timeout 2000 test -s tests/guest/test_chaos_*.py
 
-demo: guest-ready ## in a disposable guest, run a burst and a real batch without and with memgov
+demo: guest-ready ## in a disposable guest, run a runaway, a burst and a real batch without and with memgov
 	@tests/vm/run --no-make exec python3 -m bench.demo
 
 shell: guest-ready ## open a shell in a disposable guest that runs memgov

@@ -1,4 +1,4 @@
-"""`make demo`: the burst and a real batch, each without and then with memgov."""
+"""`make demo`: a runaway, the burst and a real batch, each without and then with memgov."""
 
 import sys
 import tempfile
@@ -7,6 +7,36 @@ from pathlib import Path
 from support import batch, burst
 from support.guest import Guest
 from support.systemd import MIB
+from support.waiting import wait_for
+
+SERVER_MIB = 1100
+
+
+def run_away(guest, governed):
+    """Returns the fates of the server, of cron and of its child."""
+    server = guest.service("db", "hog", "--huge", "--hold=forever", SERVER_MIB)
+    server.wait_for_output("holding")
+    if governed:
+        guest.start()
+    script = 'hog --huge --leak & echo $!; wait; echo "it has gone"; exec sleep 1h'
+    cron = guest.service("cron", "sh", "-c", script)
+    wait_for(lambda: "it has gone" in cron.output() or not cron.running(), "the runaway's end", timeout=200)
+    if governed:
+        why = ["why", cron.output().split()[0]]
+        print(f"$ memgovctl {' '.join(why)}\n{guest.ctl(*why, check=False).stdout}")
+    return ["runs" if unit.show("ActiveState") == "active" else "killed" for unit in (server, cron)] + ["killed"]
+
+
+def show_guard():
+    """Returns whether memgov ended the child alone."""
+    print(f"1. A server holds {SERVER_MIB} MiB of a host of 2 GiB, and a child of cron runs away. There is no policy.\n")
+    rows = {"": ["the server", "cron", "the child"]}
+    for name, governed in (("the kernel alone", False), ("with memgov", True)):
+        with Guest() as guest:
+            rows[name] = run_away(guest, governed)
+    for name, fates in rows.items():
+        print(f"{name:16}" + "".join(f"{fate:>12}" for fate in fates))
+    return rows["with memgov"] == ["runs", "runs", "killed"]
 
 
 def reporter(n_jobs, limit_mib):
@@ -40,16 +70,18 @@ def compare(guest, n_jobs, limit_mib, plain, governed):
 
 
 def main():
+    passed = show_guard()
+
     n_jobs = len(burst.SIZES)
-    print(f"1. {n_jobs} jobs that need {sum(burst.SIZES)} MiB in all start at once under MemoryMax=512M.")
+    print(f"\n2. {n_jobs} jobs that need {sum(burst.SIZES)} MiB in all start at once under MemoryMax=512M.")
     with Guest() as guest:
         plain = "As they are", burst.at_once(burst.hogs())
         stated = "Each through `memgovctl run --memory SIZE -- JOB`", burst.with_sizes()
-        passed = compare(guest.start(), n_jobs, 512, plain, stated)
+        passed &= compare(guest.start(), n_jobs, 512, plain, stated)
 
     with Guest() as guest, tempfile.TemporaryDirectory(dir="/var/tmp") as name:
         files = batch.write_inputs(Path(name))
-        print(f"\n2. Python loads {len(files)} JSON files under MemoryMax={batch.LIMIT_MIB}M. Nobody knows their sizes.")
+        print(f"\n3. Python loads {len(files)} JSON files under MemoryMax={batch.LIMIT_MIB}M. Nobody knows their sizes.")
         commands = ["xargs -n1 -P0 python3 load.py", "memgovctl each --retry-oom 2 -- python3 load.py"]
         plain, governed = ((f"ls *.json | {command}", f"cd {name} && ls *.json | {command}") for command in commands)
         passed &= compare(guest.start(), len(files), batch.LIMIT_MIB, plain, governed)
