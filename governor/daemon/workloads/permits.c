@@ -164,7 +164,7 @@ static int method_report_use(Connection *connection, void *state, json_t *parame
 	uint64_t bytes = 0, pid = 0, reserved;
 	Manager *m = connection->manager;
 	Permit *permit;
-	bool has_begun;
+	bool is_new_pid;
 
 	if (!CONNECTION_PARSE(connection, parameters, REQUIRED(STRING, "permit", &text),
 			      REQUIRED(NUMBER, "bytes", &bytes), OPTIONAL(NUMBER, "pid", &pid)))
@@ -178,10 +178,10 @@ static int method_report_use(Connection *connection, void *state, json_t *parame
 	else
 		enforcer_report_use(m->enforcer, permit->job, bytes, connection->peer.pid,
 				    (pid_t)min_u64(pid, INT32_MAX));
-	has_begun = permit->job->pausable && pid > 0 && permit->command_pid == 0;
-	if (has_begun)
+	is_new_pid = permit->job->pausable && pid > 0 && pid != (uint64_t)permit->command_pid;
+	if (is_new_pid)
 		permit->command_pid = (pid_t)min_u64(pid, INT32_MAX);
-	if (has_begun || permit->job->bytes != reserved)
+	if (is_new_pid || permit->job->bytes != reserved)
 		permit_rewrite(permit);
 	else
 		list_append(&permit->permits->changed, &permit->in_changed);

@@ -58,6 +58,9 @@ static int restore(Manager *m, void *state)
 	governor_loaded(m->governor, (uint32_t)min_u64(n_expected, INT32_MAX), clock_now());
 	turns->restored = true;
 	turns->changed = record;
+	/* Without one, the next daemon would honour none of the places that this one gives out. */
+	if (!record)
+		save(m, turns, false);
 	return 0;
 }
 
