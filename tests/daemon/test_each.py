@@ -102,8 +102,8 @@ def test_it_gives_up_or_does_its_best(daemon):
 
 
 def test_its_memory_does_not_grow_with_the_list(daemon):
-    # The sanitizer's store of freed memory would.
-    env = dict(daemon.env, ASAN_OPTIONS="quarantine_size_mb=0:thread_local_quarantine_size_kb=0")
+    # The sanitizer's stores of freed memory and of call stacks would.
+    env = dict(daemon.env, ASAN_OPTIONS="quarantine_size_mb=0:thread_local_quarantine_size_kb=0:malloc_context_size=0")
     job = daemon.start().spawn_ctl("each", "--jobs=4", "--memory=1M", "echo", env=env)
 
     def resident_after(count):
@@ -111,7 +111,7 @@ def test_its_memory_does_not_grow_with_the_list(daemon):
         assert all(job.stdout.readline() == "line\n" for _ in range(count))
         return int(Path(f"/proc/{job.pid}/status").read_text().split("RssAnon:")[1].split()[0])
 
-    # The sanitizer maps pages when a size or a call stack is first seen, as when a job first lives
+    # The sanitizer maps pages when a size is first seen, as when a job first lives
     # long enough to be measured. Only what is kept for each line shows in every stretch.
     readings = [resident_after(500) for _ in range(6)]
     assert min(after - before for before, after in pairwise(readings)) < 8, readings
@@ -155,12 +155,9 @@ def written_pid(path):
     return int(wait_for(lambda: path.exists() and path.read_text()))
 
 
-def mark_as_ended_by_memgov(daemon):
-    """As the daemon does where it can end jobs."""
-    for fifo in (daemon.runtime / "public").rglob("*"):
-        if fifo.is_fifo():
-            fifo.chmod(0o632)
-
+# What the daemon does where it can end jobs, and what the next permit then finds.
+MARK_AS_ENDED = "find run/public -type p -exec chmod 632 {} +"
+UNMARK = "find run/public -type p -exec chmod 622 {} +"
 
 INTERLEAVED = [
     f"printf a; printf A >&2; touch 1; {until(2)}; echo a; echo A >/dev/stderr",
@@ -208,22 +205,16 @@ def test_half_a_line_from_a_killed_job_does_not_spoil_the_next(daemon):
 
 
 def test_a_job_that_runs_again_prints_once(daemon):
-    script = f"[ ! -e tried ] || exec echo second; echo first; sleep 600 & echo $! >tried; {until('go')}; exit 1"
+    script = f"{UNMARK}; [ ! -e tried ] || exec echo second; echo first; sleep 600 & echo $! >tried; {MARK_AS_ENDED}"
     job = scripts(daemon.start(), [script], "--retry-oom=1")
-    left = written_pid(daemon.folder / "tried")
-    mark_as_ended_by_memgov(daemon)
-    (daemon.folder / "go").touch()
     output, said = job.communicate(timeout=60)
-    assert (job.returncode, output) == (0, "second\n") and not is_running(left)
+    assert (job.returncode, output) == (0, "second\n") and not is_running(written_pid(daemon.folder / "tried"))
     assert said.count("\n") == 1 and "was OOM-killed; it will run again" in said and "memgovd ended it" in said
 
 
 def test_the_list_goes_on_when_memgov_ends_a_job(daemon):
-    job = scripts(daemon.start(), ["echo $$ >pid; exec sleep 600", "echo next"], "--jobs=1", "--joblog=jobs")
-    pid = written_pid(daemon.folder / "pid")
-    mark_as_ended_by_memgov(daemon)
-    os.kill(int(Path(f"/proc/{pid}/stat").read_text().split()[3]), signal.SIGKILL)
-    os.kill(pid, signal.SIGKILL)
+    lines = [f"{MARK_AS_ENDED}; kill -9 $PPID $$", f"{UNMARK}; echo next"]
+    job = scripts(daemon.start(), lines, "--jobs=1", "--joblog=jobs")
     assert job.communicate(timeout=60)[0] == "next\n" and job.returncode == 125
     assert [entry["result"] for entry in entries(daemon.folder / "jobs")] == ["oom-killed", "success"]
 

@@ -224,24 +224,28 @@ static bool was_oom_killed(const WrappedJob *job, int status)
 
 static JobResult judge(WrappedJob *job, int status, bool interrupted)
 {
-	PermitNews news;
 	PermitState state;
 
 	if (interrupted)
 		return JOB_INTERRUPTED;
-	if (status == 0)
-		return JOB_SUCCESS;
-	/* If its BPF program has ended the job, the daemon knows that by the time it answers. */
-	news = permit_exchange_news(job->permit, job->meter.latest.bytes, LAST_NEWS_USEC);
-	job->peak_bytes = max_u64(job->peak_bytes, news.peak_bytes);
+	/*
+	 * If its BPF program has struck, the daemon knows that by the time it answers. A script can
+	 * exit with 0 in the moment between the end of its child and its own.
+	 */
+	if (status != 0 || job->meter.peak.n_processes > 1) {
+		PermitNews news =
+			permit_exchange_news(job->permit, job->meter.latest.bytes, LAST_NEWS_USEC);
+
+		job->peak_bytes = max_u64(job->peak_bytes, news.peak_bytes);
+	}
 	state = permit_get_stop(job->permit);
 	if (state == PERMIT_REQUEUED)
 		return JOB_REQUEUED;
 	if (state == PERMIT_KILLED)
 		return JOB_ENDED_BY_MEMGOV;
-	if (was_oom_killed(job, status))
+	if (status != 0 && was_oom_killed(job, status))
 		return JOB_OOM_KILLED;
-	return status == STATUS_UNKNOWN ? JOB_SUCCESS : JOB_FAILED;
+	return status == 0 || status == STATUS_UNKNOWN ? JOB_SUCCESS : JOB_FAILED;
 }
 
 static bool is_lost(const WrappedJob *job)
@@ -339,6 +343,8 @@ void wrapped_end(WrappedJob *job, int status, bool interrupted)
 		tell_excess(job);
 	/* What is left of it would hold the memory that is short, and meet its own next run. */
 	job->child.ends_whole |= is_lost(job);
+	if (is_lost(job) && status == 0)
+		job->child.status = W_EXITCODE(0, SIGKILL);
 }
 
 bool wrapped_follow(WrappedJob *job, Children *children)
