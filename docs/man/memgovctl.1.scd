@@ -22,7 +22,10 @@ written as in *memgov.conf*(5).
 
 *run* [_OPTION_...] *--* _COMMAND_...
 	Starts _COMMAND_ when there is room and it is its turn. Signals, the
-	terminal and the exit status are passed on.
+	terminal and the exit status are passed on. After SIGTERM, the processes
+	that _COMMAND_ leaves get SIGTERM too, and SIGKILL 10 seconds later.
+	*LISTEN_PID*, *WATCHDOG_PID* and *SYSTEMD_EXEC_PID* name _COMMAND_ if they
+	named memgovctl.
 
 	*--memory* _SIZE_ is its peak. Otherwise that is learned, for the whole
 	command and for its program, or under *--name* _KEY_. *--no-learn*
@@ -39,14 +42,27 @@ written as in *memgov.conf*(5).
 *each* [_OPTION_...] *--* _COMMAND_...
 	Runs _COMMAND_ as *run* does, once for each line of standard input, and
 	as many at a time as there is room for. It starts no more while they keep
-	the CPUs busy, or with *--jobs* _N_ while that many run. The
-	line replaces each *{}*, or else is the last argument. With *-0* or
-	*--null*, lines
-	end with NUL. One *--limit* is for all of the jobs together.
+	the CPUs busy, or with *--jobs* _N_ (at most 480) while that many run.
+	One *--limit* is for all of the jobs together.
 
-	As with *xargs*(1), the exit status is 123 if a job failed, 124 if one
-	exited with 255, and 125 if a signal ended one. It is 1 if a line could
-	not be an argument.
+	The line replaces each *{}*, or else is the last argument. Lines end with
+	LF, CRLF or CR, and blank ones are skipped. With *-0* or *--null* they
+	end with NUL. One that holds a NUL or reaches 128 KiB is left out.
+
+	A job's output is held on disk and printed in one piece when it ends, or
+	with *--keep-order* in the order of the list. If the job was killed in
+	the middle of a line, a newline is added. What a process writes more than
+	a second after its job has ended is passed on as it comes. With
+	*--ungroup*, jobs write directly to the output of *each*.
+
+	*--joblog* _FILE_ writes a line of JSON for each job that ends. With
+	*--resume* it adds to that log, and skips the lines that have succeeded.
+	A file that is no job log is never overwritten.
+
+	The exit status is 1 if a line was left out, 123 if a job failed, and
+	125 if a signal ended one; the rest of the list still runs. It stops
+	with 124 if a job exits with 255, and with 125 if the output or the log
+	cannot be written.
 
 *wait*
 	Returns once the caller's gate is open.
