@@ -42,6 +42,9 @@ static inline void list_append(List *head, List *link)
 	head->prev = link;
 }
 
+/* Stable, and allocates nothing, as qsort() may. */
+void list_sort(List *head, bool (*goes_before)(const List *a, const List *b));
+
 static inline void *list_item(const List *head, const List *link, size_t offset)
 {
 	return link && link != head ? (char *)link - offset : NULL;

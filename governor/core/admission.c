@@ -49,6 +49,8 @@ static bool fits(const Limit *limit, const Job *job, uint64_t bytes, bool nested
 {
 	uint64_t committed = limit_committed_bytes(limit), total = add_sat(committed, bytes);
 
+	if (total > limit_fill_bytes(limit, job))
+		total = sub_sat(total, tenants_surplus_bytes(limit, job->user));
 	if (total <= limit_fill_bytes(limit, job))
 		return true;
 	if (total < limit->throttle_bytes && job->node->group->n_granted <= nested)
@@ -63,6 +65,38 @@ static bool fits(const Limit *limit, const Job *job, uint64_t bytes, bool nested
 	       (job->sizing == SIZING_LEARNED || bytes >= limit->resume_bytes);
 }
 
+/*
+ * Whether the limit stays safe. A job that the free room is enough for can go first in the order.
+ * Any other goes last, and what it begins with comes out of the room of the rest.
+ */
+static bool keeps_safe(const Governor *g, const Limit *limit, const Job *job, uint64_t bytes)
+{
+	uint64_t size;
+
+	if (limit->node->below.count == 0 || !job->pausable)
+		return true;
+	/* Nothing could take their room back, if all that start together had stated too little. */
+	if (job->sizing == SIZING_STATED)
+		return limit_lately(g, limit).kept_to_size ||
+		       ((limit->untried_bytes == 0 ||
+			 limit->untried_bytes + bytes <=
+				 percent_of(limit->limit_bytes, 100 - GROWING_CLAIM_PERCENT)) &&
+			bytes <= limit->slack_bytes);
+	size = job_estimate(g, job).size_bytes;
+	return limit->slack_bytes >= limit->limit_bytes / LOOK_DIVISOR ||
+	       (size > 0 && size <= limit->free_bytes);
+}
+
+/* Jobs that have started come first. But no group is kept from running anything for their sake. */
+static bool yields_to_paused(const Governor *g, const Limit *limit, const Job *job, uint64_t bytes)
+{
+	const Group *group = job->node->group;
+
+	if (limit->n_paused == 0 || group->n_granted > 0)
+		return limit->n_paused > 0;
+	return bytes > limit->slack_bytes && g->now - limit->started_at < group->rules.max_pause;
+}
+
 static Obstacle judge_room(const Governor *g, const Limit *limit, const Job *job, uint64_t bytes,
 			   bool nested)
 {
@@ -71,11 +105,12 @@ static Obstacle judge_room(const Governor *g, const Limit *limit, const Job *job
 	if (!fits(limit, job, bytes, nested))
 		return nested && breaks_deadlock(g, limit, job, bytes) ? OBSTACLE_NONE
 								       : OBSTACLE_ROOM;
-	/* A job that has started comes before one that has not. */
 	if (nested)
 		return OBSTACLE_NONE;
-	if (limit->n_paused > 0 && job->node->group->n_granted > 0)
+	if (yields_to_paused(g, limit, job, bytes))
 		return OBSTACLE_PAUSED;
+	if (limit->n_paused == 0 && !keeps_safe(g, limit, job, bytes))
+		return OBSTACLE_UNSAFE;
 	return line_keeps_room_from(g, limit, job, bytes) ? OBSTACLE_QUEUE : OBSTACLE_NONE;
 }
 
@@ -85,6 +120,7 @@ static Verdict judge_memory(const Governor *g, const Job *job, uint64_t bytes, b
 	const Job *enclosing = nested ? NULL : job_enclosing(job);
 	uint64_t growth = group->node->below.unused_bytes + bytes;
 	Verdict verdict = { OBSTACLE_NONE, NULL };
+	uint64_t held;
 
 	for (const Node *node = job->node; node; node = node->parent)
 		if (node->sample_failed)
@@ -94,10 +130,16 @@ static Verdict judge_memory(const Governor *g, const Job *job, uint64_t bytes, b
 		bytes = sub_sat(bytes,
 				sub_sat(enclosing->bytes,
 					enclosing->used_bytes + job->node->silent_unused_bytes));
+	/* What a cgroup took before it was held is a part of its size, and only running frees it.
+	 */
+	held = job->kind == JOB_CGROUP && !job->granted ? node_held_bytes(job->node) : 0;
+	bytes = sub_sat(bytes, held);
 	LIMIT_FOREACH_ABOVE(limit, job->node) {
 		Obstacle obstacle = OBSTACLE_NONE;
 
-		if (group_is_protected(group, limit, growth))
+		if (group_is_protected(group, limit, growth) ||
+		    (held >= limit->limit_bytes / LOOK_DIVISOR && limit->node->below.count == 0 &&
+		     limit->kind != LIMIT_HEAP))
 			continue;
 		if (limit->gate.closed && (!nested || limit->kind != LIMIT_HEAP))
 			return (Verdict){ OBSTACLE_GATE, limit };

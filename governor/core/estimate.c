@@ -1,27 +1,11 @@
 /*
- * What a job reserves when nobody says: what it needed before, or else a guess. A guess shrinks to
- * fit once its job has shown its size, and that lets the next one in.
+ * How much memory a job needs: what it stated, what it needed before, or else a guess.
  *
- * A job that can be paused is sized by what is likely, since being wrong then costs only time. Any
- * other is sized by the worst that has been seen.
+ * A job that cannot be paused owns the most that it is expected to need. One that can owns only
+ * what it stated. It claims the rest, and counts for its typical use, so that the room which it
+ * does not need yet is lent to others.
  */
 #include "core/internal.h"
-
-/* The guess halves with each finished run, so one small run does not vouch for the rest. */
-#define TRUSTED_RUNS 8
-#define GUESS_MAX_BYTES (4 * GIB)
-/* About what an interpreter takes to start and print an error. */
-#define IDLE_RUN_BYTES (16 * MIB)
-/* After this many jobs have ended under a limit, a stranger there is feared half as much. */
-#define GUESS_HALVED_AFTER 4
-#define LATELY_MIN_USEC (60 * USEC_PER_SEC)
-
-/* How long a job must have stopped growing for its guess to be dropped. */
-#define QUIET_USEC (2 * USEC_PER_SEC)
-#define PAUSABLE_QUIET_USEC (500 * USEC_PER_MSEC)
-/* After this many of those, one that is still growing reserves only this many times its peak. */
-#define CREEPING_QUIETS 4
-#define CREEPING_FACTOR 4
 
 static const char *scope_of(const Job *job)
 {
@@ -38,53 +22,65 @@ static const char *scope_of(const Job *job)
 Lately limit_lately(const Governor *g, const Limit *limit)
 {
 	const Lately *lately = &limit->lately;
+	usec_t span = max_u64(limit->node->group->rules.gate.stuck_after, 4 * lately->longest_usec);
 
-	if (sub_sat(g->now, lately->ended_at) > max_u64(LATELY_MIN_USEC, 4 * lately->longest_usec))
-		return (Lately){ 0 };
-	return *lately;
+	return sub_sat(g->now, lately->ended_at) > span ? (Lately){ 0 } : *lately;
 }
 
-/* Two strangers fit, or four that can be paused, in the room that lasting jobs leave. */
+static bool can_be_paused(const Job *job)
+{
+	return job->pausable &&
+	       !(job->kind == JOB_CGROUP && (job->traits.forbidden & ENFORCE_PAUSE));
+}
+
+static uint64_t halved(uint64_t guess_bytes, uint32_t times)
+{
+	return min_u64(guess_bytes, GUESS_MAX_BYTES) >> min_u64(times, 63);
+}
+
+/* A part of the room that lasting jobs leave. It halves with each job that shows how jobs are. */
 static uint64_t guess_for(const Governor *g, const Limit *limit, const Job *job, uint32_t n_runs)
 {
 	uint64_t others = sub_sat(limit->usage_bytes, limit->node->below.used_bytes);
 	uint64_t room = sub_sat(limit->resume_bytes, others + limit->sure_bytes);
-	uint64_t most = job->pausable ? room / 4 : mul_div(room, 4, 9), bytes;
 	Lately lately = limit_lately(g, limit);
+	uint64_t bytes;
 
-	bytes = mul_div(most, GUESS_HALVED_AFTER, GUESS_HALVED_AFTER + (uint64_t)lately.count);
-	if (job->pausable)
-		bytes = max_u64(bytes, lately.typical_bytes);
+	if (can_be_paused(job))
+		bytes = max_u64(halved(room / STRANGERS, lately.count),
+				typical_to_bytes(lately.typical_bytes));
 	else
-		bytes = max_u64(max_u64(bytes, most / 4), with_margin(lately.largest_bytes));
-	/* Its namesakes say more about it than its neighbours do. */
-	if (n_runs > 0 && !job->pausable)
-		bytes = most;
-	return max_u64(min_u64(bytes, most), limit->limit_bytes / 64);
+		bytes = halved(mul_div(room, 4, 9), n_runs);
+	return n_runs > 0 ? bytes : max_u64(bytes, limit->limit_bytes / STRANGERS_MAX);
 }
 
 static uint64_t guess(const Governor *g, const Job *job, uint32_t n_runs)
 {
-	uint64_t bytes = GUESS_MAX_BYTES;
+	uint64_t bytes = BYTES_MAX;
 
 	LIMIT_FOREACH_ABOVE(limit, job->node)
 		if (limit_holds_job(limit, job))
 			bytes = min_u64(bytes, guess_for(g, limit, job, n_runs));
-	return bytes >> n_runs;
+	return bytes;
 }
 
-/* What is known of all jobs of its name, under whichever name and scope they were learned. */
-static Size find_namesakes(const Governor *g, const Job *job)
+/* What is known of this very job, or else of all of its name. */
+static Size find_size(const Governor *g, const Job *job)
 {
-	const char *name = job->name ?: "", *group = job->node->group->node->path;
-	Size size = sizes_find(&g->sizes, scope_of(job), name, NULL), earlier = { 0 };
+	const char *name = job->name ?: "";
+	Size own = { 0 }, size;
 
-	if (size.n_runs == 0 && (job->former_name || job->scope))
-		earlier = sizes_find(&g->sizes, group, job->former_name ?: name, NULL);
-	if (earlier.n_runs == 0)
-		return size;
-	earlier.peak_bytes = max_u64(earlier.peak_bytes, size.peak_bytes);
-	return earlier;
+	if (job->digest)
+		own = sizes_find(&g->sizes, scope_of(job), name, job->digest);
+	if (own.n_runs > 0)
+		return own;
+	size = sizes_find(&g->sizes, scope_of(job), name, NULL);
+	/* What its whole group has learned of the name is better than a guess. */
+	if (size.peak_bytes == 0 && job->scope)
+		size = sizes_find(&g->sizes, job->node->group->node->path, name, NULL);
+	size.peak_bytes = max_u64(size.peak_bytes, own.peak_bytes);
+	size.typical_bytes = max_u64(size.typical_bytes, own.peak_bytes);
+	return size;
 }
 
 static uint64_t least_bytes(const Job *job)
@@ -94,112 +90,140 @@ static uint64_t least_bytes(const Job *job)
 
 static Estimate estimate_learned(const Governor *g, const Job *job)
 {
-	Size own = { 0 }, size;
-	uint64_t known, doubt = 0;
+	Size size = find_size(g, job);
+	uint64_t most = job->first_bytes ?: BYTES_MAX, least = least_bytes(job);
+	uint64_t known = clamp_u64(with_margin(size.peak_bytes), least, max_u64(most, least));
+	Estimate e = { .size_bytes = size.n_runs > 0 ? known : 0 };
 
-	if (job->digest)
-		own = sizes_find(&g->sizes, scope_of(job), job->name ?: "", job->digest);
-	size = own.n_runs > 0 ? own : find_namesakes(g, job);
-	/* A twin that is still running has shown this much already. */
-	known = max_u64(own.peak_bytes, size.peak_bytes);
-	if (job->pausable && job->digest && own.n_runs == 0)
-		known = max_u64(own.peak_bytes, size.typical_bytes);
-	known = max_u64(with_margin(known), least_bytes(job));
-
-	if (job->first_bytes > 0 && size.n_runs == 0)
-		known = job->first_bytes;
-	else if (job->first_bytes > 0)
-		known = min_u64(known, job->first_bytes);
-	else if (job->pool && size.n_runs < TRUSTED_RUNS && !(job->pausable && own.n_runs > 0))
-		doubt = guess(g, job, size.n_runs);
-	/* A cgroup's end looks like success, but one that took next to nothing may have failed. */
-	if (job->first_bytes > 0 && size.n_runs < TRUSTED_RUNS && size.peak_bytes < IDLE_RUN_BYTES)
-		doubt = job->first_bytes >> size.n_runs;
-	return (Estimate){ max_u64(known, doubt), known };
+	if (can_be_paused(job)) {
+		e.bytes = min_u64(typical_to_bytes(size.typical_bytes), known);
+		if (size.n_runs == 0)
+			e.bytes = min_u64(max_u64(e.bytes, guess(g, job, 0)), most);
+		e.bytes = max_u64(e.bytes, least);
+		return e;
+	}
+	/* One small run does not vouch for the next, but a limit of its own does. */
+	e.owned_bytes = size.n_runs == 0 && job->first_bytes > 0 ? job->first_bytes : known;
+	e.bytes = max_u64(e.owned_bytes, job->first_bytes > 0 ? 0 : guess(g, job, size.n_runs));
+	return e;
 }
 
 Estimate job_estimate(const Governor *g, const Job *job)
 {
 	uint64_t most = min_u64(job->node->group->rules.max_reserved_bytes, BYTES_MAX);
-	Estimate estimate = { 0 };
+	uint64_t bytes = job->sizing == SIZING_POOL ? job->pool->reserve_bytes : job->asked_bytes;
+	Estimate e = { bytes, bytes, bytes };
 
 	if (job->sizing == SIZING_STATED)
-		return (Estimate){ job->asked_bytes, job->asked_bytes };
-	if (job->sizing == SIZING_POOL)
-		estimate.bytes = job->pool->reserve_bytes;
-	else
-		estimate = estimate_learned(g, job);
-	return (Estimate){ min_u64(estimate.bytes, most), min_u64(estimate.known_bytes, most) };
+		return e;
+	if (job->sizing == SIZING_LEARNED)
+		e = estimate_learned(g, job);
+	return (Estimate){ min_u64(e.bytes, most), min_u64(e.owned_bytes, most), e.size_bytes };
 }
 
-static void teach(Governor *g, const Job *job, uint64_t bytes, bool finished)
+static bool is_growing(const Governor *g, const Job *job)
 {
-	sizes_note(&g->sizes, scope_of(job), job->name ?: "", NULL, bytes, finished);
-	if (job->digest)
-		sizes_note(&g->sizes, scope_of(job), job->name ?: "", job->digest, bytes, finished);
+	return job->restraint == RESTRAINT_CLAMP ||
+	       growth_is_under_way(&job->growth, job_is_paused(job) ? job->restrained_at : g->now);
 }
 
-static uint64_t fitted_bytes(const Job *job)
+uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes)
 {
-	return max_u64(job->peak_bytes + job->peak_bytes / 4, least_bytes(job));
+	uint64_t high = max_u64(job->growth.high_bytes, job->used_bytes);
+	/* A cgroup that never asked is taken at the size that it had come to rest at. */
+	uint64_t size =
+		max_u64(job->size_bytes,
+			job->pool ? 0 : percent_of(job->growth.base_bytes, STOPPED_CLAIM_PERCENT));
+	uint64_t claim = percent_of(high, STOPPED_CLAIM_PERCENT);
+
+	if (size > 0 && high <= size)
+		return size;
+	if (is_growing(g, job))
+		claim = max_u64(claim, percent_of(room_bytes, GROWING_CLAIM_PERCENT));
+	return claim;
 }
 
-/* What is left of a guess, now that the job has run for a while. */
-static uint64_t shrink_guess(const Governor *g, Job *job)
-{
-	usec_t rise = sub_sat(job->grew_at, job->granted_at), quiet = sub_sat(g->now, job->grew_at);
-	usec_t enough = job->pausable ? PAUSABLE_QUIET_USEC : QUIET_USEC;
-	uint64_t bytes = fitted_bytes(job);
-
-	if (job_is_paused(job))
-		return job->bytes;
-	if (quiet >= max_u64(rise, enough))
-		job->guessed = false;
-	else if (rise + quiet >= CREEPING_QUIETS * enough)
-		bytes = CREEPING_FACTOR * job->peak_bytes;
-	else
-		return job->bytes;
-	/* Its twins may be larger than it, which is no reason to keep room for it. */
-	if (find_namesakes(g, job).n_runs > 0 && !job->pausable)
-		bytes = max_u64(bytes, job_estimate(g, job).known_bytes);
-	return min_u64(job->bytes, max_u64(bytes, least_bytes(job)));
-}
-
-uint64_t estimate_note_use(Governor *g, Job *job, uint64_t used_bytes)
+/* What a running job counts for: what it did at its start, until it has shown otherwise. */
+static uint64_t reserved_bytes(const Governor *g, const Job *job)
 {
 	const Group *group = job->node->group;
 	uint64_t spare = sub_sat(group->rules.max_reserved_bytes, group->reserved_bytes);
+	uint64_t bytes = job->first_reserved_bytes, used = job->used_bytes;
 
-	if (used_bytes > with_margin(job->peak_bytes))
-		job->grew_at = g->now;
-	/* At once, so that its twins that still wait are sized by it. */
-	if (used_bytes > job->peak_bytes && job->sizing == SIZING_LEARNED)
-		teach(g, job, used_bytes, false);
-	job->peak_bytes = max_u64(job->peak_bytes, used_bytes);
-
+	if (!job->pool)
+		return job->owned_bytes;
 	if (job->sizing != SIZING_LEARNED)
 		return job->bytes;
-	/* Nobody was promised room for a cgroup that never asked, so it keeps it only to start. */
-	if (!job->pool)
-		return sub_sat(g->now, job->grew_at) < QUIET_USEC ? job->bytes : 0;
-	if (used_bytes > job->bytes)
-		return min_u64(min_u64(fitted_bytes(job), BYTES_MAX), add_sat(job->bytes, spare));
-	return job->guessed ? shrink_guess(g, job) : job->bytes;
+	if (can_be_paused(job) && job->size_bytes == 0 && g->now - job->granted_at >= REST_USEC)
+		bytes = min_u64(bytes, STRANGER_FACTOR * job->growth.high_bytes);
+	bytes = max_u64(bytes, typical_to_bytes(can_be_paused(job) ? used : job->peak_bytes));
+	bytes = min_u64(bytes, job_claim_bytes(g, job, BYTES_MAX));
+	if (!can_be_paused(job) && is_growing(g, job))
+		bytes = max_u64(bytes, job->first_reserved_bytes);
+	return min_u64(max_u64(bytes, job->owned_bytes), add_sat(job->bytes, spare));
 }
 
-static void note_lately(const Governor *g, Limit *limit, const Job *job, uint64_t peak_bytes)
+void job_refresh(Governor *g, Job *job)
+{
+	uint64_t bytes;
+
+	/* Its twin may have ended, and shown its size. */
+	if (job->sizing == SIZING_LEARNED && job->pausable &&
+	    job->sizes_generation != g->sizes.generation) {
+		job->sizes_generation = g->sizes.generation;
+		job->size_bytes = job_estimate(g, job).size_bytes;
+	}
+	if (!job->pool && !job->guarded_only)
+		job->owned_bytes = job->growth.high_bytes;
+	else if (job->pausable && !can_be_paused(job) && !job->guarded_only)
+		job->owned_bytes = max_u64(job->owned_bytes, job->size_bytes);
+	bytes = job->reports ? reserved_bytes(g, job) : job->bytes;
+	if (bytes != job->bytes)
+		room_update(g, job, bytes, job->used_bytes);
+}
+
+/* In one run there can be any number of jobs of a name, and one that ran away speaks for no other.
+ */
+static void teach(Governor *g, const Job *job, Size size, bool only_itself)
+{
+	if (!job->digest || !only_itself)
+		sizes_note(&g->sizes, scope_of(job), job->name ?: "", NULL, size);
+	if (job->digest)
+		sizes_note(&g->sizes, scope_of(job), job->name ?: "", job->digest, size);
+}
+
+/* The time since its last reading counts at the larger of the two. A pause does not count. */
+static void note_mean(const Governor *g, Job *job, uint64_t used_bytes)
+{
+	usec_t until = job_is_paused(job) ? job->restrained_at : g->now;
+	usec_t ran = sub_sat(until, job->granted_at + job->paused_usec);
+
+	if (ran <= job->mean_usec)
+		return;
+	job->mean_bytes = mul_div(job->mean_bytes, job->mean_usec, ran) +
+			  mul_div(max_u64(used_bytes, job->used_bytes), ran - job->mean_usec, ran);
+	job->mean_usec = ran;
+}
+
+void estimate_note_use(Governor *g, Job *job, uint64_t used_bytes)
+{
+	note_mean(g, job, used_bytes);
+	/* At once, since no pause could make up for its twins having started. */
+	if (used_bytes > job->peak_bytes && job->sizing == SIZING_LEARNED && !job->pausable)
+		teach(g, job, (Size){ .peak_bytes = used_bytes }, false);
+	job->peak_bytes = max_u64(job->peak_bytes, used_bytes);
+}
+
+static void note_lately(const Governor *g, Limit *limit, const Job *job, Size size)
 {
 	Lately l = limit_lately(g, limit);
-	usec_t ran = sub_sat(g->now - job->granted_at, job->paused_usec);
 
-	l.longest_usec = max_u64(ran, l.longest_usec - l.longest_usec / 16);
+	l.longest_usec = max_u64(job->mean_usec, l.longest_usec - l.longest_usec / SIZES_SPAN_RUNS);
 	l.ended_at = g->now;
-	if (peak_bytes > 0) {
-		uint64_t weight = min_u64(l.count++, 15);
-
-		l.largest_bytes = max_u64(peak_bytes, l.largest_bytes - l.largest_bytes / 64);
-		l.typical_bytes = (l.typical_bytes * weight + peak_bytes) / (weight + 1);
-	}
+	if (size.n_runs > 0 && size.peak_bytes > 0)
+		l.typical_bytes = average_in(l.typical_bytes, l.count++, size.typical_bytes);
+	if (job->sizing == SIZING_STATED && job->pool)
+		l.kept_to_size = size.peak_bytes <= job->asked_bytes;
 	limit->lately = l;
 }
 
@@ -219,24 +243,30 @@ static Result result_of(const Job *job, const Outcome *outcome)
 	return RESULT_SUCCESS;
 }
 
-void estimate_note_end(Governor *g, const Job *job, const Outcome *outcome)
+void estimate_note_end(Governor *g, Job *job, const Outcome *outcome)
 {
-	uint64_t peak =
-		max_u64(min_u64(outcome ? outcome->peak_bytes : 0, BYTES_MAX), job->peak_bytes);
+	uint64_t peak = min_u64(outcome ? outcome->peak_bytes : 0, BYTES_MAX);
 	Result result = result_of(job, outcome);
-	bool whole = result == RESULT_SUCCESS;
+	bool killed = result == RESULT_OOM_KILLED || (result == RESULT_KILLED && job->stopped);
+	Size size = { max_u64(peak, job->peak_bytes), .n_runs = result == RESULT_SUCCESS };
 
-	LIMIT_FOREACH_ABOVE(limit, job->node)
-		note_lately(g, limit, job, whole ? peak : 0);
-	if (job->sizing != SIZING_LEARNED || peak == 0)
+	if (job->guarded_only)
 		return;
-	/* A job that was cut short showed only part of its size. */
-	if (result == RESULT_OOM_KILLED)
-		teach(g, job, max_u64(min_u64(2 * peak, BYTES_MAX), guess(g, job, 0)), true);
-	else if (result == RESULT_REQUEUED)
-		teach(g, job, min_u64(peak + peak / 2, BYTES_MAX), false);
-	else if (whole && job->kind == JOB_CGROUP && !(outcome && outcome->result))
-		result_await(g, job, scope_of(job), peak);
+	note_mean(g, job, 0);
+	size.typical_bytes = job->mean_bytes;
+	/* It was too brief for the readings to have caught its shape. */
+	if (peak > with_margin(job->peak_bytes) && job->mean_usec < SETTLE_USEC)
+		size.typical_bytes = peak;
+	size.typical_bytes = size.typical_bytes ?: size.peak_bytes;
+	LIMIT_FOREACH_ABOVE(limit, job->node)
+		note_lately(g, limit, job, size);
+	if (job->sizing != SIZING_LEARNED || size.peak_bytes == 0)
+		return;
+	/* A job that was cut short for its size showed only a part of it. */
+	if (killed && !job->pausable)
+		size.peak_bytes = min_u64(2 * size.peak_bytes, BYTES_MAX);
+	if (size.n_runs > 0 && job->kind == JOB_CGROUP && !(outcome && outcome->result))
+		result_await(g, job, scope_of(job), size);
 	else
-		teach(g, job, peak, whole);
+		teach(g, job, size, killed || result == RESULT_REQUEUED);
 }

@@ -82,8 +82,10 @@ void job_explain(const Governor *g, const Job *job, Explanation *ret)
 		say(ret, v.obstacle, v.limit,
 		    "%s has no room for %s%s: of %s, %s is in use and %s more is reserved",
 		    limit_name(v.limit).text,
-		    job->sizing == SIZING_LEARNED && bytes > estimate.known_bytes ? "a guess of "
-										  : "",
+		    job->sizing == SIZING_LEARNED &&
+				    bytes > max_u64(estimate.size_bytes, estimate.owned_bytes)
+			    ? "a guess of "
+			    : "",
 		    SIZE(bytes), SIZE(v.limit->limit_bytes), SIZE(v.limit->usage_bytes),
 		    SIZE(v.limit->node->below.unused_bytes));
 	else if (v.obstacle == OBSTACLE_QUEUE)
@@ -91,6 +93,10 @@ void job_explain(const Governor *g, const Job *job, Explanation *ret)
 		    limit_name(v.limit).text);
 	else if (v.obstacle == OBSTACLE_PAUSED)
 		say(ret, v.obstacle, v.limit, "jobs that are paused in %s go on first",
+		    limit_name(v.limit).text);
+	else if (v.obstacle == OBSTACLE_UNSAFE)
+		say(ret, v.obstacle, v.limit,
+		    "the jobs that run in %s may need the rest of it to finish",
 		    limit_name(v.limit).text);
 	else if (v.obstacle == OBSTACLE_UNMEASURED)
 		say(ret, v.obstacle, NULL, "the memory in use cannot be measured just now");

@@ -14,6 +14,7 @@ typedef enum Obstacle {
 	OBSTACLE_MAX_PERMITS,
 	OBSTACLE_MAX_RESERVED,
 	OBSTACLE_PAUSED, /* jobs that have started are waiting for room themselves */
+	OBSTACLE_UNSAFE, /* they may need all the room that is left */
 	OBSTACLE_QUEUE,  /* it could go, but another goes first */
 } Obstacle;
 

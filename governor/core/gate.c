@@ -129,6 +129,7 @@ void gate_judge(Governor *g, Limit *limit)
 	set_thresholds(limit, rules);
 	if (limit->stale)
 		return;
+	limit->gate.stalled_since = stalled ? limit->gate.stalled_since ?: g->now : 0;
 	full = limit->usage_bytes >= limit->throttle_bytes;
 	if (measured && (full || stalled)) {
 		limit->gate.cause = full ? GATE_CAUSE_USAGE : GATE_CAUSE_STALL;

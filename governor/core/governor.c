@@ -79,7 +79,7 @@ static Node *review_limits(Governor *g)
 		if (needs_sample(g, limit))
 			return limit->node;
 		list_remove(&limit->in_reviews);
-		ledger_review(g, limit);
+		limit_review(g, limit);
 	}
 	while ((limit = LIST_FIRST_ITEM(&g->changed, Limit, in_changed))) {
 		if (needs_sample(g, limit))

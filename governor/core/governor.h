@@ -77,11 +77,11 @@ typedef struct JobSpec {
 	const char *pool, *lane, *name; /* copied */
 	/*
 	 * Its size is learned under its name, and under its name and digest: whatever tells it from
-	 * others of that name. former_name is where to look if nothing is known under either.
+	 * others of that name.
 	 */
-	const char *digest, *former_name;
+	const char *digest;
 	const char *scope;    /* whose sizes it shares, if not its group's */
-	uint64_t first_bytes; /* with nothing learned, what to reserve in place of a guess; or 0 */
+	uint64_t first_bytes; /* the most that it can come to hold, or 0 */
 	uint64_t owner;       /* the process that asks */
 	uint32_t user;        /* the uid of that process, or of the cgroup's owner; 0 is root */
 	bool pausable, repeatable;
@@ -128,7 +128,7 @@ typedef struct LearnedSize {
 	uint64_t peak_bytes;
 	uint32_t n_runs;
 	const char *digest;     /* NULL: this is what is known of all jobs of the name */
-	uint64_t typical_bytes; /* 0: as the peak */
+	uint64_t typical_bytes; /* its mean use while it runs; 0: as the peak */
 } LearnedSize;
 
 /* Changes whenever there is something new to store. */

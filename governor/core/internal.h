@@ -6,6 +6,7 @@
 
 #include "core/explain.h"
 #include "core/governor.h"
+#include "core/tuning.h"
 
 /* A grant rests on samples no older than this, and whoever waits for room gets them this often. */
 #define FRESH_USEC (100 * USEC_PER_MSEC)
@@ -43,9 +44,13 @@ typedef struct Verdict {
 	Limit *limit;
 } Verdict;
 
-static inline uint64_t with_margin(uint64_t bytes)
+#define ENFORCE_ALL_PAUSES (ENFORCE_PAUSE | ENFORCE_PARK | ENFORCE_REQUEUE)
+
+/* Jobs are paused this far from the limit, and one is ended at half of it. */
+static inline uint64_t limit_headroom_bytes(const Limit *limit)
 {
-	return bytes + bytes / 16;
+	return clamp_u64(HEADROOM_MIN_BYTES, percent_of(limit->limit_bytes, HEADROOM_PERCENT),
+			 percent_of(limit->limit_bytes, 3 * HEADROOM_PERCENT));
 }
 
 /* Whether it holds a permit of its own, which counts against its pool, its group and its limits. */
@@ -57,7 +62,7 @@ static inline bool job_is_counted(const Job *job)
 /* Its own reservation, or what a job nested in it needs. */
 static inline uint64_t job_reserved_bytes(const Job *job)
 {
-	return max_u64(job->bytes, job->lent_bytes);
+	return max_u64(job->bytes, job->nested_bytes);
 }
 
 /* Cache that is read again and again closes a gate, but nobody is killed for it. */
@@ -93,6 +98,13 @@ void hold_review(Governor *g, Node *node);
 void hold_review_subtree(Governor *g, Node *top);
 bool node_is_cordoned(const Node *node);
 
+/* guard.c */
+bool limit_is_guarded(const Governor *g, const Limit *limit);
+/* Has the cgroups under a guarded limit become jobs as it fills, and cease to be afterwards. */
+void guard_note_sample(Governor *g, Limit *limit);
+/* Whether the guard would make a job of the cgroup now, if there were none above it. */
+bool guard_covers(const Node *node);
+
 /* gate.c */
 void gate_note_stall(Limit *limit, usec_t total, usec_t now);
 /* Works out the thresholds, and moves the gate if the figures say so. */
@@ -103,47 +115,74 @@ void gate_open(Governor *g, Limit *limit);
 /* Puts a granted job into the accounts of its group and its limits, or takes it out. */
 void room_take(Governor *g, Job *job);
 void room_give_back(Governor *g, Job *job);
-/* Around any change to the bytes, lent_bytes or awaited of a job that has been granted. */
+/* Around any change to the bytes, nested_bytes or awaited of a job that has been granted. */
 void room_account(Governor *g, const Job *job, bool add);
 /* Changes what it reserves and uses. Afterwards it counts as one that reports. */
 void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes);
 void room_note_sample(Governor *g, Node *node);
+/* The part of its unused reservation that it does not own, and that running jobs may take. */
+uint64_t job_lent_bytes(const Job *job);
+uint64_t limit_unexplained_fall_bytes(const Limit *limit);
 uint64_t limit_committed_bytes(const Limit *limit);
 /* How much may be committed once this job has started beside others of its group. */
 uint64_t limit_fill_bytes(const Limit *limit, const Job *job);
 /* Whether the job needs room there: not in another process's heap, nor under its own limit. */
 bool limit_holds_job(const Limit *limit, const Job *job);
+/* The limit above it that has least room. */
+Limit *limit_nearest_to(const Job *job);
 /* Group.served as of now. */
 uint64_t group_served(const Governor *g, const Group *group);
 
+/* tenants.c */
+/* How much of other ordinary users' unused reservations does not count against this user. */
+uint64_t tenants_surplus_bytes(const Limit *limit, uint32_t user);
+/* Takes that surplus from them. Returns whether there was any. */
+bool tenants_make_room(Governor *g, Limit *limit, uint32_t user);
+/* Whether the job may have a permit though its pool is full, since other users have them all. */
+bool tenants_owe_permit(const Job *job);
+
 /* sizes.c */
+/* A peak is remembered for between one and two spans of this many runs. */
+#define SIZES_SPAN_RUNS 16
+
 typedef struct Size {
 	uint64_t peak_bytes, typical_bytes;
-	uint32_t n_runs;
+	uint32_t n_runs; /* whole ones. Any other shows only that the peak is no lower. */
 } Size;
+
+/* The mean of count values and one more, in which the older ones fade. */
+static inline uint64_t average_in(uint64_t mean, uint64_t count, uint64_t value)
+{
+	uint64_t weight = min_u64(count, SIZES_SPAN_RUNS);
+
+	return (mean * weight + value) / (weight + 1);
+}
 
 /* All zeros if nothing is known. digest may be NULL. */
 Size sizes_find(const Sizes *sizes, const char *path, const char *name, const char *digest);
-/* It has been seen to use this much. finished: that was the peak of a whole run. */
-void sizes_note(Sizes *sizes, const char *path, const char *name, const char *digest,
-		uint64_t bytes, bool finished);
+void sizes_note(Sizes *sizes, const char *path, const char *name, const char *digest, Size size);
 void sizes_done(Sizes *sizes);
 
 /* result.c */
 /* The job is a cgroup's and has ended. It counts as a run if governor_report_result() says so. */
-void result_await(Governor *g, const Job *job, const char *scope, uint64_t peak_bytes);
+void result_await(Governor *g, const Job *job, const char *scope, Size size);
 void results_done(Governor *g);
 
 /* estimate.c */
+/* If the job were granted now. */
 typedef struct Estimate {
-	uint64_t bytes;       /* what the job would reserve if it were granted now */
-	uint64_t known_bytes; /* the part of that which is no guess */
+	uint64_t bytes; /* what it would reserve, which holds back jobs that have not started */
+	uint64_t owned_bytes; /* the part of that which would be kept from running jobs too */
+	uint64_t size_bytes;  /* the most that it is known to need, or 0 */
 } Estimate;
 
 Estimate job_estimate(const Governor *g, const Job *job);
-/* What a job should reserve after a report of its use. */
-uint64_t estimate_note_use(Governor *g, Job *job, uint64_t used_bytes);
-void estimate_note_end(Governor *g, const Job *job, const Outcome *outcome);
+/* The most that a running job is expected to need, where this much room can be had. */
+uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes);
+/* Brings what a running job owns and reserves up to date. */
+void job_refresh(Governor *g, Job *job);
+void estimate_note_use(Governor *g, Job *job, uint64_t used_bytes);
+void estimate_note_end(Governor *g, Job *job, const Outcome *outcome);
 /* All zeros once it is too long ago to say anything of the jobs of now. */
 Lately limit_lately(const Governor *g, const Limit *limit);
 
@@ -155,6 +194,8 @@ bool line_keeps_room_from(const Governor *g, const Limit *limit, const Job *job,
 void line_note_shortage(Governor *g, Limit *limit, Job *job, uint64_t bytes);
 void line_note_grant(const Job *job);
 void line_forget(Governor *g, const Job *job);
+/* Whether it has run so much longer than others that its end is not waited for. */
+bool job_is_lasting(const Governor *g, const Limit *limit, const Job *job);
 void line_review(Governor *g, Limit *limit);
 
 /* admission.c */
@@ -225,11 +266,9 @@ void job_note_growth(Governor *g, Job *job, uint64_t used_bytes);
 void job_release(Governor *g, Job *job, const Limit *limit);
 /* Puts a restraint in force without a word. limit is NULL for RESTRAINT_NONE. */
 void job_set_restraint(Job *job, Limit *limit, Restraint restraint);
-/* The end of a job that held a fair amount is progress for those that are paused. */
-void limit_note_end(Governor *g, Limit *limit, const Job *job);
 
-/* enforce/ledger.c */
-void ledger_review(Governor *g, Limit *limit);
+/* enforce/review.c */
+void limit_review(Governor *g, Limit *limit);
 
 /* job.c */
 /* With a NULL pool it is a cgroup that never asked. It starts as a waiter in no queue. */

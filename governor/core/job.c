@@ -13,8 +13,10 @@ void job_attach(Governor *g, Job *job)
 		group->n_working++;
 		group->took_part = true;
 	}
-	if (job_is_counted(job))
+	if (job_is_counted(job)) {
 		queue_count_holder(job, 1);
+		list_append(&job->pool->holders, &job->in_pool);
+	}
 	if (job->granted)
 		room_take(g, job);
 }
@@ -31,6 +33,7 @@ void job_detach(Governor *g, Job *job)
 		job->node->group->n_working--;
 	if (job_is_counted(job))
 		queue_count_holder(job, -1);
+	list_remove(&job->in_pool);
 	if (job->granted)
 		room_give_back(g, job);
 }
@@ -47,8 +50,7 @@ static const char *copy_label(char **storage, const char *label)
 
 static Job *job_allocate(const JobSpec *spec)
 {
-	const char *const labels[] = { spec->lane, spec->name, spec->digest, spec->former_name,
-				       spec->scope };
+	const char *const labels[] = { spec->lane, spec->name, spec->digest, spec->scope };
 	size_t size = sizeof(Job);
 	char *storage;
 	Job *job;
@@ -78,7 +80,6 @@ static Job *job_allocate(const JobSpec *spec)
 	job->lane = copy_label(&storage, spec->lane);
 	job->name = copy_label(&storage, spec->name);
 	job->digest = copy_label(&storage, spec->digest);
-	job->former_name = copy_label(&storage, spec->former_name);
 	job->scope = copy_label(&storage, spec->scope);
 	return job;
 }
@@ -92,6 +93,7 @@ static void take_cgroup(Governor *g, Job *job)
 	}
 	job->node->job = job;
 	job->reports = true;
+	job->pausable = job->node->group->rules.enforce & ENFORCE_ALL_PAUSES;
 	job->oom_kills = job->node->sample.oom_kills;
 	if (job->pool)
 		NODE_FOREACH(node, job->node)
@@ -179,9 +181,12 @@ int governor_add_job(Governor *g, const JobSpec *spec, usec_t now, Job **ret)
 void job_start(Governor *g, Job *job, usec_t granted_at)
 {
 	job->granted = true;
-	job->granted_at = job->grew_at = granted_at;
+	job->granted_at = granted_at;
+	job->first_reserved_bytes = job->bytes;
 	if (job->young)
-		growth_start(&job->growth, granted_at);
+		growth_start(&job->growth, 0,
+			     job->pausable || !job->pool ? REST_USEC : UNPAUSABLE_REST_USEC,
+			     granted_at);
 	job_attach(g, job);
 	job_review_later(g, job);
 	if (job->kind != JOB_CGROUP)
@@ -205,9 +210,14 @@ int governor_restore_job(Governor *g, const JobSpec *spec, bool borrowed, usec_t
 		return r;
 	granted_at = min_u64(granted_at, now);
 	job->arrived_at = min_u64(job->arrived_at, granted_at);
-	if (job->sizing == SIZING_LEARNED && job->kind == JOB_CGROUP)
-		job->bytes = job_estimate(g, job).known_bytes;
-	job->promised_bytes = job->bytes;
+	job->owned_bytes = job->size_bytes = job->bytes;
+	if (job->sizing == SIZING_LEARNED && job->kind == JOB_CGROUP) {
+		Estimate e = job_estimate(g, job);
+
+		job->size_bytes = e.size_bytes;
+		job->owned_bytes = e.owned_bytes;
+		job->bytes = max_u64(e.owned_bytes, min_u64(e.bytes, e.size_bytes));
+	}
 	if (borrowed && job_can_borrow(job))
 		job_borrow(g, job);
 	job_start(g, job, granted_at);
@@ -216,24 +226,35 @@ int governor_restore_job(Governor *g, const JobSpec *spec, bool borrowed, usec_t
 	return 0;
 }
 
-/* No guess is promised, nor a learned size that fits only when the job runs alone. */
-static uint64_t promise(const Governor *g, const Job *job)
+/* Room that does not exist is promised to nobody: not to catch-up work, nor to one that runs alone.
+ */
+static void promise(Governor *g, Job *job)
 {
-	uint64_t bytes;
+	Estimate e = job_estimate(g, job);
 
-	if (job->sizing != SIZING_LEARNED)
-		return job->bytes;
-	bytes = min_u64(job->bytes, job_estimate(g, job).known_bytes);
-	LIMIT_FOREACH_ABOVE(limit, job->node)
-		if (limit_holds_job(limit, job) && bytes >= limit->throttle_bytes)
-			return 0;
-	return bytes;
+	job->size_bytes = job->claim_bytes = e.size_bytes;
+	job->owned_bytes = min_u64(e.owned_bytes, job->bytes);
+	LIMIT_FOREACH_ABOVE(limit, job->node) {
+		if (limit->kind == LIMIT_HEAP || !limit_holds_job(limit, job) || job->borrowed ||
+		    job->observed)
+			continue;
+		limit->started_at = g->now;
+		if (add_sat(limit_committed_bytes(limit), job->bytes) >
+			    limit_fill_bytes(limit, job) &&
+		    !job->catch_up)
+			tenants_make_room(g, limit, job->user);
+		if (job->catch_up)
+			job->bytes = min_u64(job->bytes, sub_sat(limit->resume_bytes,
+								 limit_committed_bytes(limit)));
+		if (job->sizing == SIZING_LEARNED && job->owned_bytes >= limit->throttle_bytes)
+			job->owned_bytes = 0;
+	}
+	job->owned_bytes = min_u64(job->owned_bytes, job->bytes);
 }
 
 void job_grant(Governor *g, Job *job)
 {
-	job->promised_bytes = promise(g, job);
-	job->guessed = job->bytes > job->promised_bytes;
+	promise(g, job);
 	if (job->outer)
 		job_set_awaited(g, job, false);
 	job_detach(g, job);
@@ -272,8 +293,12 @@ void job_grant_out_of_turn(Governor *g, Job *job)
 	list_remove(&job->in_out_of_turn);
 	if (job_can_borrow(job)) {
 		job_borrow(g, job);
+	} else if (!g->bypass && !job->node->group->rules.gate.observe) {
+		if (!tenants_owe_permit(job) ||
+		    job_judge(g, job, job->bytes).obstacle != OBSTACLE_NONE)
+			return;
 	} else if (!g->bypass) {
-		if (!job->node->group->rules.gate.observe || job_is_cordoned(g, job))
+		if (job_is_cordoned(g, job))
 			return;
 		/* Uncounted, or a group that is only observed could fill the pool for others. */
 		job->observed = pool->n_granted >= pool->max ||
@@ -302,11 +327,10 @@ void job_note_use(Governor *g, Job *job, uint64_t used_bytes)
 
 	used_bytes = min_u64(used_bytes, BYTES_MAX);
 	job_note_growth(g, job, used_bytes);
-	room_update(g, job, estimate_note_use(g, job, used_bytes), used_bytes);
-	/* What is no longer reserved is no longer promised. */
-	if (job->pool)
-		job->promised_bytes = min_u64(job->promised_bytes, job->bytes);
-	if (job->bytes < before)
+	estimate_note_use(g, job, used_bytes);
+	room_update(g, job, job->bytes, used_bytes);
+	job_refresh(g, job);
+	if (job->bytes < before && job->pool)
 		group_review(g, job->node->group);
 }
 
@@ -347,28 +371,26 @@ static void leave_pool(Governor *g, Pool *pool, Queue *queue, Group *group, bool
 	barrier_review(g, group);
 }
 
-/* A group's place among the paused goes back by the time that each of its jobs has run. */
-static void charge_turn(const Governor *g, const Job *job)
+static void forget_waits_for(const Job *job)
 {
-	Group *group = job->node->group;
-	usec_t ran = job->granted ? sub_sat(g->now - job->granted_at, job->paused_usec) : 0;
-
-	group->turn_at = max_u64(group->turn_at, g->now - ran) + ran / group->rules.weight;
+	LIMIT_FOREACH_ABOVE(limit, job->node)
+		if (limit->n_restrained > 0)
+			RUNNING_FOREACH(other, limit->node)
+				if (other->waits_for == job)
+					other->waits_for = NULL;
 }
 
 void governor_end_job(Governor *g, Job *job, const Outcome *outcome, usec_t now)
 {
 	g->now = now;
+	if (job->granted)
+		estimate_note_end(g, job, outcome);
 	if (job_is_paused(job) && !job->rehearsed)
 		job->paused_usec += sub_sat(now, job->restrained_at);
 	EMIT(g, .kind = EVENT_JOB_ENDED, .job = job, .outcome = outcome);
-	if (job->granted)
-		estimate_note_end(g, job, outcome);
 	job_set_restraint(job, NULL, RESTRAINT_NONE);
-	if (job->granted && job->peak_bytes > 0)
-		LIMIT_FOREACH_ABOVE(limit, job->node)
-			limit_note_end(g, limit, job);
-	charge_turn(g, job);
+	if (job->granted)
+		forget_waits_for(job);
 	queue_charge_release(g, job);
 	job_detach(g, job);
 	release_inners(g, job);

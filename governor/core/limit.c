@@ -10,6 +10,8 @@ static void limit_add(Governor *g, Limit *limit, Node *node, LimitKind kind, uin
 		.gate.changed_at = g->now,
 		.budget_bytes = BYTES_UNLIMITED,
 		.interval = USEC_INFINITY,
+		.free_bytes = BYTES_MAX,
+		.slack_bytes = BYTES_MAX,
 	};
 	list_append(&g->limits, &limit->in_governor);
 }
@@ -22,6 +24,9 @@ void limit_remove(Governor *g, Limit *limit)
 	gate_open(g, limit);
 	RUNNING_FOREACH(job, node)
 		job_release(g, job, limit);
+	if (limit->filling)
+		NODE_FOREACH(below, node)
+			node_place_later(g, below);
 	EMIT(g, .kind = EVENT_LIMIT_REMOVED, .limit = limit);
 	if (limit == node->limit)
 		node->limit = NULL;
@@ -48,6 +53,7 @@ static void limit_update(Governor *g, Limit *limit, uint64_t limit_bytes, uint64
 	if (added)
 		EMIT(g, .kind = EVENT_LIMIT_ADDED, .limit = limit);
 	gate_judge(g, limit);
+	guard_note_sample(g, limit);
 	limit_changed(g, limit);
 	limit_review_later(g, limit);
 	if (lowered && limit->kind != LIMIT_HEAP)

@@ -16,8 +16,6 @@
 
 /* For a waiter that has waited this many job lengths, or times StuckAfter=, only age counts. */
 #define OVERDUE_LENGTHS 8
-/* A job that stated its size counts as lasting this much sooner, for sizing a guess beside it. */
-#define SURE_DIVISOR 12
 
 static usec_t job_length(const Governor *g, const Limit *limit)
 {
@@ -139,22 +137,28 @@ void line_forget(Governor *g, const Job *job)
 }
 
 /* Each job that ends shows how long jobs take here, so even if all take hours, room is kept. */
+bool job_is_lasting(const Governor *g, const Limit *limit, const Job *job)
+{
+	return sub_sat(g->now, job->granted_at) >=
+	       max_u64(limit->node->group->rules.gate.stuck_after,
+		       2 * limit_lately(g, limit).longest_usec);
+}
+
+/* A guess is made to fit beside a job that stated its size, once that has outlasted the others. */
 static void find_lasting(const Governor *g, Limit *limit)
 {
-	usec_t stuck_after = limit->node->group->rules.gate.stuck_after;
-	usec_t usual = 2 * limit_lately(g, limit).longest_usec;
+	usec_t usual = 2 * max_u64(limit_lately(g, limit).longest_usec, UNPAUSABLE_REST_USEC);
 
 	limit->lasting_bytes = limit->sure_bytes = 0;
 	RUNNING_FOREACH(job, limit->node) {
 		uint64_t claimed = max_u64(job_reserved_bytes(job), job->used_bytes);
-		usec_t age = sub_sat(g->now, job->granted_at);
+		bool lasting = job_is_lasting(g, limit, job);
 
-		if (!job_is_counted(job) || age < usual)
+		if (!job_is_counted(job))
 			continue;
-		if (age >= stuck_after)
+		if (lasting)
 			limit->lasting_bytes += claimed;
-		if (age >= stuck_after ||
-		    (age >= stuck_after / SURE_DIVISOR && job->sizing == SIZING_STATED))
+		if (lasting || (job->sizing == SIZING_STATED && g->now - job->granted_at >= usual))
 			limit->sure_bytes += claimed;
 	}
 }

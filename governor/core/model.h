@@ -31,6 +31,7 @@ typedef struct Sample {
 	uint64_t protected_bytes; /* the larger of its own memory.min and memory.low */
 	usec_t stall_usec;        /* running total of the stall that this limit causes */
 	uint64_t oom_kills;       /* running total */
+	bool soft;                /* the limit is a memory.high, at which the kernel kills nobody */
 	bool brakeless;           /* a brake that is asked for here will not be applied */
 } Sample;
 
@@ -54,7 +55,8 @@ typedef struct Gate {
 	/* Private */
 	uint64_t lowest_bytes; /* usage when it last made progress */
 	usec_t progress_at;
-	usec_t trimmed_at; /* 0: never */
+	usec_t trimmed_at;    /* 0: never */
+	usec_t stalled_since; /* 0 unless stall is past StallThrottleAt= */
 } Gate;
 
 /* A waiter that this many younger jobs have passed is passed no more. */
@@ -62,10 +64,11 @@ typedef struct Gate {
 
 /* What the jobs that have lately ended under a limit were like. See estimate.c. */
 typedef struct Lately {
-	uint64_t largest_bytes, typical_bytes;
+	uint64_t typical_bytes;
 	usec_t longest_usec;
 	uint32_t count;
 	usec_t ended_at;
+	bool kept_to_size; /* the last that stated one */
 } Lately;
 
 /*
@@ -94,6 +97,7 @@ struct Limit {
 	/* For the sake of its jobs, sample it once this much is charged or this much time is up. */
 	uint64_t budget_bytes;
 	usec_t interval;
+	usec_t fell_at; /* when its usage last fell, so that a job may have freed memory */
 	List in_governor;
 	List in_node;    /* heaps only */
 	List in_reviews; /* see Governor.reviews */
@@ -114,12 +118,18 @@ struct Limit {
 	List blocked;               /* of Queue */
 	usec_t swept_at;
 	uint32_t n_paused; /* and not just under Observe= */
-	uint64_t reviewed_step;
-	uint64_t low_bytes;
-	usec_t progress_at, busy_at, stirred_at, full_since, reclaimed_at;
-	/* Between these, a job that seems to rest may be asleep at the brake. */
-	usec_t braked_at, braked_until;
-	uint64_t leap_bytes; /* how far past the brake jobs have lately got */
+	usec_t started_at; /* when a job was last granted */
+	/* At the latest review: what nobody owned, and how much of that nobody needed to finish. */
+	uint64_t free_bytes, slack_bytes;
+	uint64_t untried_bytes; /* what jobs own that have only just begun */
+	usec_t rest_usec;       /* the longest after which a job of unknown size has grown again */
+	uint64_t leap_bytes;    /* how far past the brake a job has lately got */
+	usec_t leapt_at, reclaimed_at;
+	usec_t braked_at;                /* when the brake was last moved */
+	uint64_t other_bytes;            /* what no job answered for then */
+	uint64_t held_bytes, rise_bytes; /* its usage, and about what that rose by in REST_USEC */
+	usec_t held_at, filling_at;
+	bool filling; /* the guard has made jobs of the cgroups under it */
 	bool has_victim;
 	List in_changed, in_fresh_heaps;
 };
@@ -142,7 +152,6 @@ struct Group {
 	uint64_t claimed_bytes; /* as in Holdings */
 	uint64_t served;        /* KiB times ms, over its weight, until served_at. It may wrap. */
 	usec_t served_at;
-	usec_t turn_at; /* among paused jobs, those of the group with the earliest go first */
 	uint32_t n_lanes, n_heaps;
 	uint32_t n_working;     /* permits of every kind, the borrowed and observed ones too */
 	uint64_t barrier_order; /* requests up to this one came before the barrier */
@@ -155,9 +164,10 @@ struct Group {
 /* Totals over permits. */
 typedef struct Holdings {
 	uint64_t count, n_pausable;
-	uint64_t claimed_bytes; /* for each, the larger of its reservation and its use */
-	uint64_t used_bytes;    /* as holders report */
-	uint64_t unused_bytes;  /* reserved and not yet used */
+	uint64_t claimed_bytes;      /* for each, the larger of its reservation and its use */
+	uint64_t used_bytes;         /* as holders report */
+	uint64_t unused_bytes;       /* reserved and not yet used */
+	uint64_t users_unused_bytes; /* the part of that which is for ordinary users */
 	/* Of those whose nested job waits for more room than they can lend. */
 	uint64_t n_awaited, awaited_unused_bytes;
 } Holdings;
@@ -197,7 +207,8 @@ struct Node {
 	uint64_t silent_usage_bytes, silent_unused_bytes, unused_passed_up;
 	List in_silent;
 	List running; /* of Job: those that have been granted */
-	uint32_t n_running_below, n_restrainable_below;
+	uint32_t n_running_below, n_restrainable_below, n_guarded_below;
+	uint32_t n_commands_below; /* and steps, of those that can be paused */
 	bool is_workload, just_started;
 	List in_unplaced;
 };
@@ -210,6 +221,8 @@ struct Pool {
 	List in_governor;
 
 	/* Private */
+	bool elastic;     /* its Max= is the built-in one */
+	List holders;     /* of Job */
 	bool retired;     /* the rules no longer name it */
 	uint32_t n_jobs;  /* of every kind */
 	List line, ready; /* of Share, in order: all, and those with a grantable request */
@@ -239,11 +252,11 @@ typedef enum Restraint {
 } Restraint;
 
 /* Why a job may not grow. */
-typedef enum Denial {
-	DENIAL_NONE,
-	DENIAL_ROOM, /* the room that is left is kept for others */
-	DENIAL_FULL, /* there is none left */
-} Denial;
+typedef enum Shortage {
+	SHORTAGE_NONE,
+	SHORTAGE_KEPT, /* the room that is left is kept for others */
+	SHORTAGE_FULL, /* there is none left */
+} Shortage;
 
 typedef enum Nature {
 	NATURE_UNKNOWN,
@@ -277,33 +290,39 @@ struct Job {
 	uint64_t id;
 	JobKind kind;
 	Node *node;
-	Pool *pool; /* NULL for a cgroup that never asked, and is a job only because of Enforce= */
+	Pool *pool; /* NULL for a cgroup that never asked, and is a job because of Enforce= or the
+		       guard */
 	/* As in its JobSpec. NULL: none. */
-	const char *lane, *name, *digest, *former_name, *scope;
+	const char *lane, *name, *digest, *scope;
 	uint64_t asked_bytes, first_bytes, owner;
 	uint32_t user;
 	Sizing sizing;
 	bool catch_up, pausable, repeatable;
 	Traits traits;
 
-	uint64_t bytes; /* what it reserves */
+	uint64_t bytes;       /* what it reserves, which holds back jobs that have not started */
+	uint64_t owned_bytes; /* within this it is never touched for another's sake */
+	uint64_t claim_bytes; /* the most that it is expected to need, as of the latest review */
 	uint64_t used_bytes, peak_bytes;
-	uint64_t owned_bytes; /* kept free for it: within this it is not touched for another's sake
-			       */
 	bool granted;
-	Job *outer;    /* the permit it runs inside, or NULL */
-	bool borrowed; /* granted on the strength of outer, and counted there */
-	bool observed; /* granted only because of Observe=, and counted nowhere */
+	Job *outer;        /* the permit it runs inside, or NULL */
+	bool borrowed;     /* granted on the strength of outer, and counted there */
+	bool observed;     /* granted only because of Observe=, and counted nowhere */
+	bool guarded_only; /* a job only for as long as a guarded limit above it is filling */
 	usec_t arrived_at, granted_at;
 
 	Restraint restraint;
 	Limit *held_for;      /* while it is restrained */
 	usec_t restrained_at; /* likewise */
+	Shortage shortage;    /* likewise */
+	Job *waits_for;       /* likewise: the one whose room it would take, or NULL */
+	uint64_t clamp_bytes; /* while it is clamped, the most that it is to hold */
 	bool rehearsed;       /* under Observe=, it only would be restrained or stopped */
 	bool stuck;           /* it wants more at a full limit, and nothing frees any */
 	Limit *victim_of;     /* if the kernel has to kill for this limit, it should be this job */
 	Result stopped;       /* RESULT_KILLED or RESULT_REQUEUED, once that is decided */
-	usec_t paused_usec;   /* in all, over the pauses that have ended */
+	Growth growth;
+	usec_t paused_usec; /* in all, over the pauses that have ended */
 
 	List in_governor, in_node;
 	void *userdata;
@@ -311,26 +330,27 @@ struct Job {
 	/* Private */
 	uint64_t order; /* of arrival at this core */
 	struct Lane *own_lane;
-	bool refused, reports, guessed;
+	bool refused, reports;
 	bool unopposed; /* nothing else could have been granted when it arrived */
 	bool charged;   /* its group pays for the time that it is held */
-	usec_t grew_at; /* when it last passed its peak by a margin */
+	uint64_t size_bytes, sizes_generation; /* as in Estimate, and as of when */
+	uint64_t first_reserved_bytes;
+	uint64_t mean_bytes; /* its use, over this much of its running time: */
+	usec_t mean_usec;
 	Job *borrower;
-	uint64_t promised_bytes; /* the size that it was granted, less any guess */
-	uint64_t lent_bytes;     /* what its borrower is known to need */
-	bool awaited;            /* a nested job waits for more room than it can lend */
+	uint64_t nested_bytes; /* what its borrower reserves */
+	bool awaited;          /* a nested job waits for more room than it can lend */
 	List inners;
-	Growth growth;
-	uint64_t step_number, oom_kills;
+	uint64_t oom_kills;
 	bool young, moving; /* it was seen to start; its memory is on its way to or from swap */
-	Denial denial, spared;
-	usec_t busy_at, wanting_since, left_alone_until, visited_until, stopped_at;
+	Shortage spared;    /* it has waited as long as it may, and is let through this much */
+	usec_t busy_at, left_alone_until, visited_until, stopped_at;
 	Backoff backoff;
-	usec_t spared_at;
-	bool restrainable; /* this and the next two are of the latest review */
-	uint64_t need_bytes;
-	int64_t slack_bytes; /* how much it may grow before those ahead of it run short */
-	List in_queue, in_outer, in_out_of_turn, in_running, in_order;
+	/* Of the latest review: what it has yet to take, and may take before others run short. */
+	uint64_t need_bytes, slack_bytes;
+	bool gives_back;
+	bool must_wait; /* even at rest, since those before it could not spare its next step */
+	List in_queue, in_outer, in_out_of_turn, in_running, in_order, in_pool;
 };
 
 /* How a job that has run came out. */
@@ -385,7 +405,6 @@ struct Governor {
 	void *userdata;
 	uint64_t counter;          /* numbers arrivals, places in line, barriers and flushes */
 	uint64_t dispatched_order; /* the counter when the last dispatch ended */
-	uint64_t n_steps;          /* of growth, by all jobs */
 	bool started;              /* the cgroups that were there before it are all known */
 	List turns;                /* of Pool: those that may have something to grant */
 	List out_of_turn;          /* of Job: those that can borrow, or that nothing may hold */
@@ -432,6 +451,14 @@ static inline bool job_is_waiting(const Job *job)
 static inline bool job_is_paused(const Job *job)
 {
 	return job->restraint >= RESTRAINT_PAUSE;
+}
+
+/* What it owns or usually holds. It answers for what it has taken beyond that. */
+static inline uint64_t job_usual_bytes(const Job *job)
+{
+	uint64_t owned = job->pool ? job->owned_bytes : 0;
+
+	return max_u64(max_u64(owned, job->size_bytes), job->growth.base_bytes);
 }
 
 static inline bool node_is_group(const Node *node)

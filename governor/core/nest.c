@@ -22,16 +22,19 @@ static Job *lender_of(const Job *job)
 
 uint64_t job_excess_bytes(const Governor *g, const Job *job)
 {
-	return sub_sat(job_estimate(g, job).known_bytes, job_reserved_bytes(lender_of(job)));
+	Estimate e = job_estimate(g, job);
+	uint64_t known = max_u64(e.owned_bytes, min_u64(e.bytes, e.size_bytes));
+
+	return sub_sat(known, job_reserved_bytes(lender_of(job)));
 }
 
-static void pass_up(Governor *g, Job *outer, uint64_t lent_bytes)
+static void pass_up(Governor *g, Job *outer, uint64_t nested_bytes)
 {
 	for (; outer; outer = outer->borrowed ? outer->outer : NULL) {
 		room_account(g, outer, false);
-		outer->lent_bytes = lent_bytes;
+		outer->nested_bytes = nested_bytes;
 		room_account(g, outer, true);
-		lent_bytes = job_reserved_bytes(outer);
+		nested_bytes = job_reserved_bytes(outer);
 	}
 }
 
@@ -62,7 +65,7 @@ void job_consider_out_of_turn(Governor *g, Job *job)
 	bool observed = job->node->group->rules.gate.observe && !job_is_cordoned(g, job);
 
 	if (job_is_waiting(job) && !list_is_linked(&job->in_out_of_turn) &&
-	    (job_can_borrow(job) || g->bypass || observed))
+	    (job_can_borrow(job) || g->bypass || observed || tenants_owe_permit(job)))
 		list_append(&g->out_of_turn, &job->in_out_of_turn);
 }
 

@@ -22,7 +22,8 @@ void limit_review_later(Governor *g, Limit *limit)
 {
 	const Node *node = limit->node;
 	bool has_business = node->n_restrainable_below > 0 || node->group->rules.enforce ||
-			    limit->budget_bytes != BYTES_UNLIMITED;
+			    limit->budget_bytes != BYTES_UNLIMITED || !node->parent ||
+			    node->group->rules.gate.guard == GUARD_YES;
 
 	if (limit->kind != LIMIT_HEAP && has_business && !list_is_linked(&limit->in_reviews))
 		list_append(&g->reviews, &limit->in_reviews);
@@ -36,7 +37,11 @@ void job_review_later(Governor *g, const Job *job)
 
 void node_place_later(Governor *g, Node *node)
 {
-	if (node->is_workload || node->group->rules.enforce)
+	bool matters = node->is_workload || node->group->rules.enforce;
+
+	for (const Node *above = node; above; above = above->parent)
+		matters |= above->limit && above->limit->filling;
+	if (matters)
 		list_append(&g->unplaced, &node->in_unplaced);
 }
 

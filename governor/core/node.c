@@ -104,8 +104,8 @@ void governor_set_populated(Governor *g, Node *node, bool populated, usec_t now)
 {
 	g->now = now;
 	node->populated = populated;
-	node->just_started = populated && g->started;
 	node_place_later(g, node);
+	node->just_started = populated && g->started && list_is_linked(&node->in_unplaced);
 	EMIT(g, .kind = EVENT_NODE_POPULATED, .node = node);
 	barrier_review(g, node->group);
 }

@@ -47,7 +47,7 @@ static Obstacle consider(Governor *g, Job *job)
 {
 	Verdict verdict = job_judge(g, job, job->bytes);
 	/* Only a stated size is sure to stay as it is, and to need all its room. */
-	bool fixed = job->sizing == SIZING_STATED && !job_enclosing(job);
+	bool fixed = job->sizing == SIZING_STATED && job->kind != JOB_CGROUP && !job_enclosing(job);
 
 	if (verdict.limit)
 		block(g, job->own_lane->queue, verdict.limit, fixed ? job->bytes : 0);
@@ -62,7 +62,7 @@ static Obstacle consider(Governor *g, Job *job)
 static bool is_no_easier(const Job *job, const Job *earlier)
 {
 	if (job->node != earlier->node || !list_is_empty(&job->node->heaps) ||
-	    job->kind != earlier->kind)
+	    job->kind != earlier->kind || job->user != earlier->user)
 		return false;
 	return job->bytes >= earlier->bytes && job->sizing == earlier->sizing &&
 	       job->catch_up == earlier->catch_up && job_is_older(earlier, job);
@@ -130,6 +130,8 @@ Job *queue_review(Governor *g, Queue *queue)
 		job = look_further(g, queue);
 	if (job)
 		unblock(queue);
+	if (job && tenants_owe_permit(job))
+		job_consider_out_of_turn(g, job);
 	queue_set_ready(queue, job != NULL);
 	pool_wake(g, queue->pool);
 	return job;

@@ -67,6 +67,7 @@ void pools_apply(Governor *g)
 
 		pool->retired = false;
 		pool->max = rules->max;
+		pool->elastic = rules->builtin_max;
 		pool->per_lane = rules->per_lane;
 		pool->reserve_bytes = rules->reserve_bytes;
 	}

@@ -8,7 +8,8 @@
 #define AWAITED_MAX 4096
 
 typedef struct AwaitedRun {
-	uint64_t cgroup_id, peak_bytes;
+	uint64_t cgroup_id;
+	Size size;
 	const char *name, *digest;
 	List in_governor;
 	char scope[]; /* and after it, the name and the digest */
@@ -21,7 +22,7 @@ static void forget(Governor *g, AwaitedRun *run)
 	free(run);
 }
 
-void result_await(Governor *g, const Job *job, const char *scope, uint64_t peak_bytes)
+void result_await(Governor *g, const Job *job, const char *scope, Size size)
 {
 	const char *name = job->name ?: "", *digest = job->digest ?: "";
 	AwaitedRun *run = map_get(&g->awaited_by_cgroup, job->node->id);
@@ -29,7 +30,8 @@ void result_await(Governor *g, const Job *job, const char *scope, uint64_t peak_
 
 	/* A service is empty for a moment between two of its commands. */
 	if (run) {
-		run->peak_bytes = max_u64(run->peak_bytes, peak_bytes);
+		if (size.peak_bytes > run->size.peak_bytes)
+			run->size = size;
 		return;
 	}
 	if (g->awaited_by_cgroup.count == AWAITED_MAX)
@@ -39,7 +41,7 @@ void result_await(Governor *g, const Job *job, const char *scope, uint64_t peak_
 		free(run);
 		return;
 	}
-	*run = (AwaitedRun){ .cgroup_id = job->node->id, .peak_bytes = peak_bytes };
+	*run = (AwaitedRun){ .cgroup_id = job->node->id, .size = size };
 	run->name = end = stpcpy(run->scope, scope) + 1;
 	run->digest = end = stpcpy(end, name) + 1;
 	stpcpy(end, digest);
@@ -52,7 +54,7 @@ static bool is_complete(const Governor *g, const AwaitedRun *run, Result result)
 	Size known = sizes_find(&g->sizes, run->scope, run->name, run->digest);
 
 	return result == RESULT_SUCCESS ||
-	       (result == RESULT_UNKNOWN && run->peak_bytes >= known.peak_bytes / 2);
+	       (result == RESULT_UNKNOWN && run->size.peak_bytes >= known.peak_bytes / 2);
 }
 
 void governor_report_result(Governor *g, uint64_t cgroup_id, Result result, usec_t now)
@@ -65,10 +67,9 @@ void governor_report_result(Governor *g, uint64_t cgroup_id, Result result, usec
 	if (!run)
 		return;
 	if (is_complete(g, run, result)) {
-		sizes_note(&g->sizes, run->scope, run->name, NULL, run->peak_bytes, true);
+		sizes_note(&g->sizes, run->scope, run->name, NULL, run->size);
 		if (*run->digest)
-			sizes_note(&g->sizes, run->scope, run->name, run->digest, run->peak_bytes,
-				   true);
+			sizes_note(&g->sizes, run->scope, run->name, run->digest, run->size);
 	}
 	forget(g, run);
 }

@@ -8,9 +8,6 @@
  */
 #include "core/internal.h"
 
-/* Within this time a holder's use is measured again. */
-#define REPORT_LAG_USEC USEC_PER_SEC
-
 static uint64_t seen_bytes(const Limit *limit)
 {
 	const Node *node = limit->node;
@@ -33,7 +30,7 @@ static uint64_t others_level(const Limit *limit)
  * A fall in usage that no report explains may be a holder's, between two stages of its work. That
  * room is still its own. A small one is noise, which the room above ThrottleAt= takes up.
  */
-static uint64_t unexplained_fall_bytes(const Limit *limit)
+uint64_t limit_unexplained_fall_bytes(const Limit *limit)
 {
 	uint64_t fall = sub_sat(limit->others.steady, others_level(limit));
 
@@ -51,7 +48,7 @@ static void note_others(const Governor *g, Limit *limit)
 	o->high = max_u64(o->high, level);
 	if (limit->node->below.count == 0)
 		*o = (Baseline){ level, level, level, g->now };
-	else if (sub_sat(g->now, o->since) >= REPORT_LAG_USEC)
+	else if (sub_sat(g->now, o->since) >= SETTLE_USEC)
 		*o = (Baseline){ clamp_u64(o->steady, o->low, o->high), level, level, g->now };
 }
 
@@ -64,10 +61,21 @@ static void discount_others(const Job *job, uint64_t bytes)
 	}
 }
 
+uint64_t job_lent_bytes(const Job *job)
+{
+	uint64_t owned = 0;
+
+	if (!job_is_counted(job) || !(job->reports || job->pausable))
+		return 0;
+	for (const Job *each = job; each; each = each->borrower)
+		owned = max_u64(owned, each->owned_bytes);
+	return sub_sat(job_reserved_bytes(job), max_u64(owned, job->used_bytes));
+}
+
 uint64_t limit_committed_bytes(const Limit *limit)
 {
 	return add_sat(seen_bytes(limit),
-		       max_u64(limit->unseen_bytes, unexplained_fall_bytes(limit)) +
+		       max_u64(limit->unseen_bytes, limit_unexplained_fall_bytes(limit)) +
 			       limit->node->below.unused_bytes);
 }
 
@@ -88,6 +96,17 @@ bool limit_holds_job(const Limit *limit, const Job *job)
 	return job->kind != JOB_CGROUP || limit->node != job->node;
 }
 
+Limit *limit_nearest_to(const Job *job)
+{
+	Limit *nearest = NULL;
+
+	LIMIT_FOREACH_ABOVE(limit, job->node)
+		if (limit->kind != LIMIT_HEAP && limit_holds_job(limit, job) &&
+		    (!nearest || limit->limit_bytes < nearest->limit_bytes))
+			nearest = limit;
+	return nearest;
+}
+
 uint64_t group_served(const Governor *g, const Group *group)
 {
 	return group->served + mul_div(group->claimed_bytes / KIB,
@@ -106,6 +125,7 @@ static void add_up(Node *node, Holdings delta)
 		node->below.claimed_bytes += delta.claimed_bytes;
 		node->below.used_bytes += delta.used_bytes;
 		node->below.unused_bytes += delta.unused_bytes;
+		node->below.users_unused_bytes += delta.users_unused_bytes;
 		node->below.n_awaited += delta.n_awaited;
 		node->below.awaited_unused_bytes += delta.awaited_unused_bytes;
 		/* Whatever a cgroup's holders claim, they cannot take more than its limit. */
@@ -137,7 +157,7 @@ void room_account(Governor *g, const Job *job, bool add)
 	Node *node = job->node;
 	Group *group = node->group;
 
-	/* A cgroup that never asked holds no permit, but room is kept for it to reach its size. */
+	/* A cgroup that never asked holds no permit, but what it owns is kept for it. */
 	if (!job->pool)
 		add_up(node, (Holdings){ .unused_bytes = sign * unused });
 	if (!job_is_counted(job))
@@ -152,6 +172,7 @@ void room_account(Governor *g, const Job *job, bool add)
 			     .claimed_bytes = sign * claimed,
 			     .used_bytes = sign * job->used_bytes,
 			     .unused_bytes = sign * job->reports * unused,
+			     .users_unused_bytes = sign * (job->user != 0) * unused,
 			     .n_awaited = sign * job->awaited,
 			     .awaited_unused_bytes = sign * job->awaited * unused,
 		     });
@@ -173,6 +194,8 @@ static void count_running(const Job *job, int delta)
 	for (Node *node = job->node; node; node = node->parent) {
 		node->n_running_below += delta;
 		node->n_restrainable_below += restrainable * delta;
+		node->n_guarded_below += job->guarded_only * delta;
+		node->n_commands_below += (job->pausable && job->kind != JOB_CGROUP) * delta;
 	}
 }
 
@@ -195,7 +218,8 @@ void room_give_back(Governor *g, Job *job)
 		limit->needs_sample = limit->kind != LIMIT_HEAP &&
 				      (!list_is_empty(&limit->blocked) || limit->n_restrained > 0);
 		limit_changed(g, limit);
-		if (limit->n_restrained > 0)
+		if (limit->n_restrained > 0 || limit->brake_bytes > 0 ||
+		    limit->slack_bytes < BYTES_MAX)
 			limit_review_later(g, limit);
 	}
 }
@@ -216,7 +240,7 @@ void room_update(Governor *g, Job *job, uint64_t bytes, uint64_t used_bytes)
 	/* What it has used so far may already have been taken for the silent ones' growth. */
 	if (counted && !job->reports) {
 		job->node->ceiling_bytes += grown;
-		if (sub_sat(g->now, job->granted_at) >= REPORT_LAG_USEC)
+		if (sub_sat(g->now, job->granted_at) >= SETTLE_USEC)
 			discount_others(job, used_bytes);
 	}
 	room_account(g, job, false);

@@ -86,6 +86,7 @@ typedef struct PoolRules {
 	const char *name;
 	uint32_t max, per_lane; /* or COUNT_UNLIMITED */
 	uint64_t reserve_bytes;
+	bool builtin_max; /* no operator has set Max= */
 } PoolRules;
 
 /* Strings and arrays belong to whoever made the Rules, and live as long as they do. */

@@ -11,8 +11,6 @@
 #define SCOPE_SIZES_MAX 4096
 /* Past this the scope with the most pays. */
 #define SIZES_MAX 32768
-/* A peak is remembered for between one and two spans of this many runs. */
-#define SPAN_RUNS 16
 
 typedef struct Scope {
 	Map sizes;
@@ -149,25 +147,23 @@ Size sizes_find(const Sizes *sizes, const char *path, const char *name, const ch
 	return (Size){ peak_of(kept), kept->typical_bytes, kept->n_runs };
 }
 
-void sizes_note(Sizes *sizes, const char *path, const char *name, const char *digest,
-		uint64_t bytes, bool finished)
+void sizes_note(Sizes *sizes, const char *path, const char *name, const char *digest, Size size)
 {
 	KeptSize *kept = kept_ensure(sizes, path, name, digest);
 
 	if (!kept)
 		return;
-	if (finished) {
-		uint64_t weight = min_u64(kept->n_runs, SPAN_RUNS / 2);
-
-		kept->typical_bytes = (kept->typical_bytes * weight + bytes) / (weight + 1);
-		if (++kept->n_runs % SPAN_RUNS == 0) {
+	if (size.n_runs > 0) {
+		kept->typical_bytes =
+			average_in(kept->typical_bytes, kept->n_runs, size.typical_bytes);
+		if (++kept->n_runs % SIZES_SPAN_RUNS == 0) {
 			kept->earlier_peak_bytes = kept->peak_bytes;
 			kept->peak_bytes = 0;
 		}
 	}
-	if (kept->n_runs > 0 && (finished || bytes > peak_of(kept)))
+	if (kept->n_runs > 0 && (size.n_runs > 0 || size.peak_bytes > peak_of(kept)))
 		sizes->generation++;
-	kept->peak_bytes = max_u64(kept->peak_bytes, bytes);
+	kept->peak_bytes = max_u64(kept->peak_bytes, size.peak_bytes);
 }
 
 void sizes_done(Sizes *sizes)

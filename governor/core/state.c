@@ -22,12 +22,14 @@ typedef struct Field {
 
 static const Field job_fields[] = {
 	JOB(asked_bytes, BYTES_MAX),
-	JOB(promised_bytes, BYTES_MAX),
+	{ "promised_bytes", offsetof(Job, owned_bytes), sizeof(uint64_t), BYTES_MAX },
+	JOB(size_bytes, BYTES_MAX),
+	JOB(first_reserved_bytes, BYTES_MAX),
+	JOB(mean_bytes, BYTES_MAX),
+	JOB(mean_usec, PAST),
 	JOB(used_bytes, BYTES_MAX),
 	JOB(peak_bytes, BYTES_MAX),
 	JOB(arrived_at, PAST),
-	JOB(grew_at, PAST),
-	JOB(guessed, 1),
 	JOB(charged, 1),
 	JOB(reports, 1),
 	JOB(observed, 1),
@@ -37,25 +39,22 @@ static const Field job_fields[] = {
 	JOB(traits.nature, NATURE_SERVICE),
 	JOB(traits.started_at, PAST),
 	JOB(traits.deadline, INT64_MAX),
-	JOB(growth.mark_bytes, BYTES_MAX),
+	JOB(growth.low_bytes, BYTES_MAX),
+	JOB(growth.step_bytes, BYTES_MAX),
+	{ "growth.mark_bytes", offsetof(Job, growth.high_bytes), sizeof(uint64_t), BYTES_MAX },
 	JOB(growth.base_bytes, BYTES_MAX),
-	JOB(growth.top_bytes, BYTES_MAX),
-	JOB(growth.rate, INT64_MAX),
-	JOB(growth.pace, PAST),
+	JOB(growth.stepped_at, PAST),
 	JOB(growth.grew_at, PAST),
-	JOB(growth.marked_at, PAST),
-	JOB(growth.top_at, PAST),
-	JOB(growth.breathed_at, PAST),
-	JOB(growth.n_breaths, INT32_MAX),
-	JOB(growth.asleep, 1),
+	JOB(growth.rest_usec, INT32_MAX),
+	JOB(growth.span_bytes, BYTES_MAX),
+	JOB(growth.earlier_span_bytes, BYTES_MAX),
+	JOB(growth.span_at, PAST),
 	JOB(restrained_at, PAST),
 	JOB(paused_usec, PAST),
-	JOB(denial, DENIAL_FULL),
-	JOB(spared, DENIAL_FULL),
-	JOB(spared_at, PAST),
+	{ "denial", offsetof(Job, shortage), sizeof(Shortage), SHORTAGE_FULL },
+	JOB(spared, SHORTAGE_FULL),
 	JOB(stuck, 1),
 	JOB(busy_at, PAST),
-	JOB(wanting_since, PAST),
 	JOB(left_alone_until, INT64_MAX),
 	JOB(visited_until, INT64_MAX),
 	{ 0 },
@@ -74,11 +73,11 @@ static const Field limit_fields[] = {
 	LIMIT(others.low, 2 * BYTES_MAX),
 	LIMIT(others.high, 2 * BYTES_MAX),
 	LIMIT(others.since, PAST),
-	LIMIT(lately.largest_bytes, BYTES_MAX),
 	LIMIT(lately.typical_bytes, BYTES_MAX),
 	LIMIT(lately.longest_usec, PAST),
 	LIMIT(lately.count, UINT16_MAX),
 	LIMIT(lately.ended_at, PAST),
+	LIMIT(lately.kept_to_size, 1),
 	LIMIT(passers[0], PAST),
 	LIMIT(passers[1], PAST),
 	LIMIT(passers[2], PAST),
@@ -88,11 +87,11 @@ static const Field limit_fields[] = {
 	LIMIT(passers[6], PAST),
 	LIMIT(passers[7], PAST),
 	LIMIT(level, UINT64_MAX),
-	LIMIT(low_bytes, BYTES_MAX),
-	LIMIT(progress_at, PAST),
-	LIMIT(busy_at, PAST),
-	LIMIT(stirred_at, PAST),
-	LIMIT(full_since, PAST),
+	LIMIT(started_at, PAST),
+	LIMIT(held_bytes, BYTES_MAX),
+	LIMIT(rise_bytes, BYTES_MAX),
+	LIMIT(held_at, PAST),
+	LIMIT(filling_at, PAST),
 	LIMIT(reclaimed_at, PAST),
 	{ 0 },
 };
@@ -100,7 +99,6 @@ static const Field limit_fields[] = {
 static const Field group_fields[] = {
 	FIELD(Group, served, UINT64_MAX),
 	FIELD(Group, served_at, PAST),
-	FIELD(Group, turn_at, INT64_MAX),
 	{ 0 },
 };
 
@@ -188,6 +186,14 @@ void governor_load_job(Governor *g, Job *job, Figures figures, usec_t now)
 	if (job->granted && get(figures, "granted_at", now) > 0) {
 		job->granted_at = get(figures, "granted_at", now);
 		job->bytes = get(figures, "reserved_bytes", BYTES_MAX);
+	}
+	/* A record of 0.1 has none of these. */
+	if (job->growth.rest_usec == 0) {
+		job->first_reserved_bytes = job->bytes;
+		job->size_bytes = job->owned_bytes;
+		job->growth.rest_usec = REST_USEC;
+		job->growth.span_at = job->granted ? now : 0;
+		job->growth.low_bytes = job->growth.span_bytes = job->used_bytes;
 	}
 	if (get(figures, "earlier", 1) && job->node->group->cordoned && !job->granted)
 		job->node->group->barrier_order = job->order;

@@ -1,4 +1,4 @@
-/* Cgroups as jobs: which ones Enforce= makes a job of, and what any such job uses. */
+/* Cgroups as jobs: which ones Enforce= or the guard makes a job of, and what any such job uses. */
 #include <stdio.h>
 
 #include "core/internal.h"
@@ -6,16 +6,15 @@
 /* Above the number of every permit. The rest of such a job's id is its cgroup's. */
 #define FIRST_ID (UINT64_C(1) << 62)
 
-/* About how long a cgroup has had processes by the time that is known. */
-#define UNSEEN_USEC (100 * USEC_PER_MSEC)
 #define RANDOM_DIGITS 32
 
 static bool is_workload(const Node *node)
 {
-	if (!node->populated || !node_could_be_workload(node))
+	if (!node->populated || !(node_could_be_workload(node) || guard_covers(node)))
 		return false;
 	for (node = node->parent; node; node = node->parent)
-		if (node_could_be_workload(node) || (node->job && node->job->pool))
+		if (node_could_be_workload(node) || guard_covers(node) ||
+		    (node->job && node->job->pool))
 			return false;
 	return true;
 }
@@ -43,6 +42,8 @@ static int workload_new(Governor *g, Node *node)
 	Job *job;
 	int r;
 
+	if (!node_could_be_workload(node))
+		spec.sizing = SIZING_STATED;
 	if (suffix) {
 		snprintf(template, sizeof(template), "%.*s%s", (int)(at + 1 - unit), unit, suffix);
 		spec.name = template;
@@ -52,48 +53,74 @@ static int workload_new(Governor *g, Node *node)
 	if (r < 0)
 		return r;
 	job->young = node->just_started;
-	if (job->young)
-		job->bytes = job->promised_bytes = job_estimate(g, job).bytes;
+	job->guarded_only = !node_could_be_workload(node);
+	job->pausable &= !job->guarded_only;
+	job->size_bytes = job_estimate(g, job).size_bytes;
 	job_start(g, job, g->now);
-	if (job->young)
-		growth_start(&job->growth, sub_sat(g->now, UNSEEN_USEC));
 	EMIT(g, .kind = EVENT_JOB_FOUND, .job = job);
 	return 0;
 }
 
 Node *workloads_place(Governor *g)
 {
+	Node *guarded = NULL;
+
 	for (Node *node; (node = LIST_FIRST_ITEM(&g->unplaced, Node, in_unplaced));) {
 		bool is_new;
 
 		node->is_workload = is_workload(node);
-		is_new = node->is_workload && !node->job;
-		/* Without memory it stays on the list, for the next dispatch. */
-		if (is_new && workload_new(g, node) < 0)
-			return NULL;
-		if (!node->is_workload && node->job && !node->job->pool) {
+		if (node->job && !node->job->pool &&
+		    (!node->is_workload ||
+		     node->job->guarded_only == node_could_be_workload(node))) {
 			/* One that lives on has not shown its size. */
 			node->job->young &= !node->populated;
 			governor_end_job(g, node->job, NULL, g->now);
 		}
+		is_new = node->is_workload && !node->job;
+		/* Without memory it stays on the list, for the next dispatch. */
+		if (is_new && workload_new(g, node) < 0)
+			return NULL;
 		node->just_started = false;
 		list_remove(&node->in_unplaced);
-		if (is_new && node->job && node->job->young)
+		if (is_new && node->job && !node->job->guarded_only)
 			return node;
+		if (is_new)
+			guarded = node;
 	}
-	return NULL;
+	/* There may be thousands of those, and the caller knows which of them are worth reading. */
+	return guarded;
+}
+
+/* A cgroup that never asked does not answer for the commands in it, nor for what permits own. */
+static uint64_t inner_bytes(const Job *job)
+{
+	uint64_t bytes = 0;
+
+	RUNNING_FOREACH(inner, job->node)
+		if (inner == job || inner->borrowed)
+			continue;
+		else if (inner->pausable)
+			bytes += inner->used_bytes;
+		else
+			bytes += min_u64(inner->reports ? inner->used_bytes : BYTES_MAX,
+					 inner->bytes);
+	return bytes;
 }
 
 void workload_note_sample(Governor *g, Node *node)
 {
 	Job *job = node->job;
+	uint64_t bytes = node_held_bytes(node);
 
 	/* In swap it is no smaller. */
 	if (!job || !job->granted || job->restraint == RESTRAINT_PARK || job->moving)
 		return;
-	/* One that never asked answers only for what the permits in it do not cover. */
-	job_note_use(g, job,
-		     sub_sat(node_held_bytes(node), job->pool ? 0 : node->below.claimed_bytes));
+	if (!job->pool)
+		bytes = sub_sat(bytes, inner_bytes(job));
+	/* The two are not read at one instant, so a high here may have been a command's. */
+	if (!job->pool && node->n_commands_below > 0)
+		job->growth.high_bytes = min_u64(job->growth.high_bytes, bytes);
+	job_note_use(g, job, bytes);
 }
 
 void workload_end(Governor *g, Node *node)

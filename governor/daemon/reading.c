@@ -29,6 +29,7 @@ static int read_own_files(Cgroup *cgroup, Sample *sample, Symptoms *totals)
 	int r = probe_read_cgroup(&cgroup->probe, cgroup->fd, sample);
 
 	sample->limit_bytes = memory_limit(&cgroup->settings);
+	sample->soft = cgroup->settings.high_bytes < cgroup->settings.max_bytes;
 	sample->protected_bytes = cgroup->settings.protected_bytes;
 	*totals = (Symptoms){ sample->stall_usec, cgroup->probe.refaulted_bytes };
 	return r;

@@ -13,25 +13,23 @@
 
 #define STATUS_MAX 4096
 
-static uint64_t anonymous_bytes(pid_t pid)
+static uint64_t kib_field(const char *status, const char *name)
 {
-	uint64_t resident, shared;
-	char text[128], *rest;
+	const char *text = field_find(status, name);
 
-	/* In pages: size, resident, and the resident ones that belong to files or to tmpfs. */
-	if (!proc_read(pid, "statm", text, sizeof(text)) || !(rest = strchr(text, ' ')))
-		return 0;
-	resident = strtoull(rest, &rest, 10);
-	shared = strtoull(rest, NULL, 10);
-	return sub_sat(resident, shared) * (uint64_t)getpagesize();
+	return text ? strtoull(text, NULL, 10) * KIB : 0;
 }
 
 /* A child that has not called exec() may share all that its parent has. */
 static void add_family(const Family *family, size_t index, uint64_t parent_bytes, Activity *sum)
 {
 	const Process *process = &family->processes[index];
-	uint64_t bytes = anonymous_bytes(process->pid);
+	char status[STATUS_MAX] = "";
+	uint64_t bytes;
 
+	proc_read(process->pid, "status", status, sizeof(status));
+	bytes = kib_field(status, "RssAnon");
+	sum->shared_bytes = max_u64(sum->shared_bytes, kib_field(status, "RssShmem"));
 	sum->least_bytes += process->forked ? sub_sat(bytes, parent_bytes) : bytes;
 	sum->cpu_usec += process->cpu_ticks * (USEC_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
 	for (size_t i = index + 1; i < process->end; i = family->processes[i].end)
@@ -46,6 +44,7 @@ Activity family_read_activity(pid_t top)
 	family_read(&family, top, NULL, NULL);
 	if (family.count > 0)
 		add_family(&family, 0, 0, &sum);
+	sum.least_bytes += sum.shared_bytes;
 	return sum;
 }
 

@@ -9,8 +9,9 @@
 #include "base/units.h"
 
 typedef struct Activity {
-	uint64_t least_bytes; /* anonymous memory that they surely hold, however much they share */
-	usec_t cpu_usec;      /* theirs, and that of the children they have collected */
+	uint64_t least_bytes;  /* what they surely hold, however much they share */
+	uint64_t shared_bytes; /* the part of that which is shared memory */
+	usec_t cpu_usec;       /* theirs, and that of the children they have collected */
 } Activity;
 
 /* Of a process and its descendants. */

@@ -173,6 +173,8 @@ static PoolRules pool_rules(const Policy *policy, const Section *section, unsign
 		.max = (uint32_t)(max->is_share ? share : max->number),
 		.per_lane = (uint32_t)section_value(policy, section, KEY_PER_LANE)->parsed.number,
 		.reserve_bytes = section_value(policy, section, KEY_RESERVE)->parsed.number,
+		.builtin_max = section->builtin &&
+			       section->values[KEY_MAX] == section->built_in_values[KEY_MAX],
 	};
 }
 

@@ -128,7 +128,6 @@ static int read_job(Playback *p, const json_t *entry, JobSpec *spec, Part **ret)
 		.catch_up = entry_flag(entry, "catch_up"),
 		.kind = (JobKind)min_u64(entry_number(entry, "kind"), JOB_CGROUP),
 		.digest = entry_text(entry, "digest"),
-		.former_name = entry_text(entry, "former_name"),
 		.scope = entry_text(entry, "scope"),
 		.first_bytes = entry_number(entry, "first_bytes"),
 		.owner = entry_number(entry, "owner"),

@@ -53,6 +53,8 @@ json_t *sample_write(json_t *entry, const Sample *sample)
 		if (r >= 0 && value != 0)
 			r = put_figure(entry, field->name, value);
 	}
+	if (r >= 0 && sample->soft)
+		r = put_figure(entry, "soft", 1);
 	if (r >= 0 && sample->brakeless)
 		r = put_figure(entry, "brakeless", 1);
 	return entry_unless_failed(entry, r);
@@ -60,7 +62,8 @@ json_t *sample_write(json_t *entry, const Sample *sample)
 
 Sample sample_read(const json_t *entry)
 {
-	Sample sample = { .brakeless = entry_number(entry, "brakeless") != 0 };
+	Sample sample = { .soft = entry_number(entry, "soft") != 0,
+			  .brakeless = entry_number(entry, "brakeless") != 0 };
 
 	FOREACH_ARRAY(field, sample_fields, ELEMENTSOF(sample_fields))
 		*(uint64_t *)((char *)&sample + field->offset) = entry_number(entry, field->name);

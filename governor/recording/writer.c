@@ -47,16 +47,15 @@ static int add_heap(json_t *entries, const Limit *heap, uint64_t used_bytes, uin
 static json_t *describe_job(const Job *job)
 {
 	return json_pack(
-		"{s:I s:I s:s s:s* s:s* s:i s:I s:b s:I s:i s:s* s:s* s:s* s:I s:I s:b s:b s:I "
+		"{s:I s:I s:s s:s* s:s* s:i s:I s:b s:I s:i s:s* s:s* s:I s:I s:b s:b s:I "
 		"s:I}",
 		"id", NUMBER(job->id), "cgroup", NUMBER(job->node->id), "pool", job->pool->name,
 		"lane", job->lane, "name", job->name, "sizing", (int)job->sizing, "bytes",
 		NUMBER(job->granted ? job->bytes : job->asked_bytes), "catch_up", job->catch_up,
 		"outer", NUMBER(job->outer ? job->outer->id : 0), "kind", (int)job->kind, "digest",
-		job->digest, "former_name", job->former_name, "scope", job->scope, "first_bytes",
-		NUMBER(job->first_bytes), "owner", NUMBER(job->owner), "pausable", job->pausable,
-		"repeatable", job->repeatable, "place", NUMBER(job->arrived_at), "user",
-		NUMBER(job->user));
+		job->digest, "scope", job->scope, "first_bytes", NUMBER(job->first_bytes), "owner",
+		NUMBER(job->owner), "pausable", job->pausable, "repeatable", job->repeatable,
+		"place", NUMBER(job->arrived_at), "user", NUMBER(job->user));
 }
 
 static int add_job_state(json_t *entries, const Job *job, usec_t now)

@@ -60,6 +60,8 @@ static double review_cost(unsigned n_running)
 	usec_t started;
 
 	require(jobs);
+	/* Once a job has kept to its size, the rest start together. */
+	world_end(w, REQUEST(w, .node = node, STATED(MIB)));
 	for (unsigned i = 0; i < n_running; i++) {
 		jobs[i] = REQUEST(w, .node = node, .kind = JOB_COMMAND, .pool = "job",
 				  .pausable = true, STATED((40 + i * 7919 % 29) * MIB));

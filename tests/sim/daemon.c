@@ -83,11 +83,12 @@ static void measure(Machine *m, Actor *a)
 	if (whole && t->node->sampled_at != now &&
 	    (task_is_in_runner(a->task) ||
 	     t->node->sample.usage_bytes < (uint64_t)actor_resident_bytes(a) ||
+	     (!whole->guarded_only && t->node->sampled_at < m->top->limit->fell_at) ||
 	     now - t->node->sampled_at >= USEC_PER_SEC))
 		sample(m, t->node);
 	if (has_wrapper(a) && now - t->measured_at >= MEASURE_USEC) {
 		t->measured_at = now;
-		if ((uint64_t)t->bytes > t->job->used_bytes)
+		if ((uint64_t)t->bytes != t->job->used_bytes)
 			governor_report_use(g, t->job, (uint64_t)t->bytes, now);
 	}
 	if (m->top->limit->n_restrained > 0 && now - t->busy_at >= CPU_READING_USEC &&
@@ -160,7 +161,7 @@ static void apply(Machine *m, Actor *a)
 	Job *job = own && (!whole || own->restraint >= whole->restraint) ? own : whole;
 	usec_t walk = WRITE_USEC + PER_PROCESS_USEC * a->task->n_processes;
 	bool marked = (own && own->victim_of) || (whole && whole->victim_of);
-	bool frozen, clamped;
+	bool frozen;
 
 	if (!job)
 		return;
@@ -178,12 +179,9 @@ static void apply(Machine *m, Actor *a)
 		m->busy_until = m->world->now + FREEZE_USEC;
 	delayed_set(m, &t->frozen, frozen, frozen ? FREEZE_USEC + walk : walk);
 
-	clamped = job->restraint == RESTRAINT_CLAMP;
-	if (clamped && !t->high_bytes.after)
-		delayed_set(m, &t->high_bytes, actor_resident_bytes(a) + CLAMP_MARGIN_BYTES,
-			    WRITE_USEC);
-	else if (!clamped)
-		delayed_set(m, &t->high_bytes, 0, WRITE_USEC);
+	delayed_set(m, &t->high_bytes,
+		    job->restraint == RESTRAINT_CLAMP ? job->clamp_bytes + CLAMP_MARGIN_BYTES : 0,
+		    WRITE_USEC);
 	delayed_set(m, &t->marked, marked, walk);
 	if (job->stopped || (whole && whole->stopped))
 		delayed_set(m, &t->killed, job->stopped ?: whole->stopped, walk);
@@ -200,8 +198,9 @@ static void on_event(const Event *event, void *userdata)
 			machine_trace(m, NULL, "%s: %s", event->word, event->detail ?: "");
 		return;
 	}
-	if (!event->word && event->kind != EVENT_VICTIM && event->kind != EVENT_JOB_FOUND &&
-	    event->kind != EVENT_RECLAIM && event->kind != EVENT_PAUSE && event->kind != EVENT_PARK)
+	if (!event->word && event->kind != EVENT_STOP && event->kind != EVENT_VICTIM &&
+	    event->kind != EVENT_JOB_FOUND && event->kind != EVENT_RECLAIM &&
+	    event->kind != EVENT_PAUSE && event->kind != EVENT_PARK)
 		return;
 	LIVE_FOREACH(a, m)
 	{
@@ -214,10 +213,10 @@ static void on_event(const Event *event, void *userdata)
 		else if (event->kind == EVENT_RECLAIM)
 			a->try.page_out_bytes =
 				swappable(m, actor_resident_bytes(a) - event->number);
-		if (event->kind == EVENT_VICTIM)
+		if (event->kind == EVENT_VICTIM && a->fate == FATE_RUNNING)
 			machine_trace(m, a, event->job->victim_of ? "marked" : "unmarked");
-		else if (event->word)
-			machine_trace(m, a, "%s: %s", event->word, event->detail ?: "");
+		else if (event->detail)
+			machine_trace(m, a, "%s: %s", event->word ?: "end", event->detail);
 	}
 }
 
@@ -368,8 +367,12 @@ void daemon_end(Machine *m, Actor *a, Fate fate)
 	}
 	if (a->try.job)
 		governor_end_job(w->g, TAKE_PTR(a->try.job), ran ? &outcome : NULL, w->now);
-	if (!task_is_in_runner(a->task))
+	if (!task_is_in_runner(a->task)) {
+		uint64_t id = a->try.node->id;
+
 		governor_remove_node(w->g, a->try.node, w->now);
+		governor_report_result(w->g, id, outcome.result, w->now);
+	}
 	a->try.node = NULL;
 	m->undecided = true;
 }

@@ -445,7 +445,8 @@ static int add_curve(Load *load, json_t *line, Scale scale)
 		    0 ||
 	    json_array_size(sizes) == 0)
 		return -EBADMSG;
-	task = add(load, (Task){ 0 }, name, 0);
+	task = add(load, (Task){ .hot = json_number_value(json_object_get(line, "cpu")) > 0 }, name,
+		   0);
 	for (size_t i = 0; i < json_array_size(sizes); i++) {
 		double bytes =
 			json_number_value(json_array_get(sizes, i)) * MIB / scale.size_divisor;

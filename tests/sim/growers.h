@@ -33,6 +33,25 @@ static inline Job *grow(World *w, Job *job, uint64_t mib)
 	return job;
 }
 
+#define COMMAND(w, ...) command(w, (JobSpec){ __VA_ARGS__ })
+
+/* One that can be paused, and that starts at once. */
+static inline Job *command(World *w, JobSpec spec)
+{
+	Job *job;
+
+	spec.node = spec.node ?: limited(w);
+	spec.kind = JOB_COMMAND;
+	spec.pausable = true;
+	job = world_job(w, spec);
+	for (int i = 0; i < 20 && !job->granted; i++)
+		world_advance(w, SECONDS(0.1));
+	require(job->granted);
+	governor_set_traits(w->g, job, &(Traits){ .nature = NATURE_FINITE }, w->now);
+	governor_report_use(w->g, job, 0, w->now);
+	return job;
+}
+
 static inline void step(World *w, Job *job)
 {
 	w->now += SECONDS(0.01);

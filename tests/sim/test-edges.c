@@ -1,6 +1,7 @@
 /* The exemptions from the rules of admission and of drains, and the names of things. */
 #include "core/enforce/plan.h"
-#include "tests/sim/scene.h"
+#include "core/internal.h"
+#include "tests/sim/world.h"
 
 #define MANY "[Pool parser]\nMax=unlimited\n"
 

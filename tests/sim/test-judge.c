@@ -68,9 +68,9 @@ TEST(the_burst_finishes_with_no_sizes)
 	assert_true(NEVER(FAULT_LOST, "burst"));
 }
 
-TEST(xfail_only_what_ran_away_dies)
+TEST(only_what_ran_away_dies)
 {
-	expect_failure(NEVER(FAULT_LOST, "runaway", "runner"));
+	assert_true(NEVER(FAULT_LOST, "runaway", "runner"));
 }
 
 TEST(a_load_that_leaves_3_percent_free_is_left_alone)
@@ -94,5 +94,5 @@ RUN_TESTS(T(a_job_within_its_stated_size_is_never_touched),
 	  T(xfail_jobs_that_grow_without_a_rest_all_finish),
 	  T(xfail_what_a_job_frees_on_its_way_changes_no_fate),
 	  T(with_swap_or_a_retry_every_job_finishes), T(the_burst_finishes_with_no_sizes),
-	  T(xfail_only_what_ran_away_dies), T(a_load_that_leaves_3_percent_free_is_left_alone),
+	  T(only_what_ran_away_dies), T(a_load_that_leaves_3_percent_free_is_left_alone),
 	  T(a_load_that_fits_loses_nothing), T(xfail_a_load_that_fits_is_hardly_slower))

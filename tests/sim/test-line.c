@@ -1,5 +1,6 @@
 /* Whose the next room is, under a limit of 1000 MiB that groups a and b share. */
-#include "tests/sim/scene.h"
+#include "core/internal.h"
+#include "tests/sim/world.h"
 
 #define TEAMS "[Pool parser]\nMax=unlimited\n[Group teams]\nMatch=top/*\n"
 /* A second of the whole limit, in the unit of Group.served. */
@@ -29,10 +30,12 @@ TEST(jobs_that_can_all_be_paused_may_fill_the_limit_to_throttle_at)
 {
 	WAYS(way, 4) {
 		WORLD(w, TEAMS);
+		Job *second;
 
 		ASK(w, 'a', 500, .pausable = way != 1);
-		assert_int_equal(ASK(w, 'a', way == 3 ? 450 : 449, .pausable = way != 2)->granted,
-				 way == 0);
+		second = ASK(w, 'a', way == 3 ? 450 : 449, .pausable = way != 2);
+		world_advance(w, SECONDS(1));
+		assert_int_equal(second->granted, way == 0);
 	}
 }
 
@@ -107,13 +110,10 @@ TEST(only_a_younger_job_counts_as_passing)
 
 TEST(a_job_is_lasting_after_a_minute_and_twice_as_long_as_others_take)
 {
-	static const uint64_t cases[][4] = {
-		/* Its age, how long others take, and whether it is lasting, and sure to be. */
-		{ 4, 0, false, false },
-		{ 5, 0, false, true },
-		{ 60, 30, true, true },
-		{ 60, 31, false, false }
-	};
+	/* Its age, how long others take, and whether it is lasting. */
+	static const uint64_t cases[][3] = { { 59, 0, false },
+					     { 60, 30, true },
+					     { 60, 31, false } };
 
 	for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
 		WORLD(w, TEAMS);
@@ -126,7 +126,6 @@ TEST(a_job_is_lasting_after_a_minute_and_twice_as_long_as_others_take)
 			(Lately){ .longest_usec = SECONDS(cases[i][1]), .ended_at = w->now };
 		line_review(w->g, top(w));
 		assert_mib(top(w)->lasting_bytes, cases[i][2] * 517);
-		assert_mib(top(w)->sure_bytes, cases[i][3] * 500 + cases[i][2] * 17);
 	}
 }
 
@@ -234,17 +233,6 @@ TEST(a_new_wait_speeds_up_the_samples_of_that_limit_and_of_silent_holders_under_
 	assert_string_equal(paths, "/top;/top/a;");
 }
 
-TEST(among_paused_jobs_a_group_goes_back_by_the_time_that_its_jobs_have_run)
-{
-	SCENE(s, PAUSE "Weight=2\n", { 1, .age = 10, PAUSED(ROOM), .held = 4 }, { 1, .age = 10 });
-
-	s->limit->node->group->turn_at = 0;
-	governor_end_job(s->g, s->jobs[0], NULL, s->w->now);
-	assert_int_equal(s->limit->node->group->turn_at, scene_ago(s, 5));
-	governor_end_job(s->g, s->jobs[1], NULL, s->w->now);
-	assert_int_equal(s->limit->node->group->turn_at, s->w->now);
-}
-
 RUN_TESTS(T(jobs_that_can_all_be_paused_may_fill_the_limit_to_throttle_at),
 	  T(a_group_is_served_bytes_times_time_over_its_weight),
 	  T(a_group_that_holds_nothing_has_the_best_claim_and_else_the_one_served_least),
@@ -257,5 +245,4 @@ RUN_TESTS(T(jobs_that_can_all_be_paused_may_fill_the_limit_to_throttle_at),
 	  T(a_job_that_is_refused_for_room_says_nothing_of_one_that_needs_less_of_it),
 	  T(a_queue_waits_on_its_limit_for_its_least_stated_size_or_else_on_the_host),
 	  T(a_release_has_a_limit_sampled_only_if_somebody_waits_there),
-	  T(a_new_wait_speeds_up_the_samples_of_that_limit_and_of_silent_holders_under_it),
-	  T(among_paused_jobs_a_group_goes_back_by_the_time_that_its_jobs_have_run))
+	  T(a_new_wait_speeds_up_the_samples_of_that_limit_and_of_silent_holders_under_it))

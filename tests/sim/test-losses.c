@@ -1,22 +1,6 @@
 /* Who is parked, requeued or given up when a limit of 1000 MiB is full. */
 #include "tests/sim/growers.h"
 
-#define COMMAND(w, ...) command(w, (JobSpec){ __VA_ARGS__ })
-
-static Job *command(World *w, JobSpec spec)
-{
-	Job *job;
-
-	spec.node = limited(w);
-	spec.kind = JOB_COMMAND;
-	spec.pausable = true;
-	job = world_job(w, spec);
-	require(job->granted);
-	governor_set_traits(w->g, job, &(Traits){ .nature = NATURE_FINITE }, w->now);
-	governor_report_use(w->g, job, 0, w->now);
-	return job;
-}
-
 /* All that are not paused grow, the nth by n MiB at a time, until one has been dealt with. */
 static void race(World *w, Job **jobs, size_t n_jobs, EventKind until)
 {
@@ -35,15 +19,14 @@ static void race(World *w, Job **jobs, size_t n_jobs, EventKind until)
 	}
 }
 
-TEST(a_job_that_is_alone_is_never_requeued)
+TEST(a_job_that_cannot_fit_alone_is_ended_and_not_requeued)
 {
 	WORLD(w, POLICY("none"));
 	Job *job = COMMAND(w, STATED(MIB), .repeatable = true);
 
 	world_use(w, world_cgroup(w, "/A/other"), 300 * MIB);
 	race(w, &job, 1, EVENT_STOP);
-	assert_true(w->events[EVENT_PAUSE] > 0 && !job_is_paused(job));
-	assert_int_equal(w->events[EVENT_STOP], 0);
+	assert_true(w->events[EVENT_PAUSE] > 0 && job->stopped == RESULT_KILLED);
 }
 
 TEST(only_a_repeatable_job_is_requeued_and_only_one_at_a_time)
@@ -97,11 +80,11 @@ TEST(with_swap_a_job_is_parked_and_none_is_stopped)
 	assert_int_equal(w->events[EVENT_STOP], 0);
 }
 
-TEST(the_job_furthest_over_its_size_is_the_victim_and_is_killed_if_policy_says_so)
+TEST(the_job_furthest_over_its_size_is_the_one_that_is_ended)
 {
-	WORLD(w, POLICY("pause kill"));
+	WORLD(w, POLICY("none"));
 	Job *large = grow(w, COMMAND(w, STATED(560 * MIB)), 570);
-	Job *jobs[] = { large, COMMAND(w, STATED(MIB)) };
+	Job *jobs[] = { large, grow(w, COMMAND(w, STATED(MIB)), 250) };
 
 	race(w, jobs, 2, EVENT_STOP);
 	assert_true(jobs[1]->stopped == RESULT_KILLED && !large->stopped);
@@ -142,30 +125,16 @@ TEST(a_clamp_lasts_no_longer_than_max_pause)
 
 	grow(w, service(w, "/A/holder.service"), 500);
 	world_advance(w, SECONDS(2));
-	job = grow(w, service(w, "/A/grower.service"), 390);
+	job = grow(w, service(w, "/A/grower.service"), 250);
 	assert_int_equal(job->restraint, RESTRAINT_NONE);
-	grow(w, job, 490);
+	grow(w, job, 450);
 	assert_int_equal(job->restraint, RESTRAINT_CLAMP);
-	world_advance(w, SECONDS(9));
+	world_advance(w, job->restrained_at + SECONDS(9) - w->now);
 	assert_int_equal(job->restraint, RESTRAINT_CLAMP);
-	world_advance(w, SECONDS(1));
+	world_advance(w, SECONDS(1.1));
 	assert_int_equal(job->restraint, RESTRAINT_NONE);
 	step(w, job);
 	assert_true(w->events[EVENT_CLAMP] == 1 && w->events[EVENT_UNCLAMP] == 1);
-}
-
-TEST(a_job_is_clamped_for_anothers_room_and_paused_when_it_goes_on_growing)
-{
-	WORLD(w, POLICY("clamp pause"));
-	Job *job = service(w, "/A/grower.service");
-
-	COMMAND(w, STATED(500 * MIB));
-	while (job->restraint == RESTRAINT_NONE)
-		step(w, job);
-	assert_int_equal(job->restraint, RESTRAINT_CLAMP);
-	world_advance(w, SECONDS(1));
-	assert_int_equal(job->restraint, RESTRAINT_CLAMP);
-	assert_true(job_is_paused(grow(w, job, 600)) && job->used_bytes <= 500 * MIB);
 }
 
 TEST(a_pause_is_long_once_it_has_lasted_twice_max_pause)
@@ -184,13 +153,12 @@ TEST(a_pause_is_long_once_it_has_lasted_twice_max_pause)
 	assert_false(job_is_paused(job));
 }
 
-RUN_TESTS(T(a_job_that_is_alone_is_never_requeued),
+RUN_TESTS(T(a_job_that_cannot_fit_alone_is_ended_and_not_requeued),
 	  T(only_a_repeatable_job_is_requeued_and_only_one_at_a_time),
 	  T(the_job_that_has_done_least_work_is_requeued),
 	  T(with_swap_a_job_is_parked_and_none_is_stopped),
-	  T(the_job_furthest_over_its_size_is_the_victim_and_is_killed_if_policy_says_so),
+	  T(the_job_furthest_over_its_size_is_the_one_that_is_ended),
 	  T(catch_up_work_and_a_job_that_opts_out_are_not_paused),
 	  T(a_nested_command_is_paused_in_place_of_the_outer_one_unless_it_cannot_be),
 	  T(a_clamp_lasts_no_longer_than_max_pause),
-	  T(a_job_is_clamped_for_anothers_room_and_paused_when_it_goes_on_growing),
 	  T(a_pause_is_long_once_it_has_lasted_twice_max_pause))

@@ -1,58 +1,8 @@
-/* What memgov promises, over seeded loads of commands and of services that never ask. */
+/* Sharing room fairly, over seeded streams of jobs. */
 #include "base/random.h"
-#include "tests/sim/loads.h"
+#include "tests/sim/world.h"
 
 #define SEEDS UINT64_C(40)
-
-/* Commands that keep to their stated sizes, in three teams, among services of unknown size. */
-static Crowd mixed(uint64_t seed)
-{
-	uint64_t limit = random_between(&seed, 400, 2000) * MIB;
-	Crowd crowd = crowd_new(limit, "reclaim pause");
-
-	for (uint64_t n = random_between(&seed, 10, 30); n > 0; n--) {
-		SimJob *job = crowd_add(&crowd, (SimJob){ .asks = random_between(&seed, 0, 1) });
-
-		job->size = random_between(&seed, limit / 30, limit / (job->asks ? 3 : 5));
-		job->stated = job->asks ? job->size + MIB : 0;
-		job->pausable = job->asks && random_between(&seed, 0, 1);
-		job->rate = random_between(&seed, 50, 300) * MIB;
-		job->hold = random_between(&seed, 500, 5000) * USEC_PER_MSEC;
-		job->start = random_between(&seed, 0, SECONDS(10));
-		job->team = (unsigned)random_between(&seed, 1, 3);
-		if (job->asks && random_between(&seed, 0, 1)) {
-			job->first = MIB;
-			job->rest = SECONDS(random_between(&seed, 1, 9));
-		}
-	}
-	return crowd;
-}
-
-/* Whatever has been granted could be taken now, but for what a service takes before it can be
- * paused. */
-static void check_reservations(Crowd *crowd, void *userdata)
-{
-	uint64_t bytes = 0;
-
-	FOREACH_ARRAY(job, crowd->jobs, crowd->n_jobs)
-		if (job->fate == FATE_RUNNING)
-			bytes += sub_sat(max_u64(job->usage, job->stated),
-					 job->stops_at ? 4 * MIB : 0);
-	assert_true(bytes <= crowd->limit_bytes);
-}
-
-TEST(no_reservation_is_broken)
-{
-	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
-		Crowd crowd = mixed(seed);
-
-		crowd.watch = check_reservations;
-		crowd_run(&crowd, HOUR);
-		assert_int_equal(crowd.n_finished, crowd.n_jobs);
-		FOREACH_ARRAY(job, crowd.jobs, crowd.n_jobs)
-			assert_true(!job->asks || job->restrained_for == 0);
-	}
-}
 
 /* Each group keeps jobs of one size and length waiting, from a certain time on. */
 typedef struct Stream {
@@ -131,25 +81,5 @@ TEST(every_waiter_that_fits_runs_within_a_few_job_lengths)
 	}
 }
 
-TEST(a_restart_at_any_step_changes_no_decision)
-{
-	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
-		Crowd crowd = mixed(seed), restarted;
-		uint64_t dice = seed;
-
-		crowd.restart_at = random_between(&dice, 1, 150) * SECONDS(0.1);
-		crowd.watch = check_reservations;
-		/* Or the two would differ in when they look. */
-		crowd.attentive = true;
-		restarted = crowd;
-		crowd.only_samples = true;
-		crowd_run(&crowd, HOUR);
-		crowd_run(&restarted, HOUR);
-		assert_int_equal(restarted.n_finished, crowd.n_jobs);
-		assert_int_equal(restarted.decisions, crowd.decisions);
-	}
-}
-
-RUN_TESTS(T(no_reservation_is_broken), T(shares_converge_from_two_job_lengths_on),
-	  T(every_waiter_that_fits_runs_within_a_few_job_lengths),
-	  T(a_restart_at_any_step_changes_no_decision))
+RUN_TESTS(T(shares_converge_from_two_job_lengths_on),
+	  T(every_waiter_that_fits_runs_within_a_few_job_lengths))

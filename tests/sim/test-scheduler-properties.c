@@ -37,7 +37,7 @@ static Tally tally(const Governor *g, const Job *about)
 	LIST_FOREACH(Job, other, &g->jobs, in_governor) {
 		bool same_group = other->node->group == about->node->group;
 
-		if (!other->granted || other == about)
+		if (!other->granted || !other->pool || other == about)
 			continue;
 		t.pool += other->pool == about->pool;
 		t.group += same_group;

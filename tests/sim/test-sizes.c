@@ -1,5 +1,12 @@
 /* The store of learned sizes, and which of them a job goes by. */
-#include "tests/sim/scene.h"
+#include "core/internal.h"
+#include "tests/sim/growers.h"
+
+static void note(World *w, const char *path, const char *name, const char *digest, uint64_t bytes,
+		 bool whole)
+{
+	sizes_note(&w->g->sizes, path, name, digest, (Size){ bytes, bytes, whole });
+}
 
 static int list_one(const LearnedSize *size, void *userdata)
 {
@@ -15,12 +22,12 @@ TEST(those_with_a_finished_run_are_listed_and_can_be_forgotten)
 	WORLD(w, "");
 	char text[512] = "";
 
-	sizes_note(&w->g->sizes, "/A", "x", NULL, 1, true);
-	sizes_note(&w->g->sizes, "/A", "x", "d", 2, true);
-	sizes_note(&w->g->sizes, "/A", "x", "running", 3, false);
-	sizes_note(&w->g->sizes, "/B", "x", NULL, 4, true);
-	sizes_note(&w->g->sizes, "/B", "last", NULL, 5, true);
-	sizes_note(&w->g->sizes, "/B", "unseen", NULL, 6, true);
+	note(w, "/A", "x", NULL, 1, true);
+	note(w, "/A", "x", "d", 2, true);
+	note(w, "/A", "x", "running", 3, false);
+	note(w, "/B", "x", NULL, 4, true);
+	note(w, "/B", "last", NULL, 5, true);
+	note(w, "/B", "unseen", NULL, 6, true);
 	assert_int_equal(governor_sizes_each(w->g, list_one, text), -ECANCELED);
 	assert_string_equal(text, "/A x - 1;/A x d 2;/B x - 4;/B last - 5;");
 	assert_int_equal(governor_sizes_forget(w->g, "/A", "x"), 2);
@@ -36,7 +43,7 @@ TEST(there_is_something_to_store_after_a_run_or_a_new_peak)
 	WORLD(w, "");
 
 	for (size_t i = 0; i < ELEMENTSOF(notes); i++) {
-		sizes_note(&w->g->sizes, "/A", "x", NULL, (uint64_t)notes[i][0], notes[i][1]);
+		note(w, "/A", "x", NULL, (uint64_t)notes[i][0], notes[i][1]);
 		assert_int_equal(governor_sizes_generation(w->g), notes[i][2]);
 	}
 }
@@ -48,8 +55,8 @@ TEST(the_longest_names_are_kept_apart)
 
 	memset(name, 'n', LABEL_MAX);
 	memset(digest, 'd', LABEL_MAX);
-	sizes_note(&w->g->sizes, "/A", name, digest, 10, true);
-	sizes_note(&w->g->sizes, "/A", name, digest, 30, true);
+	note(w, "/A", name, digest, 10, true);
+	note(w, "/A", name, digest, 30, true);
 	assert_int_equal(sizes_find(&w->g->sizes, "/A", name, digest).typical_bytes, 20);
 	digest[LABEL_MAX - 1] = 'e';
 	assert_int_equal(sizes_find(&w->g->sizes, "/A", name, digest).n_runs, 0);
@@ -60,11 +67,11 @@ TEST(when_the_store_is_full_the_group_with_the_most_forgets)
 	WORLD(w, "");
 	char path[16], name[16];
 
-	sizes_note(&w->g->sizes, "/small", "x", NULL, 1, true);
+	note(w, "/small", "x", NULL, 1, true);
 	for (unsigned i = 0; i < 33000; i++) {
 		snprintf(path, sizeof(path), "/%u", i % 9);
 		snprintf(name, sizeof(name), "%u", i);
-		sizes_note(&w->g->sizes, path, name, NULL, 1, true);
+		note(w, path, name, NULL, 1, true);
 	}
 	assert_int_equal(w->g->sizes.count, 32768);
 	assert_int_equal(sizes_find(&w->g->sizes, "/small", "x", NULL).n_runs, 1);
@@ -86,7 +93,7 @@ static uint64_t known(World *w, JobSpec spec)
 	spec.node = spec.node ?: world_cgroup(w, "/A");
 	spec.sizing = SIZING_LEARNED;
 	job = world_job(w, spec);
-	bytes = job_estimate(w->g, job).known_bytes;
+	bytes = job_estimate(w->g, job).size_bytes;
 	world_end(w, job);
 	return bytes;
 }
@@ -99,14 +106,13 @@ TEST(a_job_goes_by_what_is_nearest_to_it)
 
 	teach(w, "/A", "x", NULL, 320, 160);
 	teach(w, "/A", "x", "own", 32, 32);
-	teach(w, "/A", "old", NULL, 640, 640);
 	teach(w, "/scope", "y", NULL, 64, 64);
-	assert_mib(KNOWN(w, .name = "x", .former_name = "old"), 340);
+	assert_mib(KNOWN(w, .name = "x"), 340);
 	assert_mib(KNOWN(w, .name = "x", .scope = "/scope"), 340);
-	assert_mib(KNOWN(w, .name = "y", .scope = "/scope", .former_name = "old"), 68);
+	assert_mib(KNOWN(w, .name = "y", .scope = "/scope"), 68);
 	assert_mib(KNOWN(w, .name = "x", .digest = "new"), 340);
-	assert_mib(KNOWN(w, .name = "x", .digest = "new", .pausable = true), 170);
-	assert_mib(KNOWN(w, .name = "x", .pausable = true), 340);
+	assert_mib(KNOWN(w, .name = "x", .digest = "new", .pausable = true), 340);
+	assert_mib(KNOWN(w, .name = "x", .digest = "own"), 34);
 	teach(w, "/A", "x", "own", 320, 32);
 	assert_mib(KNOWN(w, .name = "x", .digest = "own", .pausable = true), 340);
 }
@@ -122,75 +128,49 @@ TEST(a_unit_shares_sizes_with_its_slice_only_if_its_group_is_built_in)
 	assert_mib(KNOWN(w, .name = "x", .kind = JOB_CGROUP, .node = w->g->root), 340);
 }
 
-static Job *guessed(World *w, bool pausable)
-{
-	return REQUEST(w, .node = world_limit(w, "/A", 1000 * MIB), .name = "x", .digest = "new",
-		       .sizing = SIZING_LEARNED, .pausable = pausable);
-}
-
-TEST(a_guess_that_is_dropped_falls_to_the_namesakes_size_only_if_the_job_cannot_be_paused)
-{
-	WAYS(way, 3) {
-		WORLD(w, "");
-		Job *job;
-
-		sizes_note(&w->g->sizes, "/A", "x", NULL, 80 * MIB, way != 2);
-		job = guessed(w, way == 1);
-		governor_report_use(w->g, job, 40 * MIB, w->now);
-		governor_report_use(w->g, job, 40 * MIB, w->now + SECONDS(2));
-		assert_mib(job->bytes, way == 0 ? 85 : 50);
-	}
-}
-
-TEST(a_job_that_creeps_keeps_four_times_its_peak_after_eight_seconds)
-{
-	WORLD(w, "");
-	Job *job = guessed(w, false);
-
-	governor_report_use(w->g, job, 20 * MIB, w->now + SECONDS(7));
-	assert_mib(job->bytes, 400);
-	governor_report_use(w->g, job, 20 * MIB, w->now + SECONDS(8));
-	assert_mib(job->bytes, 80);
-}
-
 TEST(a_cgroup_teaches_its_size_only_if_it_was_seen_whole)
 {
-	WAYS(way, 8) {
-		SCENE(s, PAUSE,
-		      { way == 5 ? 0 : 100, .old = way == 1,
-			.restraint = way == 2 ? RESTRAINT_PAUSE : RESTRAINT_NONE });
-		Job *job = s->jobs[0];
-		uint64_t cgroup_id;
+	WAYS(way, 4) {
+		WORLD(w, POLICY("pause"));
+		Job *job = grow(w, service(w, "/A/0.service"), 100);
+		uint64_t cgroup_id = job->node->id;
 
-		job->stuck = way == 3;
-		job->stopped = way == 4 || way == 6 ? RESULT_KILLED : RESULT_UNKNOWN;
-		job->rehearsed = way == 6;
-		cgroup_id = job->node->id;
-		governor_end_job(s->g, job, way == 7 ? &(Outcome){ 0 } : NULL, s->w->now);
-		governor_report_result(s->g, cgroup_id, RESULT_SUCCESS, s->w->now);
-		assert_int_equal(sizes_find(&s->g->sizes, "/A", "0.service", NULL).n_runs,
-				 way == 0 || way >= 6);
-		assert_int_equal(s->limit->progress_at == s->w->now, way != 5);
+		job->young = way != 1;
+		job->stopped = way >= 2 ? RESULT_KILLED : RESULT_UNKNOWN;
+		job->rehearsed = way == 3;
+		governor_end_job(w->g, job, NULL, w->now);
+		governor_report_result(w->g, cgroup_id, RESULT_SUCCESS, w->now);
+		assert_int_equal(sizes_find(&w->g->sizes, "/A", "0.service", NULL).n_runs,
+				 way == 0 || way == 3);
 	}
 }
 
 TEST(nor_if_its_name_is_random_or_it_has_only_now_asked)
 {
-	SCENE(s, PAUSE, { 100, .path = "/A/run-r0123456789abcdef0123456789abcdef.scope" }, { 100 });
+	WORLD(w, POLICY("pause"));
+	Job *random = grow(w, service(w, "/A/run-r0123456789abcdef0123456789abcdef.scope"), 100);
+	Node *asking = grow(w, service(w, "/A/1.service"), 100)->node;
 
-	governor_end_job(s->g, s->jobs[0], NULL, s->w->now);
-	assert_int_equal(s->g->sizes.count, 0);
-	REQUEST(s->w, .node = s->jobs[1]->node, .kind = JOB_CGROUP);
-	assert_int_equal(sizes_find(&s->g->sizes, "/A", "1.service", NULL).n_runs, 0);
+	governor_end_job(w->g, random, NULL, w->now);
+	assert_int_equal(w->g->sizes.count, 0);
+	REQUEST(w, .node = asking, .kind = JOB_CGROUP);
+	governor_report_result(w->g, asking->id, RESULT_SUCCESS, w->now);
+	assert_int_equal(sizes_find(&w->g->sizes, "/A", "1.service", NULL).n_runs, 0);
 }
 
-TEST(how_long_jobs_take_under_a_limit_is_forgotten_slowly)
+TEST(the_typical_use_is_the_mean_over_the_time_that_a_job_ran)
 {
-	SCENE(s, PAUSE, { 100, .age = 160 }, { 100, .age = 1 });
+	WORLD(w, POLICY("none"));
+	Job *job = COMMAND(w, .name = "x", .sizing = SIZING_LEARNED);
+	Size size;
 
-	governor_end_job(s->g, s->jobs[0], NULL, s->w->now);
-	governor_end_job(s->g, s->jobs[1], NULL, s->w->now);
-	assert_int_equal(limit_lately(s->g, s->limit).longest_usec, SECONDS(150));
+	governor_report_use(w->g, job, 100 * MIB, w->now);
+	governor_report_use(w->g, job, 100 * MIB, w->now + SECONDS(9));
+	governor_report_use(w->g, job, 400 * MIB, w->now + SECONDS(9));
+	governor_end_job(w->g, job, &(Outcome){ 400 * MIB, RESULT_SUCCESS }, w->now + SECONDS(10));
+	size = sizes_find(&w->g->sizes, "/A", "x", NULL);
+	assert_mib(size.peak_bytes, 400);
+	assert_mib(size.typical_bytes, 130);
 }
 
 RUN_TESTS(T(those_with_a_finished_run_are_listed_and_can_be_forgotten),
@@ -199,8 +179,6 @@ RUN_TESTS(T(those_with_a_finished_run_are_listed_and_can_be_forgotten),
 	  T(when_the_store_is_full_the_group_with_the_most_forgets),
 	  T(a_job_goes_by_what_is_nearest_to_it),
 	  T(a_unit_shares_sizes_with_its_slice_only_if_its_group_is_built_in),
-	  T(a_guess_that_is_dropped_falls_to_the_namesakes_size_only_if_the_job_cannot_be_paused),
-	  T(a_job_that_creeps_keeps_four_times_its_peak_after_eight_seconds),
 	  T(a_cgroup_teaches_its_size_only_if_it_was_seen_whole),
 	  T(nor_if_its_name_is_random_or_it_has_only_now_asked),
-	  T(how_long_jobs_take_under_a_limit_is_forgotten_slowly))
+	  T(the_typical_use_is_the_mean_over_the_time_that_a_job_ran))

@@ -1,7 +1,8 @@
 /* The workings that one core hands to the next. */
+#include "core/internal.h"
 #include "recording/format.h"
 #include "recording/workings.h"
-#include "tests/sim/scene.h"
+#include "tests/sim/growers.h"
 
 typedef struct Failing {
 	int n_left;
@@ -22,25 +23,35 @@ static int visit_until_full(const Turn *turn, void *userdata)
 	return put_until_full(userdata, turn->lane, 0);
 }
 
-static int save(const Scene *s, int part, Failing *failing)
+static Job *holder_of(World *w, uint64_t mib, bool paused)
+{
+	Job *job = grow(w, COMMAND(w, STATED(mib * MIB)), 100);
+
+	if (paused)
+		job_set_restraint(job, job->node->limit, RESTRAINT_PAUSE);
+	return job;
+}
+
+static int save(const World *w, const Job *running, int part, Failing *failing)
 {
 	Figures figures = { .put = put_until_full, .userdata = failing };
 
 	if (part == 0)
-		return job_save(s->jobs[0], figures);
+		return job_save(running, figures);
 	if (part == 1)
-		return limit_save(s->limit, figures);
+		return limit_save(running->node->limit, figures);
 	if (part == 2)
-		return node_save(s->limit->node, figures);
-	return governor_turns_each(s->g, visit_until_full, failing);
+		return node_save(running->node, figures);
+	return governor_turns_each(w->g, visit_until_full, failing);
 }
 
 TEST(saving_stops_at_the_first_failure)
 {
-	SCENE(s, PAUSE, { 100, .size = 50, PAUSED(ROOM) });
+	WORLD(w, POLICY("none"));
+	Job *running = holder_of(w, 50, true);
 
-	REQUEST(s->w, .node = s->limit->node, .lane = "silent", STATED(MIB));
-	s->limit->node->group->barrier_order = UINT64_MAX;
+	REQUEST(w, .node = running->node, .lane = "silent", STATED(MIB));
+	running->node->group->barrier_order = UINT64_MAX;
 	WAYS(part, 4) {
 		Failing failing = { 0 };
 		int count = 0;
@@ -49,7 +60,7 @@ TEST(saving_stops_at_the_first_failure)
 			int r;
 
 			failing = (Failing){ count++, false };
-			r = save(s, part, &failing);
+			r = save(w, running, part, &failing);
 			assert_int_equal(r, failing.failed ? -ENOSPC : 0);
 		} while (failing.failed);
 		assert_true(count > 1);
@@ -58,12 +69,13 @@ TEST(saving_stops_at_the_first_failure)
 
 TEST(only_what_applies_is_saved)
 {
-	SCENE(s, PAUSE, { 100, .size = 900 });
+	WORLD(w, POLICY("none"));
+	Job *running = holder_of(w, 900, false);
 	json_auto_t *waiter = json_object(), *inner = json_object(), *holder = json_object();
 
-	job_save(REQUEST(s->w, .node = s->limit->node, STATED(500 * MIB)), figures_in(waiter));
-	job_save(s->jobs[0], figures_in(holder));
-	node_save(world_cgroup(s->w, "/A/b.slice"), figures_in(inner));
+	job_save(REQUEST(w, .node = running->node, STATED(500 * MIB)), figures_in(waiter));
+	job_save(running, figures_in(holder));
+	node_save(world_cgroup(w, "/A/b.slice"), figures_in(inner));
 	assert_true(json_object_get(holder, "reserved_bytes") &&
 		    json_object_get(holder, "granted_at"));
 	assert_false(json_object_get(waiter, "reserved_bytes") ||
@@ -74,47 +86,51 @@ TEST(only_what_applies_is_saved)
 TEST(a_pause_is_loaded_only_for_a_running_job_under_that_limit)
 {
 	WAYS(way, 5) {
-		SCENE(s, PAUSE, { 100, .size = 900, PAUSED(ROOM) });
+		WORLD(w, POLICY("none"));
+		Job *running = holder_of(w, 900, true);
 		json_auto_t *record = json_object();
-		Job *job = s->jobs[0];
+		Job *job = running;
 		Limit *heap = NULL;
 
 		job_save(job, figures_in(record));
 		job_set_restraint(job, NULL, RESTRAINT_NONE);
-		governor_report_heap(s->g, job->node, 777, 0, 0, GIB, s->w->now, &heap);
+		governor_report_heap(w->g, job->node, 777, 0, 0, GIB, w->now, &heap);
 		if (way == 1)
-			job = REQUEST(s->w, .node = job->node, STATED(500 * MIB));
+			job = REQUEST(w, .node = job->node, STATED(500 * MIB));
 		if (way == 2 || way == 3)
 			json_object_set_new(record, "held_for", json_integer(way == 2 ? 777 : 778));
 		if (way == 4)
 			json_object_del(record, "restraint");
-		governor_load_job(s->g, job, figures_in(record), s->w->now);
-		assert_ptr_equal(job->held_for, way == 0 ? s->limit : NULL);
-		assert_int_equal(s->limit->n_paused, way == 0);
+		governor_load_job(w->g, job, figures_in(record), w->now);
+		assert_ptr_equal(job->held_for, way == 0 ? running->node->limit : NULL);
+		assert_int_equal(running->node->limit->n_paused, way == 0);
 		assert_mib(job->bytes, way == 1 ? 500 : 900);
 	}
 }
 
 TEST(a_record_of_the_first_release_changes_no_reservation)
 {
-	SCENE(s, PAUSE, { 100, .size = 900 });
+	WORLD(w, POLICY("none"));
+	Job *running = holder_of(w, 900, false);
 	json_auto_t *record = json_object();
+	usec_t granted_at = running->granted_at;
 
-	governor_load_job(s->g, s->jobs[0], figures_in(record), s->w->now);
-	assert_true(s->jobs[0]->bytes == 900 * MIB && s->jobs[0]->granted_at == s->w->now);
+	governor_load_job(w->g, running, figures_in(record), w->now);
+	assert_true(running->bytes == 900 * MIB && running->granted_at == granted_at);
 }
 
 TEST(a_waiter_from_before_a_drain_still_passes_its_cordon)
 {
 	WAYS(way, 4) {
-		SCENE(s, PAUSE, { 100, .size = 900 });
+		WORLD(w, POLICY("none"));
+		Job *running = holder_of(w, 900, false);
 		json_auto_t *record = json_pack("{s:i}", "earlier", way != 1);
-		Job *job = way == 3 ? s->jobs[0]
-				    : REQUEST(s->w, .node = s->limit->node, STATED(500 * MIB));
+		Job *job =
+			way == 3 ? running : REQUEST(w, .node = running->node, STATED(500 * MIB));
 
 		if (way != 2)
-			governor_restore_cordon(s->g, s->limit->node, s->w->now);
-		governor_load_job(s->g, job, figures_in(record), s->w->now);
+			governor_restore_cordon(w->g, running->node, w->now);
+		governor_load_job(w->g, job, figures_in(record), w->now);
 		assert_int_equal(job->node->group->barrier_order, way == 0 ? job->order : 0);
 	}
 }
@@ -128,12 +144,11 @@ TEST(a_ceiling_is_loaded_only_for_the_same_silent_holders)
 	for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
 		WORLD(w, "");
 		Node *node = REQUEST(w, .node = world_cgroup(w, "/A/b"), STATED(100))->node;
-		json_auto_t *record = json_pack("{s:i s:i s:i}", "bytes", cases[i][0],
-						"silent_bytes", cases[i][1], "turn_at", 7);
+		json_auto_t *record =
+			json_pack("{s:i s:i}", "bytes", cases[i][0], "silent_bytes", cases[i][1]);
 
 		governor_load_node(w->g, node, figures_in(record), w->now);
 		assert_int_equal(node->ceiling_bytes, cases[i][2]);
-		assert_int_equal(node->group->turn_at, 0);
 	}
 }
 

@@ -9,6 +9,10 @@
 #define SECONDS(n) ((usec_t)((n)*USEC_PER_SEC))
 #define HOST_BYTES (64 * GIB)
 
+#define assert_mib(bytes, mib) assert_int_equal((int64_t)(bytes) / (int64_t)MIB, mib)
+/* Runs the body once for each of count variants. */
+#define WAYS(way, count) for (int(way) = 0; (way) < (count); (way)++)
+
 /* A node's userdata. */
 typedef struct SimCgroup {
 	uint64_t own_bytes, limit_bytes, swappable_bytes, protected_bytes;

@@ -1,264 +1,283 @@
 /*
- * When a limit is full and nobody can go on. In this order: wait while another job may finish, park
- * the paused jobs in swap, requeue one that is safe to repeat, and only then lose one: the job
- * furthest over its size. It is killed if the policy says so, and otherwise left to the kernel.
+ * When nobody can go on. In this order: give out the room that was kept, park the paused jobs in
+ * swap, requeue one that is safe to repeat, and only then end one. That one is the victim. It is
+ * chosen early and ended late: when the limit is all but gone, and something is still growing.
  */
-#include "core/enforce/survey.h"
+#include "core/enforce/review.h"
 
-/* How long it takes to be sure that nothing is about to come free. */
-#define GRACE_USEC USEC_PER_SEC
-/* A job that spins on a paused one's lock looks busy too, so even work has a limit. */
-#define BUSY_PAUSES_MAX 120
-
-static usec_t waited_in_vain(const Survey *s, const Job *job)
+/* Ending a job that answers for less than the headroom would free nothing to speak of. */
+static bool is_significant(const Review *r, uint64_t bytes)
 {
-	const Limit *limit = s->limit;
-	usec_t since = job->restraint ? job->restrained_at : job->wanting_since;
-	usec_t longest = max_u64(BUSY_PAUSES_MAX * job->node->group->rules.max_pause,
-				 2 * limit_lately(s->g, limit).longest_usec);
-
-	/* A clamp leaves the job running, badly, so nothing that happens elsewhere extends it. */
-	if (job->restraint == RESTRAINT_CLAMP)
-		return s->g->now - since;
-	since = max_u64(since, limit->progress_at);
-	/* A service has clients, who cannot wait for as long as a batch job takes. */
-	if (job->traits.nature != NATURE_SERVICE)
-		since = max_u64(since, min_u64(limit->busy_at, add_sat(since, longest)));
-	return sub_sat(s->g->now, since);
+	return bytes >= limit_headroom_bytes(r->limit);
 }
 
-static usec_t patience(const Survey *s, const Job *job)
+/*
+ * Growth is blamed, and not size. A job that has come to rest is blamed only if it asked for less,
+ * and then only for the sake of one that keeps to its size.
+ */
+static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 {
-	usec_t most = job->node->group->rules.max_pause;
+	bool wants = job_wants_more(r->g, job);
+	uint64_t grown = wants ? sub_sat(job->used_bytes, job_usual_bytes(job)) : 0;
 
-	if (s->hope > HOPE_NONE || !job_is_paused(job))
-		return most;
-	/* Whoever is ahead is still on its way. */
-	if (job != survey_leader(s) && survey_leader(s)->restraint == RESTRAINT_NONE)
-		return most;
-	return job == survey_leader(s) || job->denial == DENIAL_FULL ? min_u64(most, 2 * GRACE_USEC)
-								     : most;
+	if (job->stopped == RESULT_KILLED)
+		return 2 * BYTES_MAX;
+	if (job->kind == JOB_PERMIT || job->borrower || job->restraint == RESTRAINT_PARK ||
+	    job_is_within_size(job, r->limit))
+		return 0;
+	if (is_significant(r, grown))
+		return BYTES_MAX + grown;
+	return job->pool && (wants || owner_grows) ? sub_sat(job->used_bytes, job->owned_bytes)
+						   : grown;
 }
 
-bool job_has_waited_enough(const Survey *s, const Job *job)
+static bool is_owner_growing(const Review *r)
 {
-	return waited_in_vain(s, job) >= patience(s, job);
-}
-
-static uint64_t excess_bytes(const Job *job)
-{
-	return sub_sat(job->used_bytes, max_u64(job->promised_bytes, job->growth.base_bytes));
-}
-
-/* Of those that want more, the one furthest over its size. */
-static Job *find_culprit(const Survey *s)
-{
-	Job *culprit = NULL;
-
-	WANTING_FOREACH(job, s)
-		if (!job_is_held_elsewhere(job, s->limit) && !job_is_protected(job, s->limit) &&
-		    (!culprit || excess_bytes(job) > excess_bytes(culprit)))
-			culprit = job;
-	return culprit;
-}
-
-static void let_go(Survey *s, Job *job, const char *why)
-{
-	job->spared = DENIAL_FULL;
-	job->spared_at = s->g->now;
-	job_lift(s->g, job, why);
-}
-
-static bool has_parkable(const Survey *s, uint64_t bytes)
-{
-	return s->limit->node->sample.parkable_bytes >= bytes;
-}
-
-/* The last in line goes first, since it will be needed last. */
-static bool park_one(Survey *s)
-{
-	Job *chosen = NULL;
-
-	WANTING_FOREACH(job, s)
-		if (job != survey_leader(s) && job->restraint == RESTRAINT_PAUSE &&
-		    job->held_for == s->limit && (job_means(s->g, job) & ENFORCE_PARK) &&
-		    job->used_bytes >= limit_hysteresis_bytes(s->limit) &&
-		    has_parkable(s, job->used_bytes / 2))
-			chosen = job;
-	if (chosen)
-		job_restrain(s->g, chosen, s->limit, RESTRAINT_PARK);
-	return chosen;
-}
-
-static void stop(Survey *s, Job *job, Result result)
-{
-	job->stopped = result;
-	job->stopped_at = s->g->now;
-	job->rehearsed = job->node->group->rules.gate.observe;
-	job_announce(s->g,
-		     (Event){ .kind = EVENT_STOP,
-			      .job = job,
-			      .limit = s->limit,
-			      .word = result == RESULT_KILLED ? "kill" : "requeue",
-			      .alarming = result == RESULT_KILLED },
-		     ", and nothing else has freed any");
-}
-
-static usec_t work_of(const Job *job)
-{
-	return sub_sat(sub_sat(job->restrained_at, job->granted_at), job->paused_usec);
-}
-
-/* The one that loses least work for each byte that it frees. Never the only one that wants any. */
-static bool requeue_one(Survey *s)
-{
-	Job *chosen = NULL;
-
-	WANTING_FOREACH(job, s) {
-		if (job->restraint != RESTRAINT_PAUSE ||
-		    !(job_means(s->g, job) & ENFORCE_REQUEUE) ||
-		    job->used_bytes < limit_step_bytes(s->limit) || s->n_wanting == 1)
-			continue;
-		if (!chosen || chosen == survey_leader(s) ||
-		    mul_div(work_of(job), GIB, job->used_bytes) <=
-			    mul_div(work_of(chosen), GIB, chosen->used_bytes))
-			chosen = job;
-	}
-	if (chosen)
-		stop(s, chosen, RESULT_REQUEUED);
-	return chosen;
-}
-
-/* Returns whether that has made room, or will. */
-static bool make_room(Survey *s, Job *leader)
-{
-	usec_t waited = waited_in_vain(s, leader);
-	bool hopeless = s->hope <= HOPE_UNKNOWN || job_has_waited_enough(s, leader);
-
-	if (!hopeless && waited < GRACE_USEC)
-		return false;
-	if (park_one(s))
+	ORDER_FOREACH(job, r)
+	if (job_is_within_size(job, r->limit) && job_wants_more(r->g, job))
 		return true;
-	/* With the others out of the way, the kernel may as well swap out what is idle. */
-	if ((job_means(s->g, leader) & ENFORCE_PARK) &&
-	    has_parkable(s, s->limit->limit_bytes / 16) &&
-	    (hopeless || leader->restraint != RESTRAINT_PARK)) {
-		let_go(s, leader, NULL);
-		return true;
-	}
-	return hopeless && requeue_one(s);
+	return false;
 }
 
-static bool is_full(Survey *s)
+void loss_choose_victim(Review *r)
 {
-	Limit *limit = s->limit;
-	bool full = s->usage_bytes + limit_hysteresis_bytes(limit) >= s->stop_bytes;
+	Limit *limit = r->limit;
+	uint64_t bytes = node_held_bytes(limit->node) + r->kept_bytes + limit->rise_bytes;
+	bool near = bytes >= limit->resume_bytes, owner_grows = is_owner_growing(r);
+	uint64_t most = limit_step_bytes(limit) - 1;
 
-	WANTING_FOREACH(job, s)
-		full |= job->held_for == limit && job->denial == DENIAL_FULL;
-	if (!full || s->n_wanting == 0) {
-		limit->full_since = 0;
-	} else if (limit->full_since == 0) {
-		limit->full_since = s->g->now;
-		limit->low_bytes = limit->node->sample.usage_bytes;
-	}
-	return limit->full_since != 0;
-}
-
-/* Killing a small job beside a large neighbour would lose it and gain nothing. */
-static bool is_worth_killing(const Survey *s, const Job *job)
-{
-	return (job_means(s->g, job) & ENFORCE_KILL) &&
-	       max_u64(job->used_bytes, s->paused_bytes) >= s->limit->limit_bytes / 16;
-}
-
-void loss_resolve(Survey *s)
-{
-	Job *leader = survey_leader(s), *culprit;
-	Limit *limit = s->limit;
-	usec_t waited;
-
-	/* With the first in line paused only now, the order has yet to be made anew. */
-	if (!is_full(s) || s->pending ||
-	    (job_is_paused(leader) && leader->restrained_at == s->g->now))
-		return;
-	if (job_is_paused(leader) && leader->held_for == limit && leader->denial == DENIAL_FULL &&
-	    !s->advancing && make_room(s, leader))
-		return;
-	culprit = find_culprit(s);
-	if (!culprit || (s->advancing && !culprit->stuck && !job_is_paused(culprit)))
-		return;
-	waited = min_u64(waited_in_vain(s, culprit), s->g->now - limit->full_since);
-	if (!culprit->stuck &&
-	    waited >= min_u64(limit->node->group->rules.gate.stuck_after, patience(s, culprit))) {
-		culprit->stuck = true;
-		culprit->spared_at = s->g->now;
-		job_announce(s->g,
-			     (Event){ .kind = EVENT_JOB_STUCK,
-				      .job = culprit,
-				      .limit = limit,
-				      .word = "stuck",
-				      .alarming = true },
-			     ", and nothing is freeing any");
-	}
-	if (culprit->stuck && is_worth_killing(s, culprit)) {
-		stop(s, culprit, RESULT_KILLED);
-		return;
-	}
-	/* The culprit first, and any other only if it is past the time that it may be held. */
-	if (job_is_paused(culprit) && job_has_waited_enough(s, culprit)) {
-		let_go(s, culprit, "since nothing else can finish");
-		return;
-	}
-	WANTING_FOREACH(job, s)
-		if (job_is_paused(job) && job->held_for == limit && !job_is_paused(culprit) &&
-		    waited_in_vain(s, job) >= job->node->group->rules.max_pause)
-			let_go(s, job, "which is all that MaxPause= allows");
-}
-
-static bool can_be_victim(const Survey *s, const Job *job)
-{
-	/* One that has been let go to be stopped or reloaded may well go on growing. */
-	if (job->victim_of == s->limit && s->g->now < job->left_alone_until && !s->g->bypass)
-		return true;
-	if (!(job_means(s->g, job) & ENFORCE_PAUSE) || job->restraint == RESTRAINT_PARK)
-		return false;
-	if (job_is_within_size(job) || job_is_protected(job, s->limit))
-		return false;
-	if (job->victim_of)
-		return job->victim_of == s->limit;
-	return list_is_linked(&job->in_order) && excess_bytes(job) >= limit_step_bytes(s->limit);
-}
-
-/* Chosen ahead of time, since the kernel may be faster than the next review. */
-void loss_choose_victim(Survey *s)
-{
-	Limit *limit = s->limit;
-	bool near = s->n_jobs > 1 || s->hope == HOPE_UNKNOWN;
-	uint64_t most = 0;
-	Job *victim = NULL;
-
-	near &= sub_sat(limit->usage_bytes, limit->node->sample.reread_bytes) + s->promised_bytes >=
-		limit->resume_bytes;
 	if (!near && !limit->has_victim)
 		return;
 	RUNNING_FOREACH(job, limit->node) {
-		/* Each change is a write to every process of two jobs. */
-		uint64_t bytes = excess_bytes(job) + (job->victim_of ? excess_bytes(job) / 4 : 0);
+		uint64_t blame = near ? blame_of(r, job, owner_grows) : 0;
 
-		/* With no size to be over, only its growth counted against it. */
-		if (job->promised_bytes == 0 && !list_is_linked(&job->in_order))
-			bytes = min_u64(bytes, 1);
-		/* One that has been let go is the one that takes the risk. */
-		if (job->spared == DENIAL_FULL && list_is_linked(&job->in_order))
-			bytes += BYTES_MAX;
-		if (near && bytes > most && can_be_victim(s, job)) {
-			most = bytes;
-			victim = job;
+		/* Each change is a write to every process of two jobs. */
+		if (blame > 0 && job->victim_of == limit)
+			blame += limit_look_bytes(limit);
+		if (blame > most) {
+			most = blame;
+			r->victim = job;
 		}
 	}
+	/* If the job to blame is exempt, nobody takes its place. */
+	if (r->victim && !job_can_be_victim(r->g, r->victim, limit))
+		r->victim = NULL;
+	r->victim_matters = r->victim && is_significant(r, most);
 	RUNNING_FOREACH(job, limit->node)
-		if (job == victim || job->victim_of == limit)
-			job_set_victim(s->g, job, job == victim ? limit : NULL);
-	limit->has_victim = victim;
+		if (job->victim_of == limit && job != r->victim)
+			job_set_victim(r->g, job, NULL);
+	/* Of two limits, the one that is nearer to full. */
+	if (r->victim && (!r->victim->victim_of ||
+			  limit_left_bytes(limit) < limit_left_bytes(r->victim->victim_of)))
+		job_set_victim(r->g, r->victim, limit);
+	limit->has_victim = r->victim;
+}
+
+static void stop(Review *r, Job *job, Result result, const char *ending)
+{
+	job->stopped = result;
+	job->stopped_at = r->g->now;
+	job->rehearsed = job->node->group->rules.gate.observe;
+	job_announce(r->g,
+		     (Event){ .kind = EVENT_STOP,
+			      .job = job,
+			      .limit = r->limit,
+			      .word = result == RESULT_REQUEUED ? "requeue" : NULL },
+		     ending);
+}
+
+static bool end_victim(Review *r, const char *ending)
+{
+	bool ends = r->victim_matters && (job_means(r->g, r->victim, r->limit) & ENFORCE_KILL);
+
+	if (ends)
+		stop(r, r->victim, RESULT_KILLED, ending);
+	return ends;
+}
+
+static bool can_make_way(const Review *r, const Job *job, Enforce how)
+{
+	return job->restraint == RESTRAINT_PAUSE && job->held_for == r->limit &&
+	       (job_means(r->g, job, r->limit) & how) &&
+	       job->used_bytes >= 2 * limit_step_bytes(r->limit);
+}
+
+static uint64_t work_per_byte(const Job *job)
+{
+	usec_t work = sub_sat(job->restrained_at, job->granted_at + job->paused_usec);
+
+	return mul_div(work, GIB, job->used_bytes);
+}
+
+/* Parks the last in order, or else requeues the one that loses least work for what it frees. */
+static bool make_way_for(Review *r, const Job *first)
+{
+	Job *parked = NULL, *requeued = NULL;
+
+	ORDER_FOREACH(job, r)
+	{
+		/* The first needs others to make way for, and with swap it need not. */
+		if (job == first && (r->limit->n_restrained == 1 || limit_can_swap(r->limit)))
+			continue;
+		if (job != first && can_make_way(r, job, ENFORCE_PARK) &&
+		    r->limit->node->sample.parkable_bytes >= job->used_bytes / 2)
+			parked = job;
+		if (can_make_way(r, job, ENFORCE_REQUEUE) &&
+		    (!requeued || work_per_byte(job) <= work_per_byte(requeued)))
+			requeued = job;
+	}
+	if (parked)
+		job_restrain(r->g, parked, r->limit, RESTRAINT_PARK);
+	else if (requeued)
+		stop(r, requeued, RESULT_REQUEUED, ", and nothing else has freed any");
+	return parked || requeued;
+}
+
+/* What memgov does not govern may end too, and that is worth a wait if a job would be lost. */
+static bool may_others_end(const Review *r)
+{
+	return !limit_can_swap(r->limit) &&
+	       r->other_bytes >= BRAKE_LOOKS * limit_look_bytes(r->limit);
+}
+
+static bool is_worth_waiting_for(const Review *r, const Job *job, usec_t since)
+{
+	return job_may_end(job, since) &&
+	       max_u64(job->used_bytes, job->owned_bytes) >= limit_step_bytes(r->limit);
+}
+
+bool loss_can_be_waited_out(const Review *r, const Job *job)
+{
+	RUNNING_FOREACH(other, r->limit->node)
+		if (other != job && other->restraint != RESTRAINT_PARK &&
+		    (job_is_paused(other) || is_worth_waiting_for(r, other, r->g->now)))
+			return true;
+	return may_others_end(r);
+}
+
+/* When a running job that may end last worked, or 0 if there is none. */
+static usec_t last_work(const Review *r, usec_t since)
+{
+	/* One that sleeps is not overdue until it has taken twice as long as others lately have. */
+	usec_t at = 0, usual = 2 * limit_lately(r->g, r->limit).longest_usec;
+
+	RUNNING_FOREACH(job, r->limit->node) {
+		usec_t due = min_u64(job->granted_at + job->paused_usec + usual, r->g->now);
+
+		if (!job_is_paused(job) && is_worth_waiting_for(r, job, since))
+			at = max_u64(max_u64(at, due), max_u64(job->busy_at, job->growth.grew_at));
+	}
+	/* One that waits for the disk uses little of the CPU. */
+	return at > 0 && limit_is_stalling(r->limit) ? r->g->now : at;
+}
+
+/* However hard the others work. A service has clients, and a clamp leaves a job running badly. */
+static usec_t longest_wait(const Review *r, const Job *job)
+{
+	usec_t most = job->node->group->rules.max_pause;
+
+	if (job->traits.nature == NATURE_SERVICE || job->restraint == RESTRAINT_CLAMP)
+		return most;
+	return max_u64(PAUSES_MAX * most, 2 * limit_lately(r->g, r->limit).longest_usec);
+}
+
+static void let_go(Review *r, Job *job)
+{
+	bool swaps = limit_can_swap(r->limit);
+
+	job->spared = job->shortage;
+	/* In swap its clamp comes again, and gives way a little each time. */
+	if (job->restraint == RESTRAINT_CLAMP)
+		job->spared = swaps ? SHORTAGE_NONE : SHORTAGE_FULL;
+	job_lift(r->g, job, swaps ? NULL : "since nothing has finished or freed memory");
+}
+
+static void note_stuck(Review *r, Job *job)
+{
+	if (job->stuck)
+		return;
+	job->stuck = true;
+	job_announce(r->g,
+		     (Event){ .kind = EVENT_JOB_STUCK,
+			      .job = job,
+			      .limit = r->limit,
+			      .word = "stuck",
+			      .alarming = true },
+		     ", and nothing is freeing any");
+}
+
+/* For the first of the paused jobs. Returns whether anything was done. */
+static bool end_wait_in_vain(Review *r, Job *job)
+{
+	const GroupRules *rules = &job->node->group->rules;
+	usec_t worked_at = last_work(r, job->restrained_at);
+	usec_t waited = sub_sat(r->g->now, max_u64(job->restrained_at, worked_at));
+	bool full = job->shortage == SHORTAGE_FULL;
+
+	if (waited >= min_u64(rules->max_pause, worked_at ? USEC_INFINITY : SETTLE_USEC)) {
+		if (full && make_way_for(r, job))
+			return true;
+		if (!full || !may_others_end(r) || waited >= rules->max_pause) {
+			let_go(r, job);
+			return true;
+		}
+	}
+	if (!full || waited < rules->gate.stuck_after)
+		return false;
+	note_stuck(r, job);
+	return r->victim && (r->victim->node->group->rules.enforce & ENFORCE_KILL) &&
+	       !limit_can_swap(r->limit) && end_victim(r, ", and nothing else has freed any");
+}
+
+static bool is_overrun(const Review *r)
+{
+	const Limit *limit = r->limit;
+	/* With a brake, there is time to wait until even the headroom is half gone. */
+	uint64_t last = limit_has_brake(r->g, limit)
+				? limit_headroom_bytes(limit) / 2
+				: percent_of(limit->limit_bytes, HEADROOM_PERCENT);
+
+	if (r->usage_bytes + last < limit->limit_bytes)
+		return false;
+	ORDER_FOREACH(job, r)
+	if (!job->restraint && job_is_stepping(r->g, job))
+		return true;
+	return false;
+}
+
+/* A host can thrash for hours without ever running out. */
+static bool is_stalled(const Review *r)
+{
+	const Gate *gate = &r->limit->gate;
+
+	return r->limit->kind == LIMIT_HOST && gate->stalled_since > 0 &&
+	       r->g->now - gate->stalled_since >= STALLED_USEC;
+}
+
+void loss_resolve(Review *r)
+{
+	bool is_first = true;
+
+	if (r->pending)
+		return;
+	if (is_overrun(r) &&
+	    (make_way_for(r, NULL) || (!limit_can_swap(r->limit) && end_victim(r, ""))))
+		return;
+	if (is_stalled(r) && end_victim(r, ", and has been stalled on memory ever since")) {
+		r->limit->gate.stalled_since = r->g->now;
+		return;
+	}
+	ORDER_FOREACH(job, r)
+	{
+		if (job->held_for != r->limit)
+			continue;
+		if (r->g->now - job->restrained_at >= longest_wait(r, job)) {
+			if (job->shortage != SHORTAGE_FULL || !make_way_for(r, job))
+				let_go(r, job);
+			return;
+		}
+		if (job_is_paused(job) && is_first && end_wait_in_vain(r, job))
+			return;
+		is_first &= !job_is_paused(job);
+	}
 }

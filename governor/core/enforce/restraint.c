@@ -2,79 +2,126 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "core/enforce/survey.h"
+#include "core/enforce/review.h"
 
-/* A visitor is let in for this long, unless the limit is full. */
-#define VISIT_USEC (2 * USEC_PER_SEC)
-
-/* Pausing the cgroup would pause a job in it that was promised otherwise, or is paused by itself.
- */
-static bool stands_for_others(const Job *job)
+bool job_holds_others(const Job *job)
 {
 	if (job->borrower && job->borrower->pausable)
 		return true;
 	if (job->kind != JOB_CGROUP || job->node->n_running_below == 1)
-		return false;
+		return job->kind == JOB_CGROUP && !job->pool && job->node->n_waiting_below > 0;
 	RUNNING_FOREACH(inner, job->node)
-		if (inner != job && inner->kind != JOB_PERMIT &&
-		    (inner->pausable || job_is_within_size(inner)))
+		if (inner != job && (inner->pausable || inner->used_bytes <= inner->owned_bytes))
 			return true;
 	return false;
 }
 
-unsigned job_means(const Governor *g, const Job *job)
+static unsigned policy_means(const Governor *g, const Job *job)
 {
 	const Group *group = job->node->group;
 	unsigned means = 0;
 
-	if (g->bypass || job->catch_up || job->stopped || job->node->sample_failed)
-		return 0;
-	if (g->now < job->left_alone_until || !backoff_allows(&job->backoff, g->now))
-		return 0;
-	if (job->kind == JOB_CGROUP)
+	if (job->kind == JOB_CGROUP && !job->guarded_only)
 		means = group->rules.enforce;
 	else if (job->pausable && group_is_throttled(g, group))
 		means = ENFORCE_PARK | (job->repeatable ? ENFORCE_REQUEUE : 0) |
 			(group->rules.enforce & ENFORCE_KILL);
-	if (means & ENFORCE_ALL_PAUSES)
-		means |= ENFORCE_PAUSE;
+	return means & ENFORCE_ALL_PAUSES ? means | ENFORCE_PAUSE : means;
+}
+
+/* Where there is swap, a cgroup that nothing else holds back first pays for its own growth. */
+static unsigned guard_means(const Governor *g, const Job *job, const Limit *limit)
+{
+	const Sample *whole = &limit->node->sample;
+	bool swaps = job->node->sample.swappable_bytes > 0 ||
+		     whole->parkable_bytes > whole->swappable_bytes;
+
+	if (!limit_is_guarded(g, limit) || job->node->group->rules.gate.guard == GUARD_NO)
+		return 0;
+	if (job->kind == JOB_CGROUP && swaps && limit_can_swap(limit) &&
+	    !(policy_means(g, job) & ENFORCE_PARK) && !(job->traits.forbidden & ENFORCE_KILL))
+		return ENFORCE_KILL | ENFORCE_CLAMP;
+	return ENFORCE_KILL;
+}
+
+unsigned job_means(const Governor *g, const Job *job, const Limit *limit)
+{
+	unsigned means;
+
+	if (g->bypass || job->node->sample_failed || !backoff_allows(&job->backoff, g->now))
+		return 0;
+	/* Nobody else is under a cgroup's own limit, so only the guard has any business there. */
+	if (!limit_holds_job(limit, job))
+		return guard_means(g, job, limit) & ENFORCE_KILL & ~job->traits.forbidden;
+	means = (policy_means(g, job) | guard_means(g, job, limit)) & ~job->traits.forbidden;
 	if (job->traits.forbidden & ENFORCE_PAUSE)
 		means &= ~(unsigned)ENFORCE_ALL_PAUSES;
-	means &= ~job->traits.forbidden;
-	return means && stands_for_others(job) ? 0 : means;
+	if (job->catch_up || g->now < job->left_alone_until || job_holds_others(job))
+		means &= ENFORCE_KILL;
+	return means;
 }
 
-bool job_breathes(const Job *job)
+bool job_can_be_victim(const Governor *g, const Job *job, const Limit *limit)
 {
-	return job->traits.nature != NATURE_FINITE && growth_usual_bytes(&job->growth) > 0;
+	return !(job->traits.forbidden & ENFORCE_KILL) &&
+	       (job_means(g, job, limit) & (ENFORCE_KILL | ENFORCE_PAUSE | ENFORCE_CLAMP));
 }
 
-bool job_is_within_size(const Job *job)
+static bool is_protected(const Job *job, const Limit *limit)
 {
-	if (job_breathes(job) &&
-	    job->used_bytes <= with_margin(growth_usual_bytes(&job->growth)) + MIB)
-		return true;
+	for (const Node *node = job->node; node != limit->node; node = node->parent)
+		if (job->node->sample.usage_bytes > node->sample.protected_bytes ||
+		    node->sample.protected_bytes == 0)
+			return false;
+	return job->node != limit->node;
+}
+
+bool job_is_within_size(const Job *job, const Limit *limit)
+{
 	for (const Job *each = job; each && each->pool; each = each->borrowed ? each->outer : NULL)
-		if (job->used_bytes <= max_u64(each->promised_bytes, each->lent_bytes))
+		if (job->used_bytes <= each->owned_bytes)
 			return true;
-	return false;
+	return is_protected(job, limit);
+}
+
+/* A cgroup that never asked owns the most that it has held, so only a step past that counts. */
+bool job_is_stepping(const Governor *g, const Job *job)
+{
+	usec_t at = job->pool ? job->growth.stepped_at
+			      : min_u64(job->growth.stepped_at, job->growth.grew_at);
+
+	return at > 0 && sub_sat(g->now, at) <= REST_USEC;
+}
+
+bool job_wants_more(const Governor *g, const Job *job)
+{
+	return job->restraint || job->moving || job_is_stepping(g, job) ||
+	       growth_is_under_way(&job->growth, g->now);
+}
+
+bool job_may_end(const Job *job, usec_t when)
+{
+	usec_t age = sub_sat(when, job->traits.started_at ?: job->granted_at);
+
+	if (job->guarded_only || job->traits.nature == NATURE_SERVICE)
+		return false;
+	return job->traits.nature == NATURE_FINITE ||
+	       age < AGE_STUCK_AFTERS * job->node->group->rules.gate.stuck_after;
 }
 
 void job_note_growth(Governor *g, Job *job, uint64_t used_bytes)
 {
-	uint64_t step = BYTES_UNLIMITED, room = BYTES_UNLIMITED;
+	uint64_t step = BYTES_UNLIMITED;
 
 	LIMIT_FOREACH_ABOVE(limit, job->node)
-		if (limit->kind != LIMIT_HEAP) {
+		if (limit->kind != LIMIT_HEAP)
 			step = min_u64(step, limit_step_bytes(limit));
-			room = min_u64(room, sub_sat(limit->limit_bytes, limit->usage_bytes));
-		}
-	/* One that was here before, and is at rest, may drift a little. */
-	if (!job->young && !growth_is_under_way(&job->growth, g->now))
-		step = max_u64(step,
-			       min_u64(max_u64(job->growth.mark_bytes / 8, 4 * step), room / 3));
-	if (growth_observe(&job->growth, used_bytes, step, g->now))
-		job->step_number = ++g->n_steps;
+	if (job->growth.span_at == 0)
+		growth_start(&job->growth, used_bytes, REST_USEC, g->now);
+	/* A pause is excused when it ends, so what comes to light during one dates from its start.
+	 */
+	growth_observe(&job->growth, used_bytes, step, job->node->group->rules.gate.stuck_after,
+		       job_is_paused(job) ? job->restrained_at : g->now);
 }
 
 static void count_restraint(const Job *job, int delta)
@@ -105,9 +152,9 @@ static void describe(const Job *job, const Limit *limit, const char *ending, cha
 		 format_size(node_held_bytes(limit->node)).text, format_size(limit->limit_bytes).text, ending);
 }
 
-static const char *denial_ending(const Job *job)
+static const char *shortage_ending(const Job *job)
 {
-	return job->denial == DENIAL_ROOM ? ", with the rest kept for others to finish" : "";
+	return job->shortage == SHORTAGE_KEPT ? ", with the rest kept for others to finish" : "";
 }
 
 void restraint_explain(const Job *job, Explanation *ret)
@@ -115,7 +162,7 @@ void restraint_explain(const Job *job, Explanation *ret)
 	*ret = (Explanation){ .obstacle = OBSTACLE_ROOM, .limit = job->held_for };
 	if (job->held_for)
 		describe(job, job->held_for,
-			 job->stopped ? ", and nothing else has freed any" : denial_ending(job),
+			 job->stopped ? ", and nothing else has freed any" : shortage_ending(job),
 			 ret->text, sizeof(ret->text));
 }
 
@@ -127,18 +174,6 @@ void job_announce(Governor *g, Event event, const char *ending)
 	event.detail = detail;
 	event.observed = event.job->node->group->rules.gate.observe;
 	governor_emit(g, event);
-}
-
-void limit_note_progress(Governor *g, Limit *limit)
-{
-	limit->progress_at = limit->stirred_at = g->now;
-	limit->low_bytes = limit->node->sample.usage_bytes;
-}
-
-void limit_note_end(Governor *g, Limit *limit, const Job *job)
-{
-	if (job->peak_bytes >= limit_step_bytes(limit))
-		limit_note_progress(g, limit);
 }
 
 void job_lift(Governor *g, Job *job, const char *why)
@@ -153,10 +188,11 @@ void job_lift(Governor *g, Job *job, const char *why)
 	job->moving = job->restraint == RESTRAINT_PARK && !job->rehearsed;
 	if (paused && !job->rehearsed)
 		job->paused_usec += duration;
+	if (paused)
+		growth_excuse(&job->growth, duration);
 	job_set_restraint(job, NULL, RESTRAINT_NONE);
-	job->denial = DENIAL_NONE;
-	job->grew_at = g->now;
-	growth_resume(&job->growth, g->now);
+	job->stuck = false;
+	job->busy_at = g->now;
 	limit_changed(g, limit);
 	snprintf(detail, sizeof(detail), "after %s%s%s", format_duration(duration).text,
 		 why ? ", " : "", why ?: "");
@@ -173,24 +209,17 @@ void job_restrain(Governor *g, Job *job, Limit *limit, Restraint restraint)
 		[RESTRAINT_PARK] = { .kind = EVENT_PARK, .word = "park" },
 	};
 	Event event = events[restraint];
-	Denial denial = job->denial;
 
-	if (job->restraint == restraint)
-		return;
 	/* A park goes on from a pause. A pause is a wait of its own, even after a clamp. */
 	if (restraint != RESTRAINT_PARK) {
 		job_lift(g, job, NULL);
 		job->restrained_at = g->now;
 	}
-	/* The first wait starts the search for progress. */
-	if (limit->n_restrained == 0 && limit->full_since == 0)
-		limit->low_bytes = limit->node->sample.usage_bytes;
 	job_set_restraint(job, limit, restraint);
-	job->denial = denial;
 	job->moving = restraint == RESTRAINT_PARK && !job->rehearsed;
 	event.job = job;
 	event.limit = limit;
-	job_announce(g, event, denial_ending(job));
+	job_announce(g, event, shortage_ending(job));
 }
 
 void job_set_victim(Governor *g, Job *job, Limit *limit)
@@ -214,6 +243,8 @@ void governor_set_traits(Governor *g, Job *job, const Traits *traits, usec_t now
 	g->now = now;
 	job->traits = *traits;
 	EMIT(g, .kind = EVENT_TRAITS_SET, .job = job);
+	if (job->granted)
+		job_refresh(g, job);
 	if (job->restraint != RESTRAINT_NONE || job->victim_of)
 		job_review_later(g, job);
 }
@@ -231,19 +262,16 @@ void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, 
 	case REPORT_MOVED:
 		job->moving = false;
 		if (job->restraint == RESTRAINT_NONE)
-			growth_resume(&job->growth, now);
+			growth_excuse(&job->growth, sub_sat(now, job->busy_at));
+		job->busy_at = now;
 		break;
 	case REPORT_FAILED:
 		backoff_fail(&job->backoff, -(int)min_u64(number, INT32_MAX), &seed, now);
 		job->stopped = RESULT_UNKNOWN;
 		job_lift(g, job, NULL);
 		break;
-	case REPORT_ENDED:
-		job->stopped = RESULT_UNKNOWN;
-		job_lift(g, job, NULL);
-		break;
 	case REPORT_VISITED:
-		job->visited_until = now + VISIT_USEC;
+		job->visited_until = now + 2 * SETTLE_USEC;
 		job_lift(g, job, NULL);
 		break;
 	case REPORT_CLAIMED:
@@ -252,9 +280,13 @@ void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, 
 		break;
 	case REPORT_ASLEEP:
 		job_lift(g, job, NULL);
-		job->growth.asleep = true;
 		/* What it took before it slept is no reason to pause it now. */
-		job->step_number = 0;
+		job->growth.stepped_at = 0;
+		break;
+	case REPORT_ENDED:
+		job->stopped = RESULT_UNKNOWN;
+		job_release(g, job, NULL);
+		job->growth = (Growth){ 0 };
 		break;
 	}
 	job_review_later(g, job);

@@ -65,32 +65,25 @@ static void undo(Control *c, Change *change)
 	}
 }
 
-/* A tenth over its memory.high, a task sleeps for over half a second at each 256K. */
-static uint64_t clamp_bytes(const Job *job, uint64_t current_bytes)
+static int set_clamp(Control *c, uint64_t bytes)
 {
-	if (job_is_paused(job) && job->node->sample.swappable_bytes == 0)
-		return max_u64(current_bytes - current_bytes / 10, MIB);
-	return current_bytes + CLAMP_MARGIN_BYTES;
+	if (bytes == c->clamp_bytes)
+		return 0;
+	c->clamp_bytes = bytes;
+	return high_set(c->enforcer, cgroup_of(c->job->node), bytes, true);
 }
 
-static int apply_clamp(Control *c, bool clamped)
+/* A tenth over its memory.high, a task sleeps for over half a second at each 256K. */
+static void clamp_until_still(Control *c)
 {
-	Cgroup *cgroup = cgroup_of(c->job->node);
-	uint64_t current = 0;
-	int r;
+	const Node *node = c->job->node;
+	uint64_t current;
 
-	if (clamped == c->clamped)
-		return 0;
-	c->clamped = clamped;
-	if (!clamped)
-		return high_set(c->enforcer, cgroup, 0, true);
-	if (!job_is_paused(c->job))
-		control_warn_of_oomd(c);
-	r = cgroup_read_current(cgroup->fd, &current);
-	if (r >= 0)
-		r = high_set(c->enforcer, cgroup, clamp_bytes(c->job, current), true);
-	/* A pause stands without it. */
-	return job_is_paused(c->job) ? 0 : r;
+	if (c->clamp_bytes > 0 || cgroup_read_current(cgroup_of(node)->fd, &current) < 0)
+		return;
+	/* The pause stands without it. */
+	set_clamp(c, node->sample.swappable_bytes > 0 ? current + CLAMP_MARGIN_BYTES
+						      : max_u64(current - current / 10, MIB));
 }
 
 static int find_awake(pid_t pid, void *userdata)
@@ -121,8 +114,9 @@ static bool is_precaution(const Control *c, usec_t now)
 
 	if (c->unfrozen_at > 0 && now - c->unfrozen_at < UNFROZEN_INTERVAL_USEC)
 		return false;
-	return job->restraint == RESTRAINT_PAUSE && job->denial == DENIAL_ROOM && !job->stopped &&
-	       job->held_for->leap_bytes == 0 && job->held_for->braked_until < now;
+	return job->restraint == RESTRAINT_PAUSE && job->shortage == SHORTAGE_KEPT &&
+	       !job->stopped && job->held_for->leap_bytes == 0 && job->growth.stepped_at <= now &&
+	       !job->must_wait;
 }
 
 /*
@@ -151,13 +145,13 @@ void control_pause(Control *c)
 		r = -EPERM;
 	c->worker = worker_cancel(c->worker);
 	c->visited_since = 0;
-	c->unfrozen = false;
+	c->unfrozen = c->outran = false;
 	if (r >= 0)
 		r = record_pause(c);
 	/* Moving a process waits for an RCU grace period, and near the limit there is no time. */
 	if (r >= 0 && c->job->kind == JOB_CGROUP && limit && limit->brake_bytes > 0 &&
 	    limit->usage_bytes >= limit->throttle_bytes)
-		apply_clamp(c, true);
+		clamp_until_still(c);
 	if (r >= 0 && is_precaution(c, clock_now()))
 		r = freeze_unless_asleep(c);
 	else if (r >= 0)
@@ -259,11 +253,31 @@ static void report_failure(Control *c, int error)
 			    clock_now());
 }
 
-/* A process stops only as it leaves the kernel. Till then nothing but a clamp holds it. */
-static bool outruns_pause(const Control *c, Restraint restraint)
+/* A command's clamp is that of its whole cgroup, so it must not hold up one that is to go on. */
+static bool can_be_clamped(const Control *c)
 {
-	return restraint == RESTRAINT_PAUSE && c->job->kind == JOB_CGROUP && c->pause.recorded &&
-	       !freezer_is_still(control_freezer(c));
+	if (c->job->kind == JOB_CGROUP)
+		return true;
+	RUNNING_FOREACH(job, c->job->node)
+		if (job->pool && !job_is_paused(job) &&
+		    growth_is_under_way(&job->growth, clock_now()))
+			return false;
+	return c->outran && !cgroup_is_vital(c->enforcer, cgroup_of(c->job->node));
+}
+
+/* A process stops only as it leaves the kernel. Till then nothing but a clamp holds it. */
+static int apply_clamp(Control *c, Restraint restraint)
+{
+	if (restraint == RESTRAINT_CLAMP) {
+		if (!c->job->guarded_only)
+			control_warn_of_oomd(c);
+		return set_clamp(c, c->job->clamp_bytes + CLAMP_MARGIN_BYTES);
+	}
+	if (restraint != RESTRAINT_PAUSE || !c->pause.recorded || !can_be_clamped(c) ||
+	    freezer_is_still(control_freezer(c)))
+		return set_clamp(c, 0);
+	clamp_until_still(c);
+	return 0;
 }
 
 void control_apply(Control *c)
@@ -274,7 +288,7 @@ void control_apply(Control *c)
 
 	list_remove(&c->in_changed);
 	if (r >= 0)
-		r = apply_clamp(c, restraint == RESTRAINT_CLAMP || outruns_pause(c, restraint));
+		r = apply_clamp(c, restraint);
 	if (r >= 0)
 		r = apply_stop(c, job->rehearsed ? RESULT_UNKNOWN : job->stopped);
 	if (r < 0) {
@@ -304,7 +318,7 @@ void control_end(Control *c)
 	c->call = sd_bus_slot_unref(c->call);
 	list_remove(&c->in_changed);
 	if (c->job) {
-		apply_clamp(c, false);
+		set_clamp(c, 0);
 		map_remove(&c->enforcer->controls, TAKE_PTR(c->job)->id);
 	}
 	if (c->pause.recorded)

@@ -17,8 +17,8 @@
 typedef struct High {
 	Enforcer *enforcer;
 	Cgroup *cgroup;
-	uint64_t wanted_bytes; /* 0: the operator's value */
-	bool is_clamp, inherited;
+	uint64_t clamp_bytes, brake_bytes; /* 0: none */
+	bool inherited;
 	Change change;
 	uint64_t written_bytes; /* what the file should hold, while the change is recorded */
 	Worker *worker;
@@ -57,7 +57,8 @@ static void advance(High *high)
 	Change *change = &high->change;
 	uint64_t before = change->recorded ? change->before : high->cgroup->settings.high_bytes;
 	uint64_t now_bytes = change->recorded ? high->written_bytes : before;
-	uint64_t bytes = high->wanted_bytes ? min_u64(high->wanted_bytes, before) : before;
+	uint64_t bytes =
+		min_u64(before, min_u64(high->clamp_bytes ?: before, high->brake_bytes ?: before));
 	int r = 0;
 
 	if (high->worker || clock_now() < high->retry_at)
@@ -86,14 +87,14 @@ static void advance(High *high)
 static void notice_others(High *high)
 {
 	Cgroup *cgroup = high->cgroup;
-	Job *job = high->is_clamp ? cgroup->node->job : NULL;
+	Job *job = high->clamp_bytes > 0 ? cgroup->node->job : NULL;
 	bool put_back = cgroup->settings.high_bytes == high->change.before;
 
 	if (high->worker || !high->change.recorded ||
 	    cgroup->settings.high_bytes == high->written_bytes)
 		return;
 	change_forget(&high->change, high->enforcer->records_fd, cgroup);
-	if (!job || high->wanted_bytes == 0)
+	if (!job)
 		return;
 	manager_announce(
 		cgroup->manager,
@@ -103,7 +104,7 @@ static void notice_others(High *high)
 					    : "someone else has set memory.high" });
 	if (put_back)
 		return;
-	high->wanted_bytes = 0;
+	high->clamp_bytes = 0;
 	governor_report_job(cgroup->manager->governor, job, REPORT_CLAIMED,
 			    cgroup->node->group->rules.max_pause, clock_now());
 }
@@ -155,7 +156,7 @@ void high_take_over(Enforcer *e, Cgroup *cgroup)
 		return;
 	}
 	cgroup->high->change = change;
-	cgroup->high->wanted_bytes = cgroup->high->written_bytes = value;
+	cgroup->high->brake_bytes = cgroup->high->written_bytes = value;
 	cgroup->high->inherited = true;
 }
 
@@ -172,9 +173,10 @@ int high_set(Enforcer *e, Cgroup *cgroup, uint64_t bytes, bool is_clamp)
 	high = high ?: high_new(e, cgroup);
 	if (!high)
 		return -ENOMEM;
+	if (high->inherited)
+		high->clamp_bytes = high->brake_bytes = 0;
 	high->inherited = false;
-	high->wanted_bytes = bytes / page * page;
-	high->is_clamp = is_clamp;
+	*(is_clamp ? &high->clamp_bytes : &high->brake_bytes) = bytes / page * page;
 	advance(high);
 	return 0;
 }
@@ -189,7 +191,8 @@ void high_hide(Cgroup *cgroup, Sample *sample)
 	if (high->change.recorded &&
 	    (value == high->change.after || value == high->written_bytes)) {
 		sample->limit_bytes = min_u64(cgroup->settings.max_bytes, high->change.before);
-		if (high->is_clamp || sample->current_bytes + MIB >= value)
+		sample->soft = high->change.before < cgroup->settings.max_bytes;
+		if (high->clamp_bytes > 0 || sample->current_bytes + MIB >= value)
 			high->own_stall_until = clock_now() + LINGERS_USEC;
 	}
 	/* PSI cannot tell the stall that we cause from any other. */
@@ -202,7 +205,7 @@ void highs_tick(Enforcer *e)
 {
 	LIST_FOREACH(High, high, &e->highs, in_enforcer) {
 		if (high->inherited)
-			high->wanted_bytes = 0;
+			high->brake_bytes = 0;
 		advance(high);
 	}
 }

@@ -1,6 +1,7 @@
 /* What the core is told of jobs before it judges them. Little is read while there is much room. */
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
+#include "daemon/guard/exemption.h"
 #include "daemon/sampler.h"
 #include "host/activity.h"
 
@@ -11,7 +12,17 @@
 #define MEASURE_USEC (5 * USEC_PER_MSEC)
 #define MEASURE_LASTS_USEC (200 * USEC_PER_MSEC)
 #define CPU_READING_USEC (500 * USEC_PER_MSEC)
-#define BUSY_PERCENT 10
+#define BUSY_PERCENT 2
+
+static unsigned exemptions_of(const Job *job, pid_t top)
+{
+	int score = 0;
+
+	process_read_oom_score(top, &score);
+	if (process_is_exempt(top, score) || cgroup_asks_to_be_spared(cgroup_of(job->node), NULL))
+		return ENFORCE_KILL | ENFORCE_REQUEUE;
+	return 0;
+}
 
 void enforcer_report_use(Enforcer *e, Job *job, uint64_t bytes, pid_t caller, pid_t pid)
 {
@@ -25,9 +36,10 @@ void enforcer_report_use(Enforcer *e, Job *job, uint64_t bytes, pid_t caller, pi
 
 		c->reported_pid = pid;
 		c->top = top > 0 ? top : 0;
-		governor_set_traits(
-			g, job,
-			&(Traits){ .forbidden = top > 0 ? 0 : ~0U, .nature = NATURE_FINITE }, now);
+		governor_set_traits(g, job,
+				    &(Traits){ .forbidden = top > 0 ? exemptions_of(job, top) : ~0U,
+					       .nature = NATURE_FINITE },
+				    now);
 	}
 	if (c) {
 		c->reported_bytes = bytes;
@@ -60,10 +72,14 @@ static void measure_cgroup(Control *c, const Limit *limit, usec_t now)
 {
 	Cgroup *cgroup = cgroup_of(c->job->node);
 	usec_t cpu_usec;
+	usec_t interval = c->job->guarded_only && !c->job->victim_of ? IDLE_READING_USEC
+								     : WATCHED_READING_USEC;
 
+	if (!c->job->guarded_only && cgroup->read_at < limit->fell_at)
+		interval = 0;
 	if (cgroup->node != limit->node)
-		read_cgroup_if_due(cgroup, cgroup->wire ? WATCHED_READING_USEC : MEASURE_USEC, now);
-	if (limit->n_restrained > 0 && !job_is_paused(c->job) &&
+		read_cgroup_if_due(cgroup, cgroup->wire ? interval : MEASURE_USEC, now);
+	if (limit->n_restrained > 0 && !job_is_paused(c->job) && !c->job->guarded_only &&
 	    sub_sat(now, c->cpu_at) >= CPU_READING_USEC &&
 	    cgroup_read_cpu(cgroup->fd, &cpu_usec) >= 0)
 		note_cpu(c, cpu_usec, now);
@@ -72,20 +88,27 @@ static void measure_cgroup(Control *c, const Limit *limit, usec_t now)
 /* Its wrapper measures more truly, but not the moment that the tripwire fires. */
 static void measure_command(Control *c, const Limit *limit, usec_t now)
 {
-	const Node *node = limit->node;
+	bool frozen = job_is_paused(c->job) && c->pause.recorded && c->measured_at > c->filled_at;
+	uint64_t bytes = c->job->used_bytes;
 	Activity activity;
 
 	if (c->top == 0 || sub_sat(now, c->measured_at) < MEASURE_USEC ||
-	    (job_is_paused(c->job) &&
-	     sub_sat(c->measured_at, c->job->restrained_at) > MEASURE_LASTS_USEC) ||
-	    node->sample.usage_bytes + node->below.unused_bytes < limit->limit_bytes / 3)
+	    (frozen && !c->outran && c->measured_at - c->filled_at > MEASURE_LASTS_USEC))
 		return;
 	activity = family_read_activity(c->top);
+	if (frozen && !c->outran && activity.least_bytes > c->measured_bytes) {
+		c->outran = true;
+		control_mark_changed(c);
+	}
+	/* What it has freed would otherwise be given to others, though it may still own that. */
+	if (now - c->measured_at < MEASURE_LASTS_USEC && c->job->restraint != RESTRAINT_PARK &&
+	    !c->job->moving)
+		bytes = sub_sat(bytes, sub_sat(c->measured_bytes, activity.least_bytes));
+	bytes = max_u64(bytes, activity.least_bytes);
 	c->measured_bytes = activity.least_bytes;
 	c->measured_at = now;
-	if (activity.least_bytes > c->job->used_bytes)
-		governor_report_use(c->enforcer->manager->governor, c->job, activity.least_bytes,
-				    now);
+	if (bytes != c->job->used_bytes)
+		governor_report_use(c->enforcer->manager->governor, c->job, bytes, now);
 	if (limit->n_restrained > 0 && sub_sat(now, c->cpu_at) >= CPU_READING_USEC)
 		note_cpu(c, activity.cpu_usec, now);
 }
@@ -113,17 +136,6 @@ void control_report_unfrozen(Control *c)
 	governor_report_job(c->enforcer->manager->governor, c->job, REPORT_ASLEEP, 0, now);
 }
 
-/* Those who wait for it to stop growing need not wait as long if it is not short of CPU. */
-static void poll_growing(Control *c, const Limit *limit, usec_t now)
-{
-	const Growth *growth = &c->job->growth;
-
-	if (limit->n_paused > 0 && c->job->restraint == RESTRAINT_NONE && !c->pause.recorded &&
-	    !growth->asleep && growth_is_under_way(growth, now) &&
-	    sub_sat(now, growth->grew_at) >= GROWTH_NAP_USEC && control_is_asleep(c))
-		governor_report_job(c->enforcer->manager->governor, c->job, REPORT_ASLEEP, 0, now);
-}
-
 void enforcer_measure(Enforcer *e, usec_t now)
 {
 	LIST_FOREACH(Limit, limit, &e->manager->governor->reviews, in_reviews) {
@@ -139,7 +151,6 @@ void enforcer_measure(Enforcer *e, usec_t now)
 			else
 				measure_command(c, limit, now);
 			control_poll_paused(c, now);
-			poll_growing(c, limit, now);
 		}
 	}
 }
@@ -163,7 +174,7 @@ void control_tick(Control *c, usec_t now)
 	read_cgroup_if_due(
 		cgroup, job->pool || !cgroup->wire ? WATCHED_READING_USEC / 2 : IDLE_READING_USEC,
 		now);
-	if ((c->asked_at == 0 && is_room_short(job)) ||
+	if ((c->asked_at == 0 && !job->guarded_only && is_room_short(job)) ||
 	    (job_is_paused(job) && c->asked_at < job->restrained_at) ||
 	    (job->traits.deadline > c->asked_at && job->traits.deadline <= now))
 		control_ask_everything(c);

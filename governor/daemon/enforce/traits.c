@@ -81,7 +81,7 @@ void control_find_traits(Control *c)
 		traits.forbidden = ~0U;
 	else if (c->probed || may_have_unknown_watchdog(cgroup))
 		traits.forbidden |= ENFORCE_PAUSE;
-	else if (service_of(c) && !c->call)
+	else if (service_of(c) && !c->call && !c->job->guarded_only)
 		r = unit_ask(cgroup->manager, &c->call, service_of(c), "WatchdogUSec", on_watchdog,
 			     c);
 	if (r < 0) {

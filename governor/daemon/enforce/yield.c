@@ -62,7 +62,7 @@ static bool answer_signals(Control *c, usec_t now)
 
 static void answer_visitors(Control *c, usec_t now)
 {
-	usec_t patience = c->job->denial == DENIAL_FULL ? VISITOR_AT_FULL_USEC : VISITOR_USEC;
+	usec_t patience = c->job->shortage == SHORTAGE_FULL ? VISITOR_AT_FULL_USEC : VISITOR_USEC;
 
 	if (c->job->kind != JOB_CGROUP || !freezer_has_visitor(control_freezer(c)))
 		c->visited_since = 0;

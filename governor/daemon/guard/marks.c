@@ -61,7 +61,7 @@ static uint64_t least_growth(const Culprit *c)
 	}
 	if (count > 0)
 		return least / (2 * count);
-	return max_u64(sub_sat(c->job->used_bytes, c->job->owned_bytes) / 2,
+	return max_u64(sub_sat(c->job->used_bytes, job_usual_bytes(c->job)) / 2,
 		       c->job->victim_of->limit_bytes / 32);
 }
 

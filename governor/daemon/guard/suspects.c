@@ -310,7 +310,7 @@ static int judge(Culprit *c)
 		n_exempt += s->exempt;
 	}
 	r = suspects_choose(all, count,
-			    (Excess){ c->job->used_bytes, c->job->owned_bytes,
+			    (Excess){ c->job->used_bytes, job_usual_bytes(c->job),
 				      c->job->kind == JOB_CGROUP && !c->has_ended_some });
 	if (!whole || r == -EPERM)
 		return r;
