@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-from guest.test_packages import debs  # noqa: F401
+from guest import test_packages
 from support import restarts
 from support.daemon import ROOT
 from support.systemd import run
 from support.waiting import wait_for
 
+debs = test_packages.debs
 
-def test_an_upgrade_in_mid_burst_loses_no_job(debs, guest):  # noqa: F811
+
+def test_an_upgrade_in_mid_burst_loses_no_job(debs, guest):
     guest.write_policy(restarts.POLICY)
     run("dpkg", "--install", *(ROOT / "extra/earlier").glob("memgov_*.deb"))
     old = guest.pid()
