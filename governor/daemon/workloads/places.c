@@ -1,6 +1,8 @@
 /* Places in line that are kept for callers who will ask again. */
 #include "daemon/workloads/places.h"
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "daemon/connection.h"
 #include "daemon/enforce/hand-over.h"
@@ -41,12 +43,15 @@ static PlaceKey key_of_process(const Node *node, uint64_t pid)
 
 static void keep(json_t *kept, PlaceKey key, const Job *job)
 {
-	json_object_set_new(kept, key.text, json_integer(json_count(job->arrived_at)));
+	json_object_set_new(kept, key.text,
+			    json_pack("{s:I s:I s:I}", "place", json_count(job->arrived_at),
+				      "cgroup", json_count(job->node->id), "pid",
+				      json_count(job->owner)));
 }
 
 static bool take(Places *places, PlaceKey key, usec_t claimed)
 {
-	return entry_number(places->kept, key.text) == claimed &&
+	return entry_number(json_object_get(places->kept, key.text), "place") == claimed &&
 	       json_object_del(places->kept, key.text) == 0;
 }
 
@@ -103,6 +108,23 @@ static void on_event(Manager *m, void *state, const Event *event)
 		place_keep(job);
 }
 
+/* Most requests are withdrawn by a process that is exiting. */
+static void tick(Manager *m, void *state)
+{
+	const char *key;
+	json_t *entry;
+	void *next;
+
+	json_object_foreach_safe(m->places->kept, next, key, entry)
+	{
+		pid_t pid = (pid_t)entry_number(entry, "pid");
+
+		if (!tree_find_id(m, entry_number(entry, "cgroup")) ||
+		    (pid > 0 && kill(pid, 0) < 0 && errno == ESRCH))
+			json_object_del(m->places->kept, key);
+	}
+}
+
 static int start(Manager *m, void *state)
 {
 	m->places = state;
@@ -121,4 +143,5 @@ const Feature feature_places = {
 	.start = start,
 	.stop = stop,
 	.event = on_event,
+	.tick = tick,
 };
