@@ -184,7 +184,7 @@ def test_a_file_of_the_first_version_opens_whole(daemon):
     assert "python3" in daemon.ctl("why", "import").stdout
     assert "oom-kill" in daemon.ctl("events", "--since=@0", "import").stdout
     finish(daemon.public(), "new", MIB)
-    assert history(daemon.restart(), "import") == [row] and history(daemon, "new")[0]["by"] is None
+    assert history(daemon, "new")[0]["by"] is None and history(daemon.restart(), "import") == [row]
     assert [row["result"] for row in history(daemon, "left-running")] == ["unknown"]
 
 
@@ -322,6 +322,8 @@ def test_a_kill_is_explained_by_why_health_and_the_report(daemon):
     assert health(daemon)[0] == 1 and "1 OOM kill in the last 1h, by memgov" in health(daemon)[1]
     assert re.search(r"memgov +cron.service.* 300M +80M/s +716M of the host +db\n", daemon.ctl("report").stdout)
     assert "<td>memgov<td>cron.service" in daemon.ctl("report", "--html=-").stdout
+    insert(daemon.state, "kills", time=now(), process="dying", pid=os.getpid(), **where)
+    assert "(dying)" in daemon.ctl("why", str(os.getpid())).stdout
 
 
 def test_sizes_are_listed_and_forgotten(daemon):

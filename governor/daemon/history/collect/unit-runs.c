@@ -44,6 +44,7 @@ typedef struct UnitRun {
 	bool killed;    /* this hour it has had an OOM kill that is already written */
 	bool has_run;   /* a process was seen in it */
 	usec_t seen_at; /* when its cgroup was */
+	usec_t grew_at;
 	usec_t hour_ends_at;
 	usec_t empty_at;  /* or 0 */
 	usec_t result_at; /* of systemd's word on it, or 0 */
@@ -300,8 +301,10 @@ void unit_runs_event(UnitRuns *units, const Event *event)
 		if (begins_run(units, event))
 			begin(units, cgroup_of(event->node), event->time);
 	} else if (event->kind == EVENT_SAMPLED && units->store) {
-		if (units->scanned && own_bytes(&event->node->sample) > peak_with_slack(unit))
+		if (units->scanned && own_bytes(&event->node->sample) > peak_with_slack(unit)) {
+			unit->grew_at = event->time;
 			list_append(&units->growing, &unit->in_list);
+		}
 		note_sample(unit);
 	} else if (event->kind == EVENT_NODE_POPULATED) {
 		unit->has_run |= event->node->populated;
@@ -351,6 +354,9 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 			continue;
 		cgroup_sample(unit->cgroup, clock_now());
 		search_for_runtime(units, unit);
+		/* The timer may have been set for another, just before this one grew. */
+		if (clock_now() - unit->grew_at < GROWING_USEC)
+			list_append(&units->growing, &unit->in_list);
 	}
 	return 0;
 }

@@ -17,10 +17,12 @@
 #define LATEST_RUNS 150
 
 #define TAIL_RUNS 15
-/* For what sampling misses; and a few equal runs do not prove that the next will be equal too. */
+/* A few equal runs do not prove that the next will be equal too. */
 #define MARGIN_PERCENT 3
 #define FIRST_RUN_MARGIN_PERCENT 25
-#define MARGIN_MIN_BYTES (2 * MIB)
+/* A cgroup is read when it has grown by this much, so a short spike may have been that higher. */
+#define UNSEEN_SHARE 16
+#define UNSEEN_MIN_BYTES (4 * MIB)
 
 #define TREND_RUNS_MIN 5
 #define TREND_RUNS_MAX 30
@@ -150,7 +152,7 @@ static uint64_t margin(const Advice *a, const Peaks *peaks)
 	/* No limit is enough for a leak. */
 	if (a->growth_bytes > 0)
 		tail = a->leaks ? 0 : mul_div(a->growth_bytes, GROWTH_RUNS_AHEAD, 1);
-	return max_u64(max_u64(least, tail), MARGIN_MIN_BYTES);
+	return max_u64(max_u64(least, tail), max_u64(top / UNSEEN_SHARE, UNSEEN_MIN_BYTES));
 }
 
 /* Fills in what the runs show, whatever the limit is to be. */
