@@ -29,9 +29,13 @@ static json_t *fetch(const char *method, json_t *parameters, const char *field)
 
 static json_t *fetch_kills_since(const char *subject, usec_t since)
 {
-	Selection selection = { since, INT64_MAX, subject };
+	uint64_t pid = 0;
+	bool is_pid = subject && parse_u64(subject, &pid) >= 0 && pid > 0;
+	Selection selection = { since, INT64_MAX, is_pid ? NULL : subject };
+	json_t *parameters = selection_to_json(&selection);
 
-	return fetch(VIEW("ListKills"), selection_to_json(&selection), "kills");
+	json_object_set_new(parameters, "pid", json_integer(json_count(pid)));
+	return fetch(VIEW("ListKills"), parameters, "kills");
 }
 
 json_t *endings_fetch_kills(const char *subject, usec_t span)
@@ -42,19 +46,15 @@ json_t *endings_fetch_kills(const char *subject, usec_t span)
 json_t *endings_fetch(const char *subject)
 {
 	_cleanup_json_ json_t *runs = NULL, *kills = NULL;
-	json_t *run = NULL;
+	json_t *run;
 	uint64_t pid;
 
-	if (parse_u64(subject, &pid) >= 0) {
-		kills = fetch(VIEW("ListKills"), json_pack("{s:I}", "pid", (json_int_t)pid),
-			      "kills");
-	} else {
+	if (parse_u64(subject, &pid) < 0)
 		runs = fetch(VIEW("ListRuns"),
 			     json_pack("{s:o s:i}", "subject", admin_name(subject), "count", 1),
 			     "jobs");
-		run = json_array_get(runs, 0);
-		kills = fetch_kills_since(subject, reply_u64(run, "started_usec"));
-	}
+	run = json_array_get(runs, 0);
+	kills = fetch_kills_since(subject, reply_u64(run, "started_usec"));
 	if (!run && json_array_size(kills) == 0)
 		return NULL;
 	return json_pack("{s:[] s:O* s:O}", "findings", "last_run", run, "kills", kills);
