@@ -114,7 +114,9 @@ memgovctl failed, 126 if the command cannot be run and 127 if there is none.
 *why* [*--all*] [_PID_|_CGROUP_]
 	What holds it up, who is in the way, and the line of policy responsible.
 	It gives the cause that holds up the most work, and with *--all* every
-	cause. Of a unit or a job that has ended, it tells the last run.
+	cause. Of a unit or a job that has ended, it tells the last run. It also
+	tells of OOM kills: who made one, under which limit, and how fast the
+	victim grew. So _PID_ may be that of a process that was killed.
 
 *top* [_CGROUP_]
 	A live view. *q* quits.
@@ -122,9 +124,10 @@ memgovctl failed, 126 if the command cannot be run and 127 if there is none.
 *events* [*--permits*] [_CGROUP_]
 	A line for each change, until interrupted.
 
-*health* [*--max-wait* _TIME_]
-	Exits with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown). It warns of a
-	service or container that is growing steadily, and says when its room will
+*health* [*--max-wait* _TIME_] [*--kills-within* _TIME_]
+	Exits with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown). It warns of an
+	OOM kill, by memgov or the kernel, for an hour or *--kills-within*. It warns
+	of a service or container that is growing steadily, and says when its room will
 	end. Such growth has lasted four times *StuckAfter=* without slowing, and
 	has taken half of the room, or a ninth once it has lasted two days.
 
@@ -134,7 +137,9 @@ memgovctl failed, 126 if the command cannot be run and 127 if there is none.
 # LOOKING BACK
 
 A _WHEN_ is written as for *journalctl*(1): "2026-03-01 02:00", 02:00,
-yesterday, -8h, "8h ago". A _NAME_ may be a glob.
+yesterday, -8h, "8h ago". It may also be a time that journalctl prints, such as
+"May 24 01:53:48". When the clocks go back and an hour happens twice, a zone
+such as CEST says which is meant. With none, both are included. A _NAME_ may be a glob.
 
 *history* [*--since* _WHEN_] [*--until* _WHEN_] [*--lines* _N_|*all*] [_NAME_|_CGROUP_]
 	A row for each job that has ended, and for each day of a service that
@@ -142,8 +147,10 @@ yesterday, -8h, "8h ago". A _NAME_ may be a glob.
 	latest 10,000.
 
 *report* [*--since* _WHEN_] [*--until* _WHEN_] [_OPTION_...] [_NAME_|_CGROUP_]
-	The limit to set for each job, the OOM kills, the time for which each
-	limit was full, the waits, and what is growing steadily now. *--html*
+	What is growing steadily now, the OOM kills, the limit to set for each
+	job, the time for which each limit was full, and the waits. Jobs that need
+	attention come first. Units named run-\* or session-\* and memgovd are left
+	out, unless nothing else is selected or *--json* is given. *--html*
 	_FILE_ writes it as one page with charts.
 	*--format* _systemd_ or _kubernetes_ prints only the advice, as
 	a drop-in or as resources.
@@ -181,7 +188,8 @@ yesterday, -8h, "8h ago". A _NAME_ may be a glob.
 	Captures samples, requests and decisions.
 
 *replay* _FILE_ [_POLICY_...] [*--svg* _PICTURE_]
-	Shows what another policy would have decided. Memory use stays as it was
+	Shows what another policy would have decided, and whom it would have
+	requeued or ended. Memory use stays as it was
 	recorded, whatever that policy would have held back.
 
 # ACTING ON CGROUPS

@@ -85,7 +85,8 @@ _/var/lib/memgov/sizes.jsonl_
 
 _/var/lib/memgov/history.db_
 	The history, in SQLite. If it is found damaged it is renamed to
-	_history.db.damaged_, and *memgovctl health* warns until that is removed.
+	_history.db.damaged_, with a number if that exists, and *memgovctl health*
+	warns until those are removed.
 
 # SEE ALSO
 
