@@ -107,7 +107,7 @@ def test_a_unit_that_was_admitted_or_paused_has_one_row_that_says_so(guest):
 @pytest.mark.parametrize("bpf", [True, False], ids=["bpf", "counters"])
 @pytest.mark.debian(12, 13)
 def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
-    guest.start(arguments=[] if bpf else ["--no-bpf"])
+    guest.start("[Governor]\nGuard=no\n", arguments=[] if bpf else ["--no-bpf"])
     before = len(guest.journal("MEMGOV_EVENT=oom-kill"))
     shared = guest.slice("shared", MemoryMax="160M", MemorySwapMax=0)
     guest.service("neighbour", "hog", "--hold", "forever", 50, slice=shared).wait_for_output("holding")
@@ -123,6 +123,29 @@ def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
     assert "neighbour.service (5" in large
     assert 'memgov_actions_total{action="oom-kill"} 2\n' in guest.ctl("metrics").stdout
     assert [kill["name"] for kill in report(guest)["kills"]] == ["large.service", "small.service"]
+
+
+@pytest.mark.debian(12)
+def test_what_memgov_ends_is_explained_and_replayed(guest, tmp_path):
+    guest.start("[Group shared]\nMatch=shared.slice\nGuard=yes\n")
+    shared = guest.slice("shared", MemoryMax="200M", MemorySwapMax=0)
+    guest.service("server", "hog", "--hold", "forever", 120, slice=shared).wait_for_output("holding")
+    recorder = guest.service("recorder", "memgovctl", "record", tmp_path / "recording")
+    recorder.wait_for_output("recording to")
+    guest.service("runaway", "hog", "--leak", "--rate=40", slice=shared).wait()
+
+    (row,), (kill,) = rows(guest, "runaway"), report(guest)["kills"]
+    assert (row["result"], row["by"], kill["by"]) == ("oom-killed", "memgov", "memgov")
+    for subject in (str(kill["pid"]), "runaway"):
+        why = guest.ctl("why", subject).stdout
+        print(why)
+        assert re.search(r"by memgov .*\(hog\).* 200M of /shared.slice.*growing by.*server.* was spared", why, re.S)
+    assert "by memgov" in guest.ctl("health", check=False).stdout
+    (job,) = report(guest, "shared.slice")["jobs"]
+    assert "runaway" in job["findings"] and job["advised_bytes"] is None
+    recorder.stop()
+    print(guest.ctl("report").stdout, guest.ctl("replay", tmp_path / "recording").stdout)
+    assert re.search(r"runaway.service +after \S+ +after", guest.ctl("replay", tmp_path / "recording").stdout)
 
 
 @pytest.mark.debian(12)

@@ -182,6 +182,9 @@ static bool take_allowance(JobRuns *jobs, const Job *job)
 
 static bool deserves_a_row(const Job *job, const Run *run)
 {
+	/* It comes and goes with the guard's watch, which is no run of anything. */
+	if (job->guarded_only)
+		return false;
 	if (job->kind == JOB_STEP)
 		return job->granted;
 	return job->granted || (job->kind != JOB_PERMIT && run->waited >= GIVING_UP_USEC);
@@ -243,7 +246,7 @@ static void end(JobRuns *jobs, const Job *job, const Outcome *outcome, usec_t no
 	_cleanup_(run_clear) Run run = notes ? notes->run : (Run){ 0 };
 	Run *unit = unit_run(jobs, job);
 
-	if (job->kind == JOB_CGROUP && job->granted)
+	if (job->kind == JOB_CGROUP && job->granted && !job->guarded_only)
 		unit_runs_note_job_end(jobs->units, job, unit_node(job));
 	if (unit) {
 		if (!job->granted)
