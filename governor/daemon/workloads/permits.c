@@ -8,6 +8,7 @@
 #include "daemon/enforce/enforcer.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
+#include "daemon/names.h"
 #include "daemon/record.h"
 #include "daemon/server.h"
 #include "daemon/tree.h"
@@ -430,8 +431,8 @@ static void report(Manager *m, void *state, json_t *notes, json_t *degraded)
 			continue;
 		job_explain(m->governor, job, &why);
 		report_add(degraded, "Nothing of %s runs, and a job there has waited for %s: %s.",
-			   group->node->path, format_duration(clock_now() - job->arrived_at).text,
-			   why.text);
+			   cgroup_name(cgroup_of(group->node)),
+			   format_duration(clock_now() - job->arrived_at).text, why.text);
 	}
 }
 

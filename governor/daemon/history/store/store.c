@@ -168,8 +168,11 @@ static void write_queued(HistoryStore *store)
 	pthread_mutex_lock(&store->lock);
 	if (r < 0)
 		store->health.dropped += count;
-	/* That nothing could be written proves nothing about a disk that was full. */
-	if (r < 0 || count > 0)
+	/*
+	 * That nothing could be written proves nothing about a disk that was full, and other rows
+	 * prove nothing about a statement that was refused.
+	 */
+	if (r < 0 || (count > 0 && store->health.error != -EPROTO))
 		store->health.error = r;
 }
 
