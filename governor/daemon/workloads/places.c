@@ -115,8 +115,7 @@ static void tick(Manager *m, void *state)
 	json_t *entry;
 	void *next;
 
-	json_object_foreach_safe(m->places->kept, next, key, entry)
-	{
+	json_object_foreach_safe(m->places->kept, next, key, entry) {
 		pid_t pid = (pid_t)entry_number(entry, "pid");
 
 		if (!tree_find_id(m, entry_number(entry, "cgroup")) ||
