@@ -73,7 +73,7 @@ def test_a_leaker_is_paused_and_reported_and_with_kill_only_it_dies(guest):
 
 
 def test_a_unit_with_a_watchdog_is_never_paused(guest):
-    guest.start(policy("pause"))
+    guest.start(policy("pause", "Guard=no"))
     healthy, leaker = leak(guest, WatchdogSec="1h")
     wait_for(guest.units[0].oom_kills)
     assert actions(guest, leaker, "pause") == []

@@ -1,4 +1,4 @@
-"""The guard: what ran away is ended, and nothing else. Services have systemd's default OOMPolicy=stop."""
+"""The guard: what ran away is ended, and nothing else."""
 
 import itertools
 import re
@@ -22,7 +22,7 @@ NUMBERS = itertools.count()
 def shell(guest, name, script, parent="system.slice", **settings):
     """A service that prints the status of the script, and then lives on, as cron would."""
     script = f"{script}\necho status $?; exec sleep 1000"
-    return guest.service(f"{name}{next(NUMBERS)}", "sh", "-c", script, slice=parent, **{"OOMPolicy": "stop", **settings})
+    return guest.service(f"{name}{next(NUMBERS)}", "sh", "-c", script, slice=parent, **settings)
 
 
 def server(guest, parent="system.slice", mib=55):
@@ -82,6 +82,27 @@ def test_a_larger_process_in_the_same_cgroup_lives_and_the_terminal_is_told(shar
     wait_for(lambda: "status" in windows.output() or not windows.running())
     assert "status 0" in windows.output() and parent.oom_kills() == 0
     assert parent.current() > 60 * MIB and "memgov ended process" in windows.output()
+
+
+def test_a_slow_leaker_that_handles_sigterm_gets_that_first(shared_guest):
+    shared_guest.reload(GUARDED)
+    parent = shared_guest.slice("work", **LIMIT)
+    server(shared_guest, parent, 88)
+    leak = 'trap "echo leaving; exit 3" TERM; n=0; while n=$((n + 1)); do printf -v "kept$n" %300000s; sleep .1; done'
+    cron = shell(shared_guest, "cron", f"bash -c '{leak}'", parent)
+    cron.wait_for_output("status")
+    assert "leaving\nstatus 3" in cron.output()
+
+
+def test_a_users_command_is_ended_without_roots_child_that_did_not_grow(shared_guest):
+    parent = shared_guest.slice("work", **LIMIT)
+    as_root = "setpriv --reuid=0 hog --hold=forever 10 >/tmp/held &"
+    script = f"mkfifo /tmp/held; {as_root} read x </tmp/held; rm /tmp/held; exec {RUNAWAY}"
+    settings = {"User": "nobody", "AmbientCapabilities": "CAP_SETUID"}
+    user = shell(shared_guest, "user", f"memgovctl run --memory=5M -- sh -c '{script}'", parent, **settings)
+    user.wait_for_output("status 137")
+    assert parent.current() > 10 * MIB and parent.oom_kills() == 0
+    wait_for(lambda: scores(user) == {"0"})
 
 
 def test_a_unit_that_asks_to_die_whole_does_and_its_clean_up_runs(shared_guest):

@@ -20,7 +20,7 @@ def oom_kills():
     "swap_mib", [pytest.param(0, marks=pytest.mark.debian(13)), pytest.param(64, marks=pytest.mark.debian(12))]
 )
 def test_it_answers_and_feeds_its_watchdog_while_the_guest_is_out_of_memory(guest, swap_mib):
-    guest.start(WatchdogSec=10)
+    guest.start("[Governor]\nGuard=no\n", WatchdogSec=10)
     pid, kills = guest.pid(), oom_kills()
     with swap(swap_mib):
         guest.service("ballast", "hog", "--huge", "--hold=forever", 1500, OOMScoreAdjust=-900).wait_for_output("holding")

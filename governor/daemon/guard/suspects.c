@@ -292,7 +292,7 @@ static void account_all(Culprit *c)
 /* Whether whoever answers for a job or a cgroup could have ended the process. */
 static bool is_within_reach(const Suspect *s, uid_t uid)
 {
-	return !s->exempt && (uid == 0 || uid == s->uid);
+	return !s->exempt && (uid == s->uid || process_belongs_to(s->process.pid, uid));
 }
 
 static int judge(Culprit *c)
