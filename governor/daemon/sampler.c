@@ -13,6 +13,7 @@
 #include "daemon/quota.h"
 #include "daemon/reading.h"
 #include "daemon/swap.h"
+#include "host/control.h"
 
 /* Near a threshold the budget stops shrinking here, four of the kernel's batches of 64 pages. */
 #define BUDGET_FLOOR_BYTES MIB
@@ -27,13 +28,13 @@
 
 #define FRESH_USEC (100 * USEC_PER_MSEC)
 #define STALE_USEC (5 * USEC_PER_SEC)
-/* Usage can rise with no charge, as when cache is locked, so even idle limits are read. */
-#define IDLE_USEC (120 * USEC_PER_SEC)
 #define RETRY_USEC USEC_PER_SEC
 #define REFRESH_BUDGET_USEC (50 * USEC_PER_MSEC)
 #define THOROUGH_BUDGET_USEC (500 * USEC_PER_MSEC)
 #define PROBES_KEPT_MAX 2048
-#define SWEEP_TICKS 60
+#define SWEEP_TICKS 120
+/* The tick reads the host if that is due within this time, which saves a wake-up. */
+#define HOST_SLACK_USEC (100 * USEC_PER_MSEC)
 
 struct Sampler {
 	Manager *manager;
@@ -44,7 +45,7 @@ struct Sampler {
 	uint64_t dropped;
 	size_t n_probes_kept;
 	List checks; /* of Cgroup: those that the next tick looks at */
-	size_t sweep_position;
+	size_t n_ticks;
 	uint64_t swap_free_bytes; /* by which every limit has been checked */
 	usec_t ticked_at;
 };
@@ -114,12 +115,14 @@ void cgroup_check_soon(Cgroup *cgroup)
 
 static void schedule(Cgroup *cgroup)
 {
-	usec_t when = add_sat(cgroup->read_at, interval(cgroup));
+	usec_t usec = interval(cgroup), when = add_sat(cgroup->read_at, usec);
 
 	if (cgroup->wire)
 		wire_arm(cgroup->wire, add_sat(cgroup->charged_at_sample, budget(cgroup)));
 	/* The tick stands in for a timer that cannot be made. */
 	cgroup->due_at = when;
+	if (cgroup->depth == 0 && usec >= USEC_PER_SEC)
+		when = add_sat(when, HOST_SLACK_USEC);
 	if (manager_set_timer(cgroup->manager, &cgroup->timer, when, on_timer, cgroup) < 0)
 		cgroup_check_soon(cgroup);
 }
@@ -299,23 +302,44 @@ void sampler_refresh_thoroughly(Sampler *sampler)
 	refresh_within(sampler, THOROUGH_BUDGET_USEC);
 }
 
+/* The host announces no events, but has none of its own while much is free. */
+static bool may_have_events(const Cgroup *cgroup)
+{
+	const Sample *sample = &cgroup->node->sample;
+
+	if (cgroup->depth == 0)
+		return cgroup->events_changed ||
+		       sample->current_bytes > sample->limit_bytes - sample->limit_bytes / 8;
+	/* A limit that is not judged, such as a clamp, still causes stall. */
+	return cgroup->events_changed && memory_limit(&cgroup->settings) != BYTES_UNLIMITED;
+}
+
 /* Whether the limit's usage may have changed in a way that no wire or timer would report. */
 static bool needs_reading(Cgroup *cgroup, usec_t now)
 {
 	Host *host = &cgroup->manager->sampler->host;
-	/* Spread out, so that limits made together are not read together. */
-	usec_t idle = IDLE_USEC + cgroup->id % 61 * USEC_PER_SEC;
-	/* A limit that is not judged, such as a clamp, still causes stall. */
-	bool limited = memory_limit(&cgroup->settings) != BYTES_UNLIMITED;
-	bool killed = false;
+	bool killed = may_have_events(cgroup) && cgroup_read_events(cgroup, host, now);
 
-	if (cgroup->depth == 0 || (limited && cgroup->events_changed))
-		killed = cgroup_read_events(cgroup, host, now);
 	if (!cgroup->node->limit)
 		return false;
 	return killed || (cgroup->outdated && host->swap_free_bytes > 0) ||
 	       cgroup->node->sample.swappable_bytes > host->swap_free_bytes ||
-	       sub_sat(now, cgroup->read_at) > idle;
+	       (cgroup->depth == 0 && cgroup->due_at <= now + HOST_SLACK_USEC);
+}
+
+/*
+ * Usage changes with no charge when memory is freed, which shows in memory.current, and when cache
+ * is locked, which matters only if there is enough of it to close the gate.
+ */
+static bool may_have_drifted(const Cgroup *cgroup)
+{
+	const Node *node = cgroup->node;
+	uint64_t before = node->sample.current_bytes, bytes;
+
+	if (!node->limit || !cgroup->wire || cgroup->depth == 0 || before < MIB)
+		return false;
+	return before >= node->limit->throttle_bytes ||
+	       cgroup_read_current(cgroup->fd, &bytes) < 0 || bytes + MIB < before;
 }
 
 static void check(Sampler *sampler, Cgroup *cgroup, bool trips_lost, usec_t now)
@@ -349,12 +373,22 @@ static void on_charged(uint64_t cgroup_id, void *userdata)
 		cgroup_check_soon(cgroup);
 }
 
-/* A cgroup in which nothing happens is looked at only when the sweep comes round. */
+/* A cgroup in which nothing happens is looked at only when this comes round. */
+static void sweep(Sampler *sampler, const Map *nodes)
+{
+	size_t turn = sampler->n_ticks++ % SWEEP_TICKS;
+	size_t position = nodes->capacity * turn / SWEEP_TICKS;
+	size_t end = nodes->capacity * (turn + 1) / SWEEP_TICKS;
+
+	for (const Node *node; (node = map_next(nodes, &position)) && position <= end;)
+		if (may_have_drifted(cgroup_of(node)))
+			cgroup_sample(cgroup_of(node), clock_now());
+}
+
 void sampler_tick(Sampler *sampler)
 {
 	const Map *nodes = &sampler->manager->governor->nodes;
 	uint64_t dropped = sampler->tripwire ? tripwire_dropped(sampler->tripwire) : 0;
-	size_t n_swept = nodes->count / SWEEP_TICKS + 1;
 	bool trips_lost = dropped != sampler->dropped;
 	usec_t now = clock_now();
 
@@ -363,18 +397,11 @@ void sampler_tick(Sampler *sampler)
 	LIST_FOREACH(Cgroup, cgroup, &sampler->checks, in_checks)
 		check(sampler, cgroup, trips_lost, now);
 	if (trips_lost || sampler->swap_free_bytes != sampler->host.swap_free_bytes) {
-		sampler->sweep_position = 0;
-		n_swept = nodes->count;
-	}
-	sampler->swap_free_bytes = sampler->host.swap_free_bytes;
-	while (n_swept-- > 0) {
-		const Node *node = map_next(nodes, &sampler->sweep_position);
-
-		if (node)
+		sampler->swap_free_bytes = sampler->host.swap_free_bytes;
+		MAP_FOREACH(Node, node, nodes)
 			check(sampler, cgroup_of(node), trips_lost, now);
-		else
-			sampler->sweep_position = 0;
 	}
+	sweep(sampler, nodes);
 	sampler->ticked_at = now;
 	sampler->dropped = dropped;
 }
@@ -382,6 +409,10 @@ void sampler_tick(Sampler *sampler)
 void sampler_event(Sampler *sampler, const Event *event)
 {
 	switch (event->kind) {
+	case EVENT_NODE_REMOVED:
+		/* It may have had a kill that only the host's count still shows. */
+		cgroup_of(sampler->manager->governor->root)->events_changed = true;
+		break;
 	case EVENT_SAMPLE_PACE:
 	case EVENT_NODE_POPULATED:
 	case EVENT_GATE_CHANGED:

@@ -331,7 +331,7 @@ static void refresh_populated(Cgroup *cgroup)
 
 static void note_events(Cgroup *cgroup)
 {
-	cgroup->events_changed = true;
+	cgroup->events_changed = cgroup_of(cgroup->manager->governor->root)->events_changed = true;
 	cgroup_check_soon(cgroup);
 }
 
