@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "daemon/config.h"
 #include "daemon/log.h"
+#include "daemon/own-memory.h"
 #include "daemon/sampler.h"
 #include "daemon/server.h"
 #include "daemon/tree.h"
@@ -180,6 +181,8 @@ int manager_run(Manager *m)
 
 	if (r >= 0) {
 		manager_decide(m);
+		/* Loading BPF reads megabytes of the kernel's types. */
+		own_memory_trim();
 		sd_notify(false, "READY=1");
 		r = sd_event_loop(m->event);
 		sd_notify(false, "STOPPING=1");
