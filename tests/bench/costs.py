@@ -57,14 +57,11 @@ def measure_memory(guest):
     row("  3 s after `status --json`", spread(after), "at most 3", statistics.median(after) <= 3)
 
 
-def measure_idling(guest):
-    settings = {"MemoryMax": "1G", "ManagedOOMMemoryPressure": "kill"}
-    guest.start_units([guest.slice(f"idle-{n}", start=False, **settings) for n in range(IDLE_CGROUPS)])
-    guest.start("[Group each]\nMatch=idle.slice/*\n")
+def compare_idling(guest, title, n_watched, most):
     systemctl("start", "systemd-oomd")
     pids = [guest.pid(), int(systemctl("show", "--value", "--property=MainPID", "systemd-oomd"))]
-    time.sleep(5)
-    assert run("oomctl").stdout.count("Path: /idle.slice") == IDLE_CGROUPS
+    time.sleep(10)
+    assert run("oomctl").stdout.count("Path: /idle.slice") == n_watched
     pairs = []
     for _ in range(REPEATS):
         before = list(map(cpu_seconds, pids))
@@ -72,10 +69,25 @@ def measure_idling(guest):
         pairs.append([(cpu_seconds(pid) - then) / IDLE_SECONDS * 100 for pid, then in zip(pids, before)])
     systemctl("stop", "systemd-oomd")
     assert max(theirs for _, theirs in pairs) < 20, "systemd-oomd is too near to using a whole CPU"
-    ratio_row(f"Idle CPU with {IDLE_CGROUPS} governed cgroups, to systemd-oomd", pairs, "% of a CPU", most=0.1, digits=2)
+    ratio_row(f"Idle CPU with {title}, to systemd-oomd", pairs, "% of a CPU", most=most, digits=2)
+
+
+def measure_idling(guest):
+    settings = {"MemoryMax": "1G", "ManagedOOMMemoryPressure": "kill"}
+    guest.start_units([guest.slice(f"idle-{n}", start=False, **settings) for n in range(IDLE_CGROUPS)])
+    guest.start("[Group each]\nMatch=idle.slice/*\n")
+    compare_idling(guest, f"{IDLE_CGROUPS} governed cgroups", IDLE_CGROUPS, 0.1)
+
+
+def measure_idling_under_one_slice(guest):
+    guest.slice("idle", ManagedOOMMemoryPressure="kill")
+    cgroups = [Cgroup(f"/idle.slice/{n}", memory_max="1G") for n in range(1000)]
+    compare_idling(guest.start(), "1,000 limits under one slice", 1, 0.3)
+    for cgroup in cgroups:
+        os.rmdir(cgroup.path)
 
 
 def main():
-    for measure in (measure_tripwire, measure_memory, measure_idling):
+    for measure in (measure_tripwire, measure_memory, measure_idling, measure_idling_under_one_slice):
         with Guest() as guest:
             measure(guest)
