@@ -116,8 +116,9 @@ but not inside another group.
 *Admit=* no
 	Whether its new services, scopes, containers and pods wait for room. Each
 	is held still just after its program starts. One that has a start
-	timeout, a watchdog or a probe is counted but not held, and so is a
-	user's service: see *adopt* in *memgovctl*(1).
+	timeout, a watchdog or a health check is counted but not held, and so is
+	a user's service: see *adopt* in *memgovctl*(1). A pod with a probe is
+	left alone.
 
 *Size=* auto
 	What one of those, or an adopted service, needs. auto is the learned

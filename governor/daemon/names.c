@@ -86,12 +86,11 @@ static bool is_probed(const Cgroup *cgroup)
 
 bool cgroup_may_be_probed(const Cgroup *cgroup)
 {
-	const Cgroup *whole = cgroup_container(cgroup) ?: cgroup;
-
 	/* conmon carries a container's output and its checks, and has a scope beside it. */
 	if (strstr(cgroup->path, "-conmon-"))
 		return true;
-	NODE_FOREACH(node, whole->node)
+	cgroup = cgroup_container(cgroup) ?: cgroup;
+	NODE_FOREACH(node, cgroup->node)
 		if (is_probed(cgroup_of(node)))
 			return true;
 	return false;

@@ -83,7 +83,8 @@ static int follow(int dir_fd)
 
 	while (input_has_more()) {
 		json_error_t error;
-		json_auto_t *event = json_load_callback(read_input, NULL, JSON_DISABLE_EOF_CHECK, &error);
+		json_auto_t *event =
+			json_load_callback(read_input, NULL, JSON_DISABLE_EOF_CHECK, &error);
 
 		if (!event)
 			return cli_error("cannot follow the watch: %s", error.text);

@@ -144,10 +144,6 @@ static void hold(Arrival *a)
 {
 	int r;
 
-	if (cgroup_may_be_probed(a->cgroup)) {
-		waive(a, "its health check or its timeout would not wait for it");
-		return;
-	}
 	if (!ask_for_timeouts(a))
 		return;
 	r = change_make(&a->hold, a->arrivals->undo_fd, a->cgroup, hold_of(admission_of(a)->job));
@@ -360,6 +356,8 @@ void arrivals_act(Arrivals *arrivals)
 	LIST_FOREACH(Arrival, a, &arrivals->queued, in_arrivals) {
 		if (!admission_waits(admission_of(a)) || !a->cgroup->node->populated)
 			let_go(a);
+		else if (cgroup_may_be_probed(a->cgroup))
+			waive(a, "its health check or its timeout would not wait for it");
 		else if (!a->hold.recorded)
 			hold(a);
 	}
