@@ -16,7 +16,7 @@ spec:
       containers:
         - name: convert
           image: docker.io/library/busybox:1
-          command: [sh, -c, "dd if=/dev/zero bs=250M count=1 | (sleep 20; cat >/dev/null)"]
+          command: [sh, -c, "dd if=/dev/zero bs=250M count=1 iflag=fullblock | (sleep 20; cat >/dev/null)"]
           resources:
             requests:
               memory: 32Mi
