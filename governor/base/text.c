@@ -85,3 +85,12 @@ bool text_is_printable(const char *text)
 {
 	return text_escape_into(NULL, 0, text) == strlen(text);
 }
+
+void text_format(char *buffer, size_t size, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	text_vformat(buffer, size, format, arguments);
+	va_end(arguments);
+}

@@ -16,6 +16,7 @@
 size_t text_escape_into(char *buffer, size_t size, const char *text);
 
 /* vsnprintf(), with the result escaped and cut in the same way. */
+_printf_(3, 4) void text_format(char *buffer, size_t size, const char *format, ...);
 _printf_(3, 0) void text_vformat(char *buffer, size_t size, const char *format, va_list arguments);
 
 /* text_escape_into() a new string. NULL when out of memory. */

@@ -88,18 +88,24 @@ static bool keeps_safe(const Governor *g, const Limit *limit, const Job *job, ui
 }
 
 /* Jobs that have started come first. But no group is kept from running anything for their sake. */
-static bool yields_to_paused(const Governor *g, const Limit *limit, const Job *job, uint64_t bytes)
+static Obstacle judge_beside_others(const Governor *g, const Limit *limit, const Job *job,
+				    uint64_t bytes)
 {
 	const Group *group = job->node->group;
 
-	if (limit->n_paused == 0 || group->n_granted > 0)
-		return limit->n_paused > 0;
-	return bytes > limit->slack_bytes && g->now - limit->started_at < group->rules.max_pause;
+	if (group->n_granted == 0 && g->now - limit->started_at >= group->rules.max_pause)
+		return OBSTACLE_NONE;
+	if (limit->n_paused > 0)
+		return group->n_granted == 0 && bytes <= limit->slack_bytes ? OBSTACLE_NONE
+									    : OBSTACLE_PAUSED;
+	return keeps_safe(g, limit, job, bytes) ? OBSTACLE_NONE : OBSTACLE_UNSAFE;
 }
 
 static Obstacle judge_room(const Governor *g, const Limit *limit, const Job *job, uint64_t bytes,
 			   bool nested)
 {
+	Obstacle obstacle;
+
 	if (!limit_holds_job(limit, job))
 		return OBSTACLE_NONE;
 	if (!fits(limit, job, bytes, nested))
@@ -107,10 +113,9 @@ static Obstacle judge_room(const Governor *g, const Limit *limit, const Job *job
 								       : OBSTACLE_ROOM;
 	if (nested)
 		return OBSTACLE_NONE;
-	if (yields_to_paused(g, limit, job, bytes))
-		return OBSTACLE_PAUSED;
-	if (limit->n_paused == 0 && !keeps_safe(g, limit, job, bytes))
-		return OBSTACLE_UNSAFE;
+	obstacle = judge_beside_others(g, limit, job, bytes);
+	if (obstacle != OBSTACLE_NONE)
+		return obstacle;
 	return line_keeps_room_from(g, limit, job, bytes) ? OBSTACLE_QUEUE : OBSTACLE_NONE;
 }
 

@@ -51,7 +51,7 @@ static uint64_t guess_for(const Governor *g, const Limit *limit, const Job *job,
 				typical_to_bytes(lately.typical_bytes));
 	else
 		bytes = halved(mul_div(room, 4, 9), n_runs);
-	return n_runs > 0 ? bytes : max_u64(bytes, limit->limit_bytes / STRANGERS_MAX);
+	return n_runs > 0 ? bytes : max_u64(bytes, limit->limit_bytes / STRANGERS / STRANGERS);
 }
 
 static uint64_t guess(const Governor *g, const Job *job, uint32_t n_runs)
@@ -121,26 +121,52 @@ Estimate job_estimate(const Governor *g, const Job *job)
 	return (Estimate){ min_u64(e.bytes, most), min_u64(e.owned_bytes, most), e.size_bytes };
 }
 
+static usec_t time_since(const Governor *g, const Job *job, usec_t at)
+{
+	if (job->restraint == RESTRAINT_CLAMP)
+		return 0;
+	return at > 0 ? sub_sat(job_is_paused(job) ? job->restrained_at : g->now, at)
+		      : USEC_INFINITY;
+}
+
 static bool is_growing(const Governor *g, const Job *job)
 {
-	return job->restraint == RESTRAINT_CLAMP ||
-	       growth_is_under_way(&job->growth, job_is_paused(job) ? job->restrained_at : g->now);
+	return time_since(g, job, job->growth.grew_at) <= job->growth.rest_usec;
 }
 
 uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes)
 {
-	uint64_t high = max_u64(job->growth.high_bytes, job->used_bytes);
-	/* A cgroup that never asked is taken at the size that it had come to rest at. */
-	uint64_t size =
-		max_u64(job->size_bytes,
-			job->pool ? 0 : percent_of(job->growth.base_bytes, STOPPED_CLAIM_PERCENT));
-	uint64_t claim = percent_of(high, STOPPED_CLAIM_PERCENT);
+	const Growth *growth = &job->growth;
+	uint64_t high = max_u64(growth->high_bytes, job->used_bytes);
+	uint64_t stopped = percent_of(high, STOPPED_CLAIM_PERCENT);
 
-	if (size > 0 && high <= size)
-		return size;
-	if (is_growing(g, job))
-		claim = max_u64(claim, percent_of(room_bytes, GROWING_CLAIM_PERCENT));
-	return claim;
+	if (job->size_bytes > 0 && high <= job->size_bytes)
+		return job->size_bytes;
+	/* A cgroup that never asked may drift a little from the size that it had come to rest at.
+	 */
+	if (is_growing(g, job) && (job->pool || high > with_margin(growth->base_bytes)))
+		return max_u64(stopped, percent_of(room_bytes, GROWING_CLAIM_PERCENT));
+	if (time_since(g, job, max_u64(growth->grew_at, growth->stepped_at)) <=
+	    STOPPED_RESTS * growth->rest_usec)
+		return stopped;
+	return with_margin(high);
+}
+
+Standing job_standing(const Governor *g, const Job *job)
+{
+	Estimate e = job_estimate(g, job);
+	uint64_t room = BYTES_MAX, claim;
+
+	LIMIT_FOREACH_ABOVE(limit, job->node)
+		if (limit->kind != LIMIT_HEAP)
+			room = min_u64(room, max_u64(limit->room_bytes ?: limit->limit_bytes,
+						     e.owned_bytes));
+	if (!job->granted)
+		return (Standing){ e.owned_bytes,
+				   e.size_bytes ?: percent_of(room, GROWING_CLAIM_PERCENT) };
+	claim = min_u64(job_claim_bytes(g, job, room), room);
+	return (Standing){ job->owned_bytes,
+			   max_u64(claim, max_u64(job->used_bytes, job->owned_bytes)) };
 }
 
 /* What a running job counts for: what it did at its start, until it has shown otherwise. */
@@ -154,8 +180,11 @@ static uint64_t reserved_bytes(const Governor *g, const Job *job)
 		return job->owned_bytes;
 	if (job->sizing != SIZING_LEARNED)
 		return job->bytes;
+	/* A stranger that has begun counts for no more than twice what it would claim if it
+	 * stopped. */
 	if (can_be_paused(job) && job->size_bytes == 0 && g->now - job->granted_at >= REST_USEC)
-		bytes = min_u64(bytes, STRANGER_FACTOR * job->growth.high_bytes);
+		bytes = min_u64(bytes,
+				2 * percent_of(job->growth.high_bytes, STOPPED_CLAIM_PERCENT));
 	bytes = max_u64(bytes, typical_to_bytes(can_be_paused(job) ? used : job->peak_bytes));
 	bytes = min_u64(bytes, job_claim_bytes(g, job, BYTES_MAX));
 	if (!can_be_paused(job) && is_growing(g, job))

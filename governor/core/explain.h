@@ -24,6 +24,12 @@ typedef struct Explanation {
 	char text[512];
 } Explanation;
 
+typedef struct Standing {
+	uint64_t owned_bytes, claim_bytes;
+} Standing;
+
+/* What it owns and claims, or would if it were granted now. */
+Standing job_standing(const Governor *g, const Job *job);
 /* Why node->held is true. */
 void node_explain(const Governor *g, const Node *node, Explanation *ret);
 /* Why the request is not granted yet. Costs no more with many waiters than with few. */
@@ -31,7 +37,7 @@ void job_explain(const Governor *g, const Job *job, Explanation *ret);
 /* How many requests of its group and pool arrived earlier and still wait. Linear in those. */
 uint32_t job_position(const Job *job);
 /* Why it is restrained, or was stopped. */
-void restraint_explain(const Job *job, Explanation *ret);
+void restraint_explain(const Governor *g, const Job *job, Explanation *ret);
 /* Whether others are owed the room or the permit that it holds. */
 bool job_is_wanted(const Governor *g, const Job *job);
 /* The waiter of a group that holds nothing and has waited far longer than jobs take, or NULL. */

@@ -128,8 +128,6 @@ uint64_t limit_committed_bytes(const Limit *limit);
 uint64_t limit_fill_bytes(const Limit *limit, const Job *job);
 /* Whether the job needs room there: not in another process's heap, nor under its own limit. */
 bool limit_holds_job(const Limit *limit, const Job *job);
-/* The limit above it that has least room. */
-Limit *limit_nearest_to(const Job *job);
 /* Group.served as of now. */
 uint64_t group_served(const Governor *g, const Group *group);
 

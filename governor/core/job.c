@@ -183,9 +183,11 @@ void job_start(Governor *g, Job *job, usec_t granted_at)
 	job->granted = true;
 	job->granted_at = granted_at;
 	job->first_reserved_bytes = job->bytes;
+	/* Nothing can take room back from a job that cannot be paused, so it keeps its guess
+	 * longer. */
 	if (job->young)
 		growth_start(&job->growth, 0,
-			     job->pausable || !job->pool ? REST_USEC : UNPAUSABLE_REST_USEC,
+			     job->pausable || !job->pool ? REST_USEC : STOPPED_RESTS * REST_USEC,
 			     granted_at);
 	job_attach(g, job);
 	job_review_later(g, job);
@@ -232,7 +234,7 @@ static void promise(Governor *g, Job *job)
 {
 	Estimate e = job_estimate(g, job);
 
-	job->size_bytes = job->claim_bytes = e.size_bytes;
+	job->size_bytes = e.size_bytes;
 	job->owned_bytes = min_u64(e.owned_bytes, job->bytes);
 	LIMIT_FOREACH_ABOVE(limit, job->node) {
 		if (limit->kind == LIMIT_HEAP || !limit_holds_job(limit, job) || job->borrowed ||

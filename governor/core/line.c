@@ -147,7 +147,7 @@ bool job_is_lasting(const Governor *g, const Limit *limit, const Job *job)
 /* A guess is made to fit beside a job that stated its size, once that has outlasted the others. */
 static void find_lasting(const Governor *g, Limit *limit)
 {
-	usec_t usual = 2 * max_u64(limit_lately(g, limit).longest_usec, UNPAUSABLE_REST_USEC);
+	usec_t usual = 2 * max_u64(limit_lately(g, limit).longest_usec, STOPPED_RESTS * REST_USEC);
 
 	limit->lasting_bytes = limit->sure_bytes = 0;
 	RUNNING_FOREACH(job, limit->node) {

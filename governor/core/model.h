@@ -121,10 +121,11 @@ struct Limit {
 	usec_t started_at; /* when a job was last granted */
 	/* At the latest review: what nobody owned, and how much of that nobody needed to finish. */
 	uint64_t free_bytes, slack_bytes;
+	uint64_t room_bytes;    /* the most that one job could have, if all that can end did */
 	uint64_t untried_bytes; /* what jobs own that have only just begun */
 	usec_t rest_usec;       /* the longest after which a job of unknown size has grown again */
 	uint64_t leap_bytes;    /* how far past the brake a job has lately got */
-	usec_t leapt_at, reclaimed_at;
+	usec_t leapt_at, reclaimed_at, reviewed_at;
 	usec_t braked_at;                /* when the brake was last moved */
 	uint64_t other_bytes;            /* what no job answered for then */
 	uint64_t held_bytes, rise_bytes; /* its usage, and about what that rose by in REST_USEC */
@@ -302,7 +303,6 @@ struct Job {
 
 	uint64_t bytes;       /* what it reserves, which holds back jobs that have not started */
 	uint64_t owned_bytes; /* within this it is never touched for another's sake */
-	uint64_t claim_bytes; /* the most that it is expected to need, as of the latest review */
 	uint64_t used_bytes, peak_bytes;
 	bool granted;
 	Job *outer;        /* the permit it runs inside, or NULL */

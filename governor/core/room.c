@@ -96,17 +96,6 @@ bool limit_holds_job(const Limit *limit, const Job *job)
 	return job->kind != JOB_CGROUP || limit->node != job->node;
 }
 
-Limit *limit_nearest_to(const Job *job)
-{
-	Limit *nearest = NULL;
-
-	LIMIT_FOREACH_ABOVE(limit, job->node)
-		if (limit->kind != LIMIT_HEAP && limit_holds_job(limit, job) &&
-		    (!nearest || limit->limit_bytes < nearest->limit_bytes))
-			nearest = limit;
-	return nearest;
-}
-
 uint64_t group_served(const Governor *g, const Group *group)
 {
 	return group->served + mul_div(group->claimed_bytes / KIB,

@@ -292,6 +292,13 @@ void governor_loaded(Governor *g, uint32_t n_waiting, usec_t now)
 	g->dispatched_order = g->counter;
 	g->n_expected = n_waiting;
 	g->expected_until = now + EXPECTED_USEC;
+	/* Nobody saw what jobs did meanwhile, so those that others wait for get the benefit of it.
+	 */
+	LIST_FOREACH(Limit, limit, &g->limits, in_governor)
+		if (limit->n_paused > 0)
+			RUNNING_FOREACH(job, limit->node)
+				if (!job->restraint && job->growth.grew_at > 0)
+					job->growth.grew_at = now + SETTLE_USEC;
 	heaps_expire(g);
 	hold_review_subtree(g, g->root);
 	LIST_FOREACH(Group, group, &g->groups, in_governor)

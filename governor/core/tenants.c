@@ -44,6 +44,7 @@ bool tenants_make_room(Governor *g, Limit *limit, uint32_t user)
 		room_account(g, job, false);
 		job->first_reserved_bytes = job->bytes -= cut;
 		job->owned_bytes = min_u64(job->owned_bytes, job->bytes);
+		job->size_bytes = min_u64(job->size_bytes, job->bytes);
 		room_account(g, job, true);
 	}
 	limit_review_later(g, limit);

@@ -13,8 +13,11 @@
 /* A job of unknown size claims this much of the room while it grows. Any that needs less is safe.
  */
 #define GROWING_CLAIM_PERCENT 66
-/* And this much of what it has held once it has stopped, since most peaks come late. */
-#define STOPPED_CLAIM_PERCENT 125
+/* It claims this much of what it has held when it has just stopped, since it may be between stages.
+ */
+#define STOPPED_CLAIM_PERCENT 150
+/* After this many rests it claims only the margin, or a load that fits would run one at a time. */
+#define STOPPED_RESTS 8
 /*
  * Typical uses may add up to this much of a limit, and a guarded limit is filling from here on.
  * Fuller than that, jobs spend their time paused behind one another.
@@ -23,19 +26,13 @@
 
 /* With nothing to go by, this many jobs start at once if they can be paused, and two if not. */
 #define STRANGERS 8
-/* Once such a job has begun, it counts for at most this many times what it has held. */
-#define STRANGER_FACTOR 3
 /* Nor is more than this kept for one, so that a large host does not begin with four. */
 #define GUESS_MAX_BYTES (4 * GIB)
-/* However small the others have been, no more than this many start at once. */
-#define STRANGERS_MAX 64
 
 /* A job has stopped growing after this long, which a busy host can keep it off the CPU for. */
 #define REST_USEC (250 * USEC_PER_MSEC)
 /* Each time that it grows again after all, it has to rest this many times longer. */
 #define REST_FACTOR 4
-/* Nothing can take room back from a job that cannot be paused, so it keeps its guess for longer. */
-#define UNPAUSABLE_REST_USEC (2 * USEC_PER_SEC)
 
 /* The least growth that counts. The floor is above the kernel's per-CPU batches of 256 KiB. */
 #define STEP_DIVISOR 1024
@@ -44,6 +41,9 @@
 #define LOOK_DIVISOR 32
 /* The brake is at most this many looks ahead: as far as a crowd may get before it is noticed. */
 #define BRAKE_LOOKS 4
+
+/* What one process takes in the 20 ms that the kernel needs to move it into a frozen cgroup. */
+#define OVERSHOOT_BYTES (16 * MIB)
 
 /* Jobs are paused this far from the limit. The rest is for the process that would stop one. */
 #define HEADROOM_PERCENT 2

@@ -61,8 +61,8 @@ static void sample(Machine *m, Node *node)
 	double bytes = 0;
 
 	RUNNING_ACTOR_FOREACH(a, m)
-	if (node_is_within(a->try.node, node))
-		bytes += actor_resident_bytes(a);
+		if (node_is_within(a->try.node, node))
+			bytes += actor_resident_bytes(a);
 	reading.usage_bytes = reading.current_bytes = (uint64_t)fmax(bytes, 0);
 	reading.swappable_bytes = reading.parkable_bytes = swappable(m, bytes);
 	if (node == m->top) {
@@ -202,8 +202,7 @@ static void on_event(const Event *event, void *userdata)
 	    event->kind != EVENT_JOB_FOUND && event->kind != EVENT_RECLAIM &&
 	    event->kind != EVENT_PAUSE && event->kind != EVENT_PARK)
 		return;
-	LIVE_FOREACH(a, m)
-	{
+	LIVE_FOREACH(a, m) {
 		if (a->fate > FATE_RUNNING || !job_covers(event->job, a))
 			continue;
 		a->n_pauses += event->kind == EVENT_PAUSE || event->kind == EVENT_CLAMP;
@@ -230,15 +229,14 @@ static void decide(Machine *m)
 	do {
 		if (list_is_linked(&limit->in_reviews) && limit_is_watched(limit))
 			RUNNING_ACTOR_FOREACH(a, m)
-		measure(m, a);
+				measure(m, a);
 		stale = governor_dispatch(g, m->world->now);
 		if (stale)
 			sample(m, stale);
 	} while (stale);
 
 	delayed_set(m, &m->brake_bytes, m->top->parent ? limit->brake_bytes : 0, WRITE_USEC);
-	LIVE_FOREACH(a, m)
-	{
+	LIVE_FOREACH(a, m) {
 		if (a->fate == FATE_WAITING && a->try.job->granted)
 			actor_run(m, a);
 		if (a->fate == FATE_RUNNING)
@@ -267,10 +265,38 @@ static usec_t next_sample_at(const Machine *m)
 		       top->sampled_at + min_u64(interval, top->group->rules.gate.check_interval));
 }
 
+/* Every node and job is a new one, and the next daemon has to ask about them again. */
+static void restart(Machine *m)
+{
+	_cleanup_free_ uint64_t *ids = calloc(2 * m->n_live + 1, sizeof(uint64_t));
+	uint64_t *id = ids, top_id = m->top->id;
+	World *w = m->world;
+
+	require(ids);
+	LIVE_FOREACH(a, m) {
+		*id++ = a->try.node ? a->try.node->id : 0;
+		*id++ = a->try.job ? a->try.job->id : 0;
+	}
+	w->also = NULL;
+	world_restart(w, m->restart_after);
+	w->also = on_event;
+	m->top = map_get(&w->g->nodes, top_id);
+	id = ids;
+	LIVE_FOREACH(a, m) {
+		a->try.node = map_get(&w->g->nodes, *id++);
+		a->try.job = world_find_id(w, *id++);
+		a->try.has_traits = false;
+	}
+	m->restart_after = 0;
+	m->undecided = true;
+}
+
 usec_t daemon_work(Machine *m)
 {
 	usec_t now = m->world->now, next = USEC_INFINITY;
 
+	if (m->restart_after > 0 && now - m->began_at >= m->restart_after)
+		restart(m);
 	if (daemon_budget(m) <= 0)
 		m->look_at = now + WAKE_USEC;
 	if (now < m->busy_until)
@@ -279,8 +305,7 @@ usec_t daemon_work(Machine *m)
 		sample(m, m->top);
 		m->undecided = true;
 	}
-	RUNNING_ACTOR_FOREACH(a, m)
-	{
+	RUNNING_ACTOR_FOREACH(a, m) {
 		if (now >= a->try.report_at)
 			report(m, a);
 		m->undecided |= a->try.moving;
@@ -289,7 +314,7 @@ usec_t daemon_work(Machine *m)
 	for (int round = 0; round < 16 && m->undecided; round++)
 		decide(m);
 	RUNNING_ACTOR_FOREACH(a, m)
-	next = min_u64(next, a->try.report_at);
+		next = min_u64(next, a->try.report_at);
 	return min_u64(min_u64(next, next_sample_at(m)), governor_deadline(m->world->g));
 }
 

@@ -101,16 +101,14 @@ static double share_out(Machine *m)
 	double cpus = 0, disk_share;
 	unsigned n_at_disk = 0;
 
-	RUNNING_ACTOR_FOREACH(a, m)
-	{
+	RUNNING_ACTOR_FOREACH(a, m) {
 		a->try.rate = rate_asked(m, a);
 		cpus += a->try.rate / PER_USEC(task_top_rate(a->task));
 		n_at_disk += (a->try.rate > 0 && waits_for_disk(m, a)) || is_fetching(m, a) ||
 			     a->try.page_out_bytes > 0;
 	}
 	disk_share = n_at_disk > 0 ? 1.0 / n_at_disk : 0;
-	RUNNING_ACTOR_FOREACH(a, m)
-	{
+	RUNNING_ACTOR_FOREACH(a, m) {
 		Attempt *t = &a->try;
 
 		if (cpus > m->load->n_cpus)
@@ -190,11 +188,12 @@ static void reclaim(Machine *m)
 		if (wanted <= 0)
 			return;
 		RUNNING_ACTOR_FOREACH(a, m)
-		if (hot || !needs_its_pages(m, a))
-			held += actor_resident_bytes(a);
+			if (hot || !needs_its_pages(m, a))
+				held += actor_resident_bytes(a);
 		RUNNING_ACTOR_FOREACH(a, m)
-		if (held > 0 && (hot || !needs_its_pages(m, a)))
-			move_to_swap(m, a, actor_resident_bytes(a) * fmin(wanted / held, 1));
+			if (held > 0 && (hot || !needs_its_pages(m, a)))
+				move_to_swap(m, a,
+					     actor_resident_bytes(a) * fmin(wanted / held, 1));
 	}
 }
 
@@ -260,8 +259,7 @@ static Actor *find_allocator(Machine *m)
 	Actor *chosen = NULL;
 	double sum = 0;
 
-	RUNNING_ACTOR_FOREACH(a, m)
-	{
+	RUNNING_ACTOR_FOREACH(a, m) {
 		double rate = a->try.rate + a->try.fetch_rate;
 
 		sum += rate;
@@ -278,8 +276,8 @@ static double badness(const Machine *m, const Actor *a)
 
 	if (a->task->kind == TASK_PERMIT)
 		RUNNING_ACTOR_FOREACH(other, m)
-	if (other != a && other->task->kind == TASK_PERMIT)
-		bytes += other->try.bytes;
+			if (other != a && other->task->kind == TASK_PERMIT)
+				bytes += other->try.bytes;
 	return bytes +
 	       delayed_get(m, &a->try.marked) * (m->load->limit_bytes + m->load->swap_bytes);
 }
@@ -293,8 +291,8 @@ static void run_out_of_memory(Machine *m)
 		return;
 	}
 	RUNNING_ACTOR_FOREACH(a, m)
-	if (!chosen || badness(m, a) > badness(m, chosen))
-		chosen = a;
+		if (!chosen || badness(m, a) > badness(m, chosen))
+			chosen = a;
 	require(chosen);
 	actor_end(m, chosen, FATE_OOM_KILLED);
 	if (task_is_in_runner(chosen->task) &&
@@ -309,8 +307,7 @@ static void keep_time(Machine *m, usec_t usec)
 {
 	double stalled = 0, n_active = 0;
 
-	RUNNING_ACTOR_FOREACH(a, m)
-	{
+	RUNNING_ACTOR_FOREACH(a, m) {
 		bool frozen = delayed_get(m, &a->try.frozen);
 
 		a->ran_for += usec;
@@ -329,8 +326,7 @@ void kernel_advance(Machine *m, usec_t until, double budget_bytes)
 	double disk_rate = share_out(m), rate = 0;
 	double usec = fmin(sub_sat(until, m->world->now), usec_until(m, m->brake_bytes.at));
 
-	RUNNING_ACTOR_FOREACH(a, m)
-	{
+	RUNNING_ACTOR_FOREACH(a, m) {
 		usec = fmin(usec, steady_usec(m, a));
 		rate += a->try.rate + a->try.fetch_rate;
 	}
@@ -347,14 +343,13 @@ void kernel_advance(Machine *m, usec_t until, double budget_bytes)
 
 	keep_time(m, (usec_t)usec);
 	RUNNING_ACTOR_FOREACH(a, m)
-	run(m, a, usec, disk_rate);
+		run(m, a, usec, disk_rate);
 	reclaim(m);
 	while (m->resident_bytes > m->load->limit_bytes + SLACK_BYTES) {
 		run_out_of_memory(m);
 		reclaim(m);
 	}
-	RUNNING_ACTOR_FOREACH(a, m)
-	{
+	RUNNING_ACTOR_FOREACH(a, m) {
 		Result stopped = (Result)delayed_get(m, &a->try.killed);
 
 		if (stopped)

@@ -79,10 +79,10 @@ static usec_t begin_those_due(Machine *m)
 	size_t n_kept = 0, n_ending = 0;
 
 	LIVE_FOREACH(a, m)
-	if (a->fate <= FATE_RUNNING) {
-		m->live[n_kept++] = a;
-		n_ending += a->task->kind != TASK_SERVICE;
-	}
+		if (a->fate <= FATE_RUNNING) {
+			m->live[n_kept++] = a;
+			n_ending += a->task->kind != TASK_SERVICE;
+		}
 	m->n_live = n_kept;
 	for (; m->n_begun < m->load->n_tasks && n_ending < width; m->n_begun++) {
 		Actor *a = &m->actors[m->n_begun];

@@ -66,7 +66,8 @@ typedef struct Machine {
 	unsigned width;  /* in place of the load's, unless 0 */
 	usec_t patience; /* give up after this long, or at the first loss; 0: play to the end */
 	bool no_bpf;     /* nothing ends a marked task at the moment that the kernel would choose */
-	FILE *trace;     /* for a line on each decision, or NULL */
+	usec_t restart_after; /* the daemon is restarted once, this far in; then it is 0 */
+	FILE *trace;          /* for a line on each decision, or NULL */
 	void (*watch)(struct Machine *m); /* called after each step of time, unless NULL */
 	void *userdata;
 
@@ -99,7 +100,7 @@ void machine_done(Machine *m);
 	for (Actor **at_ = (m)->live, *(a); at_ < (m)->live + (m)->n_live && ((a) = *at_); at_++)
 #define RUNNING_ACTOR_FOREACH(a, m)                                                                \
 	LIVE_FOREACH(a, m)                                                                         \
-	if ((a)->fate == FATE_RUNNING)
+		if ((a)->fate == FATE_RUNNING)
 
 static inline double delayed_get(const Machine *m, const Delayed *d)
 {

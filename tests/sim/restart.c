@@ -21,7 +21,8 @@ static void copy_tree(World *w, const Governor *old)
 	}
 	NODE_FOREACH(before, old->root)
 		if (before->sampled_at)
-			world_sample(w, map_get(&w->g->nodes, before->id));
+			governor_sample(w->g, map_get(&w->g->nodes, before->id), &before->sample,
+					w->now);
 }
 
 static JobSpec spec_of(const World *w, const Job *job)
@@ -35,6 +36,7 @@ static JobSpec spec_of(const World *w, const Job *job)
 		.name = job->name,
 		.digest = job->digest,
 		.owner = job->owner,
+		.user = job->user,
 		.pausable = job->pausable,
 		.repeatable = job->repeatable,
 		.place = job->arrived_at,

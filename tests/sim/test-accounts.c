@@ -170,8 +170,8 @@ TEST(a_restart_changes_no_reservation_and_counts_no_observed_permit)
 	world_use(w, world_cgroup(w, "/A/silent"), 250 * MIB);
 	assert_true(REQUEST(w, .node = world_cgroup(w, "/B"))->observed);
 	for (int i = 0; i < 2; i++) {
-		assert_int_equal(world_find_id(w, id)->bytes, 25 * MIB);
-		assert_int_equal(limited(w)->below.unused_bytes, 55 * MIB);
+		assert_int_equal(world_find_id(w, id)->bytes, 30 * MIB);
+		assert_int_equal(limited(w)->below.unused_bytes, 60 * MIB);
 		assert_int_equal(world_find_id(w, id)->pool->n_granted, 2);
 		world_restart(w, 1);
 	}

@@ -69,9 +69,10 @@ TEST(a_pause_says_why_and_holds_back_those_that_have_not_started)
 	Explanation why;
 
 	job = paused_service(w);
-	restraint_explain(job, &why);
+	restraint_explain(w->g, job, &why);
 	assert_contains(why.text, "it has grown to ");
-	assert_contains(why.text, " of 1000M, with the rest kept for others to finish");
+	assert_contains(why.text, " of 1000M, with the rest kept for ");
+	assert_contains(why.text, " and claims ");
 	waiter = REQUEST(w, .node = limited(w), STATED(0));
 	job_explain(w->g, waiter, &why);
 	assert_false(waiter->granted || job_is_held_long(w->g, job));

@@ -119,7 +119,7 @@ TEST(a_guess_gives_way_to_what_the_job_holds_once_it_rests)
 	world_advance(w, SECONDS(1));
 	assert_true(use(w, job, 160)->bytes >= 400 * MIB);
 	world_advance(w, SECONDS(2));
-	assert_mib(use(w, job, 160)->bytes, 200);
+	assert_mib(use(w, job, 160)->bytes, 240);
 	assert_true(use(w, job, 480)->bytes > 500 * MIB);
 }
 

@@ -41,7 +41,7 @@ TEST(only_a_repeatable_job_is_requeued_and_only_one_at_a_time)
 		race(w, jobs, 3, EVENT_STOP);
 		for (size_t i = 0; i < 3; i++)
 			assert_int_equal(jobs[i]->stopped, i == which ? RESULT_REQUEUED : 0);
-		restraint_explain(jobs[which], &why);
+		restraint_explain(w->g, jobs[which], &why);
 		assert_non_null(strstr(why.text, "a command has grown to "));
 		assert_non_null(strstr(why.text, ", and nothing else has freed any"));
 		world_advance(w, SECONDS(4));
@@ -83,11 +83,11 @@ TEST(with_swap_a_job_is_parked_and_none_is_stopped)
 TEST(the_job_furthest_over_its_size_is_the_one_that_is_ended)
 {
 	WORLD(w, POLICY("none"));
-	Job *large = grow(w, COMMAND(w, STATED(560 * MIB)), 570);
-	Job *jobs[] = { large, grow(w, COMMAND(w, STATED(MIB)), 250) };
+	Job *large = grow(w, COMMAND(w, STATED(560 * MIB)), 600);
+	Job *small = COMMAND(w, STATED(MIB));
 
-	race(w, jobs, 2, EVENT_STOP);
-	assert_true(jobs[1]->stopped == RESULT_KILLED && !large->stopped);
+	race(w, &small, 1, EVENT_STOP);
+	assert_true(small->stopped == RESULT_KILLED && !large->stopped);
 }
 
 TEST(catch_up_work_and_a_job_that_opts_out_are_not_paused)

@@ -119,6 +119,7 @@ void world_sample(World *w, Node *node)
 		.swappable_bytes = cgroup->swappable_bytes,
 		.parkable_bytes = cgroup->swappable_bytes + cgroup->zram_bytes,
 		.protected_bytes = cgroup->protected_bytes,
+		.soft = cgroup->soft,
 		.stall_usec = cgroup->stall_usec,
 		.oom_kills = cgroup->oom_kills,
 	};

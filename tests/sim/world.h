@@ -19,7 +19,7 @@ typedef struct SimCgroup {
 	uint64_t cache_bytes, zram_bytes, swapped_out_bytes, oom_kills;
 	usec_t stall_usec;
 	uint32_t stall_ppm;
-	bool unreadable;
+	bool unreadable, soft;
 } SimCgroup;
 
 typedef struct World {

@@ -35,12 +35,3 @@
 		if (!strstr(text, part))                                                           \
 			fail_msg("\"%s\" lacks \"%s\"", text, part);                               \
 	} while (0)
-
-/* For a promise that is not kept yet, in a test whose name starts with xfail_. The runner counts
- * it. */
-#define expect_failure(condition)                                                                  \
-	do {                                                                                       \
-		if (condition)                                                                     \
-			fail_msg("this holds now, so assert it");                                  \
-		skip();                                                                            \
-	} while (0)

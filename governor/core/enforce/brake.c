@@ -65,8 +65,8 @@ static uint64_t allowance_bytes(const Review *r)
 	if (expects_newcomers)
 		bytes = min_u64(bytes, r->limit->slack_bytes);
 	ORDER_FOREACH(job, r)
-	if (!job->restraint && !job->spared && !job_is_within_size(job, r->limit))
-		bytes = min_u64(bytes, job->slack_bytes);
+		if (!job->restraint && !job->spared && !job_is_within_size(job, r->limit))
+			bytes = min_u64(bytes, job->slack_bytes);
 	return bytes;
 }
 
@@ -80,8 +80,7 @@ static uint64_t wanted_brake(const Review *r, uint64_t allowance)
 	if (!limit_has_brake(r->g, limit))
 		return 0;
 	/* A job that nothing may hold back is let come to the end, or to the kernel's decision. */
-	ORDER_FOREACH(job, r)
-	{
+	ORDER_FOREACH(job, r) {
 		if (job->restraint || !job_is_stepping(r->g, job) || r->usage_bytes < top)
 			continue;
 		if (!r->victim_matters || !(job_means(r->g, r->victim, limit) & ENFORCE_KILL))
@@ -106,8 +105,9 @@ static void move_brake(Review *r, uint64_t wanted)
 		return;
 	/* A job that has only just been paused may not have stopped yet. */
 	ORDER_FOREACH(job, r)
-	if (job_is_paused(job) && job->restrained_at == r->g->now && set > 0 && wanted > set)
-		return;
+		if (job_is_paused(job) && job->restrained_at == r->g->now && set > 0 &&
+		    wanted > set)
+			return;
 	/* Each move is a record and a write, so it stays while it is about right. */
 	if (distance == 0 ||
 	    (wanted > 0 && set > 0 &&
@@ -129,8 +129,8 @@ static usec_t next_interval(const Review *r)
 	    (r->limit->brake_bytes > 0 && r->usage_bytes >= r->limit->brake_bytes))
 		return FRESH_USEC;
 	ORDER_FOREACH(job, r)
-	if (job_is_stepping(r->g, job) && !job->guarded_only)
-		return FRESH_USEC;
+		if (job_is_stepping(r->g, job) && !job->guarded_only)
+			return FRESH_USEC;
 	return usec;
 }
 

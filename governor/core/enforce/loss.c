@@ -34,8 +34,8 @@ static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 static bool is_owner_growing(const Review *r)
 {
 	ORDER_FOREACH(job, r)
-	if (job_is_within_size(job, r->limit) && job_wants_more(r->g, job))
-		return true;
+		if (job_is_within_size(job, r->limit) && job_wants_more(r->g, job))
+			return true;
 	return false;
 }
 
@@ -62,7 +62,7 @@ void loss_choose_victim(Review *r)
 	/* If the job to blame is exempt, nobody takes its place. */
 	if (r->victim && !job_can_be_victim(r->g, r->victim, limit))
 		r->victim = NULL;
-	r->victim_matters = r->victim && is_significant(r, most);
+	r->victim_matters = r->victim && is_significant(r, blame_of(r, r->victim, owner_grows));
 	RUNNING_FOREACH(job, limit->node)
 		if (job->victim_of == limit && job != r->victim)
 			job_set_victim(r->g, job, NULL);
@@ -114,8 +114,7 @@ static bool make_way_for(Review *r, const Job *first)
 {
 	Job *parked = NULL, *requeued = NULL;
 
-	ORDER_FOREACH(job, r)
-	{
+	ORDER_FOREACH(job, r) {
 		/* The first needs others to make way for, and with swap it need not. */
 		if (job == first && (r->limit->n_restrained == 1 || limit_can_swap(r->limit)))
 			continue;
@@ -140,19 +139,10 @@ static bool may_others_end(const Review *r)
 	       r->other_bytes >= BRAKE_LOOKS * limit_look_bytes(r->limit);
 }
 
-static bool is_worth_waiting_for(const Review *r, const Job *job, usec_t since)
-{
-	return job_may_end(job, since) &&
-	       max_u64(job->used_bytes, job->owned_bytes) >= limit_step_bytes(r->limit);
-}
-
 bool loss_can_be_waited_out(const Review *r, const Job *job)
 {
-	RUNNING_FOREACH(other, r->limit->node)
-		if (other != job && other->restraint != RESTRAINT_PARK &&
-		    (job_is_paused(other) || is_worth_waiting_for(r, other, r->g->now)))
-			return true;
-	return may_others_end(r);
+	return r->n_may_end > job_is_worth_waiting_for(job, r->limit, r->g->now) ||
+	       may_others_end(r);
 }
 
 /* When a running job that may end last worked, or 0 if there is none. */
@@ -164,7 +154,7 @@ static usec_t last_work(const Review *r, usec_t since)
 	RUNNING_FOREACH(job, r->limit->node) {
 		usec_t due = min_u64(job->granted_at + job->paused_usec + usual, r->g->now);
 
-		if (!job_is_paused(job) && is_worth_waiting_for(r, job, since))
+		if (!job_is_paused(job) && job_is_worth_waiting_for(job, r->limit, since))
 			at = max_u64(max_u64(at, due), max_u64(job->busy_at, job->growth.grew_at));
 	}
 	/* One that waits for the disk uses little of the CPU. */
@@ -240,8 +230,10 @@ static bool is_overrun(const Review *r)
 	if (r->usage_bytes + last < limit->limit_bytes)
 		return false;
 	ORDER_FOREACH(job, r)
-	if (!job->restraint && job_is_stepping(r->g, job))
-		return true;
+		if (!job->restraint && job_is_stepping(r->g, job) &&
+		    (job == r->victim ||
+		     (job->growth.stepped_at > limit->reviewed_at && !job_holds_others(job))))
+			return true;
 	return false;
 }
 
@@ -267,8 +259,7 @@ void loss_resolve(Review *r)
 		r->limit->gate.stalled_since = r->g->now;
 		return;
 	}
-	ORDER_FOREACH(job, r)
-	{
+	ORDER_FOREACH(job, r) {
 		if (job->held_for != r->limit)
 			continue;
 		if (r->g->now - job->restrained_at >= longest_wait(r, job)) {

@@ -69,13 +69,21 @@ static void take_stock(Review *r)
 			parked += job->used_bytes;
 		else if (!job->borrowed && !job->guarded_only)
 			governed += job->reports ? job->used_bytes : job->bytes;
+		/* Nobody knows how much of it has been fetched back so far. */
+		if (job->moving && !job->restraint)
+			r->kept_bytes += job->used_bytes;
 		if (is_untried(r, job))
 			r->limit->untried_bytes += job->owned_bytes;
+		if (job->restraint != RESTRAINT_PARK)
+			r->n_may_end += job_is_paused(job) ||
+					job_is_worth_waiting_for(job, r->limit, r->g->now);
+		r->promised |= job->pool &&
+			       job->owned_bytes > job->used_bytes + limit_step_bytes(r->limit);
 		r->pending |= job->moving || job->stopped;
 		parks = parks || (job_wants_more(r->g, job) &&
 				  (job_means(r->g, job, r->limit) & ENFORCE_PARK));
 	}
-	r->kept_bytes = sub_sat(node->below.unused_bytes, lent);
+	r->kept_bytes += sub_sat(node->below.unused_bytes, lent);
 	if (parked == 0)
 		r->kept_bytes += limit_unexplained_fall_bytes(r->limit);
 	/* What was parked stays charged, as clean copies of swap, until something needs the room.
@@ -95,10 +103,10 @@ static void note_claims(Review *r)
 	uint64_t room_bytes = r->limit->free_bytes;
 
 	ORDER_FOREACH(job, r)
-	if (job->gives_back || is_untried(r, job))
-		room_bytes += held_bytes(job);
-	ORDER_FOREACH(job, r)
-	{
+		if (job->gives_back || is_untried(r, job))
+			room_bytes += held_bytes(job);
+	r->limit->room_bytes = room_bytes;
+	ORDER_FOREACH(job, r) {
 		uint64_t room =
 			room_bytes + (job->gives_back || is_untried(r, job) ? 0 : held_bytes(job));
 		uint64_t claim = min_u64(job_claim_bytes(r->g, job, room), room);
@@ -106,8 +114,6 @@ static void note_claims(Review *r)
 		for (const Node *node = job->node; node != r->limit->node; node = node->parent)
 			claim = min_u64(claim, node->sample.limit_bytes);
 		job->need_bytes = sub_sat(claim, held_bytes(job));
-		if (limit_nearest_to(job) == r->limit)
-			job->claim_bytes = max_u64(claim, job->used_bytes);
 	}
 }
 
@@ -126,17 +132,28 @@ static bool is_more_urgent(const Job *a, const Job *b)
 	return a->node->group->rules.weight > b->node->group->rules.weight;
 }
 
-/* Any job that the free room is enough for can go first, and the rest are as safe as they were. */
-static void promote_urgent(Review *r)
+/*
+ * Any job that the free room is enough for can go first, and the rest are as safe as they were. If
+ * it is enough for none, the job that is under way goes on: a change would leave one more half
+ * grown.
+ */
+static void choose_first(Review *r)
 {
-	Job *first = LIST_FIRST_ITEM(&r->order, Job, in_order), *urgent = first;
+	Job *first = NULL, *chosen = NULL;
+	uint64_t room = r->limit->free_bytes;
 
-	ORDER_FOREACH(job, r)
-	if (job->gives_back && job->need_bytes <= r->limit->free_bytes &&
-	    is_more_urgent(job, urgent))
-		urgent = job;
-	if (urgent != first)
-		list_append(&first->in_order, &urgent->in_order);
+	ORDER_FOREACH(job, r) {
+		if (!job->gives_back)
+			continue;
+		if (!first)
+			first = chosen = job;
+		if (job->need_bytes <= room ? is_more_urgent(job, chosen)
+					    : first->need_bytes > room && job_is_paused(chosen) &&
+						      !job->restraint && job_is_stepping(r->g, job))
+			chosen = job;
+	}
+	if (chosen != first)
+		list_append(&first->in_order, &chosen->in_order);
 }
 
 /*
@@ -146,13 +163,14 @@ static void promote_urgent(Review *r)
 static void allot(Review *r)
 {
 	uint64_t look = limit_look_bytes(r->limit), room = r->limit->free_bytes, slack = room;
-	uint64_t margin = r->kept_bytes < limit_step_bytes(r->limit) ? 0 : look + look / 2;
+	uint64_t reach = clamp_u64(OVERSHOOT_BYTES, look, 2 * look);
+	uint64_t margin = r->promised ? reach + reach / 2 : min_u64(r->kept_bytes, reach);
 	bool is_behind = false;
 	Job *tightest = NULL;
 
-	ORDER_FOREACH(job, r)
-	{
-		uint64_t overshoot = min_u64(is_untried(r, job) ? look : job->need_bytes, look / 2);
+	ORDER_FOREACH(job, r) {
+		uint64_t overshoot =
+			min_u64(is_untried(r, job) ? reach : job->need_bytes, reach / 2);
 		bool counts = !job->guarded_only && !job_holds_others(job);
 
 		job->slack_bytes = sub_sat(slack, min_u64(job->need_bytes, margin));
@@ -163,8 +181,10 @@ static void allot(Review *r)
 			job->waits_for = tightest;
 		if (counts && job->need_bytes > 0 && job_wants_more(r->g, job)) {
 			is_behind = true;
-			margin = look + look / 2;
+			margin = reach + reach / 2;
 		}
+		if (job->restraint == RESTRAINT_PARK)
+			overshoot += job->used_bytes;
 		if (counts && job->slack_bytes > 0 &&
 		    (job_is_stepping(r->g, job) || job_is_paused(job)))
 			slack = sub_sat(slack, overshoot);
@@ -185,6 +205,6 @@ void order_make(Review *r)
 	take_stock(r);
 	note_claims(r);
 	list_sort(&r->order, goes_before);
-	promote_urgent(r);
+	choose_first(r);
 	allot(r);
 }

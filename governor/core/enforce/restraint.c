@@ -109,6 +109,12 @@ bool job_may_end(const Job *job, usec_t when)
 	       age < AGE_STUCK_AFTERS * job->node->group->rules.gate.stuck_after;
 }
 
+bool job_is_worth_waiting_for(const Job *job, const Limit *limit, usec_t when)
+{
+	return job_may_end(job, when) &&
+	       max_u64(job->used_bytes, job->owned_bytes) >= limit_step_bytes(limit);
+}
+
 void job_note_growth(Governor *g, Job *job, uint64_t used_bytes)
 {
 	uint64_t step = BYTES_UNLIMITED;
@@ -146,24 +152,40 @@ void job_set_restraint(Job *job, Limit *limit, Restraint restraint)
 static void describe(const Job *job, const Limit *limit, const char *ending, char *text,
 		     size_t size)
 {
-	snprintf(text, size, "%s has grown to %s, and %s is at %s of %s%s",
+	text_format(text, size, "%s has grown to %s, and %s is at %s of %s%s",
 		 job->kind == JOB_CGROUP ? "it" : job->name ?: "a command",
 		 format_size(job->used_bytes).text, limit_name(limit).text,
 		 format_size(node_held_bytes(limit->node)).text, format_size(limit->limit_bytes).text, ending);
 }
 
-static const char *shortage_ending(const Job *job)
+/* The job that it waits for is named only to those who could see it anyway. */
+static const char *awaited_name(const Job *job)
 {
-	return job->shortage == SHORTAGE_KEPT ? ", with the rest kept for others to finish" : "";
+	const Job *other = job->waits_for;
+
+	if (!other ||
+	    !(other->node->group == job->node->group ||
+	      (job->pool && (job->user == 0 || (other->pool && other->user == job->user)))))
+		return "others";
+	return other->name ?: "another command";
 }
 
-void restraint_explain(const Job *job, Explanation *ret)
+void restraint_explain(const Governor *g, const Job *job, Explanation *ret)
 {
+	Standing standing;
+	char ending[224], kept[128] = "";
+
 	*ret = (Explanation){ .obstacle = OBSTACLE_ROOM, .limit = job->held_for };
-	if (job->held_for)
-		describe(job, job->held_for,
-			 job->stopped ? ", and nothing else has freed any" : shortage_ending(job),
-			 ret->text, sizeof(ret->text));
+	if (!job->held_for)
+		return;
+	standing = job_standing(g, job);
+	if (job->shortage == SHORTAGE_KEPT)
+		text_format(kept, sizeof(kept), ", with the rest kept for %s to finish",
+			    awaited_name(job));
+	snprintf(ending, sizeof(ending), "%s; it owns %s and claims %s", kept,
+		 format_size(standing.owned_bytes).text, format_size(standing.claim_bytes).text);
+	describe(job, job->held_for, job->stopped ? ", and nothing else has freed any" : ending,
+		 ret->text, sizeof(ret->text));
 }
 
 void job_announce(Governor *g, Event event, const char *ending)
@@ -209,6 +231,7 @@ void job_restrain(Governor *g, Job *job, Limit *limit, Restraint restraint)
 		[RESTRAINT_PARK] = { .kind = EVENT_PARK, .word = "park" },
 	};
 	Event event = events[restraint];
+	Explanation why;
 
 	/* A park goes on from a pause. A pause is a wait of its own, even after a clamp. */
 	if (restraint != RESTRAINT_PARK) {
@@ -219,7 +242,10 @@ void job_restrain(Governor *g, Job *job, Limit *limit, Restraint restraint)
 	job->moving = restraint == RESTRAINT_PARK && !job->rehearsed;
 	event.job = job;
 	event.limit = limit;
-	job_announce(g, event, shortage_ending(job));
+	restraint_explain(g, job, &why);
+	event.detail = why.text;
+	event.observed = job->rehearsed;
+	governor_emit(g, event);
 }
 
 void job_set_victim(Governor *g, Job *job, Limit *limit)

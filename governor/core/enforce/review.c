@@ -48,16 +48,17 @@ void limit_review(Governor *g, Limit *limit)
 	Review r = { .g = g, .limit = limit, .usage_bytes = node_held_bytes(limit->node) };
 
 	limit->slack_bytes = limit->free_bytes = BYTES_MAX;
-	limit->untried_bytes = 0;
+	limit->untried_bytes = limit->room_bytes = 0;
 	brake_note_usage(&r);
 	if (limit->node->n_restrainable_below > 0 && limit_is_watched(limit))
 		order_make(&r);
 	loss_choose_victim(&r);
 	ORDER_FOREACH(job, &r)
-	pause_judge(&r, job);
+		pause_judge(&r, job);
 	loss_resolve(&r);
 	reclaim(&r);
 	brake_plan(&r);
+	limit->reviewed_at = g->now;
 	ORDER_FOREACH(job, &r)
-	list_remove(&job->in_order);
+		list_remove(&job->in_order);
 }

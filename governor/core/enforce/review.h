@@ -27,6 +27,8 @@ typedef struct Review {
 	uint64_t usage_bytes; /* swap makes no room here if jobs can be parked */
 	uint64_t kept_bytes;  /* what jobs own and do not use */
 	uint64_t other_bytes; /* the usage of whatever memgov does not govern */
+	uint32_t n_may_end;   /* jobs that are paused, or are worth waiting for */
+	bool promised;        /* some of what is kept was asked for */
 	bool pending;         /* a job is being parked, fetched back or stopped */
 	Job *victim;
 	bool victim_matters; /* ending it would free enough to be worth it */
@@ -77,8 +79,10 @@ bool job_is_within_size(const Job *job, const Limit *limit);
 bool job_is_stepping(const Governor *g, const Job *job);
 /* Whether it is stepping, growing, or held back from that. */
 bool job_wants_more(const Governor *g, const Job *job);
-/* Whether it can be expected to end, and so is worth waiting for from that time on. */
+/* Whether it can be expected to end, for a wait that begins at that time. */
 bool job_may_end(const Job *job, usec_t when);
+/* The same, if that would free anything. */
+bool job_is_worth_waiting_for(const Job *job, const Limit *limit, usec_t when);
 void job_restrain(Governor *g, Job *job, Limit *limit, Restraint restraint);
 /* why is added to what the operator is told, who should look if there is one. */
 void job_lift(Governor *g, Job *job, const char *why);

@@ -11,7 +11,7 @@
 #define BAR_WIDTH 22
 #define HEADER_LINES 2
 /* From the end of a row's name to its reason. */
-#define WORK_COLUMNS_WIDTH 50
+#define WORK_COLUMNS_WIDTH 57
 #define REASON_INDENT 4
 
 enum {
@@ -277,7 +277,7 @@ static void draw_restraint(const Screen *s, const json_t *r)
 {
 	put_name(reply_cgroup(r), 0, s->name_width);
 	put(RED, "%-7s%c", reply_string(r, "kind"), reply_bool(r, "observed") ? '?' : ' ');
-	put(PLAIN, "%40s ", format_duration(reply_u64(r, "age_usec")).text);
+	put(PLAIN, "%47s ", format_duration(reply_u64(r, "age_usec")).text);
 }
 
 static void draw_permit(const Screen *s, const json_t *p)
@@ -289,7 +289,8 @@ static void draw_permit(const Screen *s, const json_t *p)
 	put(granted ? GREEN : YELLOW, "%-6s", granted ? "holds" : "waits");
 	put(PLAIN, "%7s ", pid > 0 ? format_u64(pid).text : "");
 	put_name(reply_string(p, reply_has(p, "name") ? "name" : "lane"), 0, 10);
-	put(PLAIN, "%6s %6s %9s ", format_size(reply_u64(p, "reserved_bytes")).text,
+	put(PLAIN, "%6s %6s %6s %9s ", format_size(reply_u64(p, "owned_bytes")).text,
+	    format_size(reply_u64(p, "claim_bytes")).text,
 	    granted ? format_size(reply_u64(p, "used_bytes")).text : "",
 	    format_duration(reply_u64(p, "age_usec")).text);
 }
@@ -310,8 +311,8 @@ static void draw_work(Screen *s)
 
 	s->name_width = (int)clamp_u64(sub_sat((uint64_t)COLS, 120), 20, 44);
 	if (heading(s))
-		put(PLAIN, "%-*s STATE %7s %-10s %6s %6s %9s WHY", s->name_width, "WORK", "PID",
-		    "NAME", "SIZE", "USED", "FOR");
+		put(PLAIN, "%-*s STATE %7s %-10s %6s %6s %6s %9s WHY", s->name_width, "WORK", "PID",
+		    "NAME", "OWNS", "CLAIMS", "USED", "FOR");
 	attrset(A_NORMAL);
 	REPLY_FOREACH(r, json_object_get(s->status, "restraints")) {
 		shown = next_line(s);

@@ -103,7 +103,8 @@ static void add_permit(Table *table, const json_t *permit)
 	table_add(table, "%s", reply_string(permit, "pool"));
 	table_add(table, "%s", reply_string(permit, "lane"));
 	table_add(table, "%s", reply_string(permit, "name"));
-	table_add_size(table, reply_u64(permit, "reserved_bytes"));
+	table_add_size(table, reply_u64(permit, "owned_bytes"));
+	table_add_size(table, reply_u64(permit, "claim_bytes"));
 	table_add_size(table, reply_u64(permit, "used_bytes"));
 	table_add(table, "%s", format_duration(reply_u64(permit, "age_usec")).text);
 	if (reply_bool(permit, "granted"))
@@ -114,8 +115,8 @@ static void add_permit(Table *table, const json_t *permit)
 
 static int print_permits(const json_t *permits)
 {
-	_cleanup_table_ Table table = TABLE_INIT(">PID", "CGROUP", "POOL", "LANE", "NAME", ">SIZE",
-						 ">USED", ">FOR", "STATE");
+	_cleanup_table_ Table table = TABLE_INIT(">PID", "CGROUP", "POOL", "LANE", "NAME", ">OWNS",
+						 ">CLAIMS", ">USED", ">FOR", "STATE");
 	size_t shown = 0;
 	int status;
 

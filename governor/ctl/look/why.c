@@ -33,10 +33,13 @@ static void print_permits(const json_t *permits, uint64_t count)
 			cli_printf("process %ju%s%s%s in ", reply_u64(p, "pid"),
 				   reply_has(p, "name") ? " (" : "", reply_string(p, "name"),
 				   reply_has(p, "name") ? ")" : "");
-		cli_printf("%s, %s%s%s, for %s\n", reply_cgroup(p),
-			   used ? SIZE(p, "used_bytes") : "", used ? " used of " : "",
-			   SIZE(p, "reserved_bytes"),
+		cli_printf("%s, %s%s%s, for %s", reply_cgroup(p), used ? SIZE(p, "used_bytes") : "",
+			   used ? " used of " : "", SIZE(p, "reserved_bytes"),
 			   format_duration(reply_u64(p, "age_usec")).text);
+		if (reply_u64(p, "claim_bytes") > reply_u64(p, "owned_bytes"))
+			cli_printf("; it owns %s and claims %s", SIZE(p, "owned_bytes"),
+				   SIZE(p, "claim_bytes"));
+		cli_printf("\n");
 	}
 	if (count > json_array_size(permits))
 		cli_printf("    and %ju more\n", count - json_array_size(permits));

@@ -36,13 +36,13 @@ static json_t *describe_pool(const Pool *pool)
 			 json_count(pool->n_waiting));
 }
 
-static int add_restraint(json_t *restraints, const Job *job, usec_t now)
+static int add_restraint(const Governor *g, json_t *restraints, const Job *job, usec_t now)
 {
 	Explanation why;
 
 	if (job->restraint == RESTRAINT_NONE)
 		return 0;
-	restraint_explain(job, &why);
+	restraint_explain(g, job, &why);
 	return json_array_append_new(
 		restraints,
 		json_pack("{s:s s:s s:I s:s s:s* s:b s:b s:I s:s}", "cgroup_name",
@@ -93,7 +93,8 @@ static int add_jobs(const Governor *g, const Viewer *viewer, const Node *focus, 
 		if (!node_is_within(job->node, focus))
 			continue;
 		if (viewer_owns_job(viewer, job))
-			r |= add_restraint(json_object_get(status, "restraints"), job, clock_now());
+			r |= add_restraint(g, json_object_get(status, "restraints"), job,
+					   clock_now());
 		if (!job->pool)
 			continue;
 		if (viewer_owns_job(viewer, job))

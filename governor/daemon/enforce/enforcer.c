@@ -207,7 +207,7 @@ static void report_jobs(const Manager *m, json_t *degraded)
 		if (job->restraint == RESTRAINT_NONE ||
 		    !(stuck || job_is_held_long(m->governor, job)) || count++ >= HELD_REPORTS_MAX)
 			continue;
-		restraint_explain(job, &why);
+		restraint_explain(m->governor, job, &why);
 		report_add(degraded, "A job in %s has been %s for %s%s: %s.",
 			   cgroup_name(cgroup_of(job->node)), restraint_name(job->restraint),
 			   format_duration(clock_now() - job->restrained_at).text,

@@ -47,19 +47,21 @@ json_t *job_describe(const Governor *g, const Job *job)
 	const Job *r = job;
 	usec_t now = clock_now();
 	bool waits = list_is_linked(&r->in_queue);
+	Standing standing = job_standing(g, job);
 	Explanation why;
 
 	if (waits)
 		job_explain(g, r, &why);
-	return json_pack("{s:s s:s s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s?}", "kind",
-			 job_kind_name(r->kind), "cgroup_name", cgroup_name(cgroup_of(r->node)),
-			 "id", json_count(r->id), "cgroup", r->node->path, "pid", job_pid(r),
-			 "pool", r->pool ? r->pool->name : "", "lane", r->lane, "name", r->name,
-			 "reserved_bytes", json_count(r->bytes), "used_bytes",
-			 json_count(r->used_bytes), "granted", r->granted, "borrowed", r->borrowed,
-			 "age_usec",
-			 json_count(sub_sat(now, r->granted ? r->granted_at : r->arrived_at)),
-			 "reason", waits ? why.text : NULL);
+	return json_pack(
+		"{s:I s:I s:s s:s s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s?}",
+		"owned_bytes", json_count(standing.owned_bytes), "claim_bytes",
+		json_count(standing.claim_bytes), "kind", job_kind_name(r->kind), "cgroup_name",
+		cgroup_name(cgroup_of(r->node)), "id", json_count(r->id), "cgroup", r->node->path,
+		"pid", job_pid(r), "pool", r->pool ? r->pool->name : "", "lane", r->lane, "name",
+		r->name, "reserved_bytes", json_count(r->bytes), "used_bytes",
+		json_count(r->used_bytes), "granted", r->granted, "borrowed", r->borrowed,
+		"age_usec", json_count(sub_sat(now, r->granted ? r->granted_at : r->arrived_at)),
+		"reason", waits ? why.text : NULL);
 }
 
 json_t *setting_describe(const Manager *m, const Setting *setting)

@@ -56,6 +56,8 @@ static const struct {
 	[OBSTACLE_PER_LANE] = { "per_lane", { "PerLane" } },
 	[OBSTACLE_MAX_PERMITS] = { "max_permits", { "MaxPermits" } },
 	[OBSTACLE_MAX_RESERVED] = { "max_reserved", { "MaxReserved" } },
+	[OBSTACLE_PAUSED] = { "room", { "MaxPause" } },
+	[OBSTACLE_UNSAFE] = { "room", { NULL } },
 	[OBSTACLE_QUEUE] = { "queue", { "Weight" } },
 };
 
@@ -133,7 +135,7 @@ static void look_at_restraint(Inquiry *inquiry, const Job *job)
 
 	if (job->restraint == RESTRAINT_NONE)
 		return;
-	restraint_explain(job, &reason);
+	restraint_explain(inquiry->manager->governor, job, &reason);
 	snprintf(why.text, sizeof(why.text), "%.60s %s %s%s, for %s so far: %.380s",
 		 job->kind == JOB_CGROUP ? "it" : job->name ?: "a job", job->rehearsed ? "would be" : "is",
 		 restraint_name(job->restraint), job->stuck ? " and stuck" : "",

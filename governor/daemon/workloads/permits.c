@@ -150,7 +150,7 @@ static json_t *describe_state(const Manager *m, const Job *job)
 		state = result_name(job->stopped);
 	else if (job_is_paused(job) && !job->rehearsed)
 		state = restraint_name(job->restraint);
-	restraint_explain(job, &why);
+	restraint_explain(m->governor, job, &why);
 	return json_pack("{s:s* s:s* s:o* s:o* s:o* s:o*}", "state", state, "reason",
 			 state ? why.text : NULL, "wanted",
 			 only_if(job->kind != JOB_PERMIT && job_is_wanted(m->governor, job)),

@@ -1,0 +1,175 @@
+/* The sentences of the manual's rule, one at a time, under a limit of 1000 MiB. */
+#include "tests/sim/growers.h"
+
+static void teach(World *w, const char *name, uint64_t peak_mib, uint64_t typical_mib)
+{
+	LearnedSize size = { "/A", name, peak_mib * MIB, 8, NULL, typical_mib * MIB };
+
+	require(governor_sizes_load(w->g, &size) >= 0);
+}
+
+TEST(the_manuals_example_starts_four_and_pauses_all_but_the_first)
+{
+	WORLD(w, POLICY("none"));
+	Job *jobs[4];
+
+	teach(w, "job", 376, 180);
+	FOREACH_ARRAY(job, jobs, ELEMENTSOF(jobs))
+		*job = COMMAND(w, .name = "job", .sizing = SIZING_LEARNED);
+	assert_false(REQUEST(w, .node = limited(w), .kind = JOB_COMMAND, .pausable = true,
+			     .name = "job", .sizing = SIZING_LEARNED)
+			     ->granted);
+	for (uint64_t mib = 10; mib <= 370; mib += 10)
+		FOREACH_ARRAY(job, jobs, ELEMENTSOF(jobs)) {
+			grow(w, *job, mib);
+			assert_true(mib > 160 || !job_is_paused(*job));
+		}
+	assert_true(jobs[0]->used_bytes == 370 * MIB && jobs[0]->paused_usec == 0);
+	for (size_t i = 1; i < ELEMENTSOF(jobs); i++) {
+		assert_true(job_is_paused(jobs[i]));
+		assert_in_range(jobs[i]->used_bytes, 160 * MIB, 210 * MIB);
+		assert_ptr_equal(jobs[i]->waits_for, jobs[0]);
+	}
+}
+
+TEST(catch_up_work_is_promised_no_room_that_does_not_exist)
+{
+	WORLD(w, POLICY("none"));
+	Job *honest = COMMAND(w, STATED(600 * MIB));
+	Job *job = REQUEST(w, .node = limited(w), STATED(900 * MIB), .catch_up = true);
+
+	assert_true(job->granted && honest->owned_bytes + job->owned_bytes <= 950 * MIB);
+}
+
+TEST(a_service_is_not_paused_while_a_permit_in_it_is_within_its_size)
+{
+	WAYS(permit, 2) {
+		WORLD(w, POLICY("pause"));
+		Job *job = service(w, "/A/parser.service");
+
+		COMMAND(w, STATED(400 * MIB));
+		if (permit)
+			REQUEST(w, .node = job->node, STATED(10 * MIB));
+		assert_int_equal(job_is_paused(grow(w, job, 600)), !permit);
+	}
+}
+
+/* Beside one that works for ever. */
+static usec_t pause_of(Traits traits)
+{
+	WORLD(w, POLICY("pause") "MaxPause=10s\n");
+	Job *busy = grow(w, COMMAND(w, STATED(600 * MIB)), 100);
+	Job *job = service(w, "/A/grower.service");
+
+	traits.deadline += traits.deadline > 0 ? w->now : 0;
+	governor_set_traits(w->g, job, &traits, w->now);
+	require(job_is_paused(grow(w, job, 500)));
+	while (job_is_paused(job)) {
+		governor_report_job(w->g, busy, REPORT_BUSY, 0, w->now);
+		world_advance(w, SECONDS(1));
+	}
+	return job->paused_usec;
+}
+
+TEST(a_job_waits_for_one_that_works_but_not_a_service_nor_past_half_of_its_time)
+{
+	assert_in_range(pause_of((Traits){ 0 }), SECONDS(1200), SECONDS(1201));
+	assert_in_range(pause_of((Traits){ .nature = NATURE_SERVICE }), SECONDS(10), SECONDS(11));
+	assert_in_range(pause_of((Traits){ .deadline = SECONDS(60) }), SECONDS(29), SECONDS(31));
+}
+
+TEST(of_two_that_can_finish_the_one_with_a_timeout_or_more_weight_goes_first)
+{
+	WAYS(way, 3) {
+		WORLD(w,
+		      POLICY("pause") "[Group "
+				      "heavy]\nMatch=A/heavy.service\nEnforce=pause\nWeight=2\n");
+		Job *older = service(w, "/A/older.service");
+		Job *younger = service(w, way == 1 ? "/A/heavy.service" : "/A/younger.service");
+
+		if (way == 2)
+			governor_set_traits(w->g, younger,
+					    &(Traits){ .deadline = w->now + SECONDS(600) }, w->now);
+		for (uint64_t mib = 10; mib <= 500; mib += 10) {
+			grow(w, older, mib);
+			grow(w, younger, mib);
+		}
+		assert_int_equal(job_is_paused(younger), way == 0);
+		assert_int_equal(job_is_paused(older), way != 0);
+	}
+}
+
+/* A server, and then a runaway beside it. Returns the runaway's cgroup, at 99% of the limit. */
+static Node *run_away(World *w, uint64_t server_mib, bool soft)
+{
+	Node *limit = limited(w), *server = world_cgroup(w, "/A/db.service");
+	Node *cron = world_cgroup(w, "/A/cron.service");
+
+	sim(limit)->soft = soft;
+	world_use(w, server, server_mib * MIB);
+	world_advance(w, SECONDS(5));
+	world_use(w, server, server_mib * MIB);
+	while (world_usage(limit) < 990 * MIB && w->events[EVENT_STOP] == 0) {
+		w->now += SECONDS(0.05);
+		world_use(w, cron, sim(cron)->own_bytes + 2 * MIB);
+	}
+	assert_true(!server->job || (!server->job->stopped && !server->job->victim_of));
+	return cron;
+}
+
+TEST(the_guard_ends_what_grew_however_large_its_neighbour_and_then_lets_go)
+{
+	for (uint64_t mib = 100; mib <= 900; mib += 200) {
+		WORLD(w, POLICY("none") "Guard=yes\n");
+		Node *cron = run_away(w, mib, false);
+
+		assert_true(cron->job && cron->job->stopped == RESULT_KILLED);
+		assert_true(world_usage(limited(w)) > 970 * MIB && w->events[EVENT_PAUSE] == 0);
+		world_use(w, cron, 0);
+		world_use(w, world_cgroup(w, "/A/db.service"), 0);
+		world_advance(w, SECONDS(61));
+		limited(w);
+		assert_null(cron->job);
+	}
+}
+
+TEST(but_not_where_it_is_off_or_the_kernel_would_kill_nobody)
+{
+	static const char *const policies[] = { POLICY("none"), POLICY("none") "Guard=no\n",
+						POLICY("none") "Guard=yes\n" };
+
+	WAYS(way, 3) {
+		WORLD(w, policies[way]);
+
+		run_away(w, 500, way == 2);
+		assert_int_equal(w->events[EVENT_STOP], 0);
+	}
+}
+
+TEST(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing)
+{
+	WAYS(exempt, 2) {
+		WORLD(w, POLICY("none") "Guard=yes\n");
+		Node *cron = run_away(w, 500, false), *login = world_cgroup(w, "/A/login.scope");
+
+		if (exempt)
+			governor_set_traits(w->g, cron->job, &(Traits){ .forbidden = ENFORCE_KILL },
+					    w->now);
+		governor_report_job(w->g, cron->job, exempt ? REPORT_FAILED : REPORT_ENDED, EPERM,
+				    w->now);
+		for (uint64_t mib = 2; mib <= 12; mib += 2) {
+			world_advance(w, SECONDS(0.2));
+			world_use(w, login, mib * MIB);
+		}
+		assert_int_equal(w->events[EVENT_STOP], 1);
+	}
+}
+
+RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
+	  T(catch_up_work_is_promised_no_room_that_does_not_exist),
+	  T(a_service_is_not_paused_while_a_permit_in_it_is_within_its_size),
+	  T(a_job_waits_for_one_that_works_but_not_a_service_nor_past_half_of_its_time),
+	  T(of_two_that_can_finish_the_one_with_a_timeout_or_more_weight_goes_first),
+	  T(the_guard_ends_what_grew_however_large_its_neighbour_and_then_lets_go),
+	  T(but_not_where_it_is_off_or_the_kernel_would_kill_nobody),
+	  T(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing))
