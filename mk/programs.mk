@@ -20,4 +20,5 @@ test-programs: $(B)/tests/faults.so
 $(B)/tests/programs/%.class: tests/programs/%.java
 	javac --release 17 -Xlint:all $(if $(CI),-Werror) -d $(@D) $<
 
-java: $(B)/tests/programs/Keep.class
+# A package is built from a copy that has no tests.
+java: $(patsubst %.java,$(B)/%.class,$(wildcard tests/programs/*.java))
