@@ -98,7 +98,7 @@ void hold_review(Governor *g, Node *node);
 void hold_review_subtree(Governor *g, Node *top);
 bool node_is_cordoned(const Node *node);
 
-/* guard.c */
+/* guarded.c */
 bool limit_is_guarded(const Governor *g, const Limit *limit);
 /* Has the cgroups under a guarded limit become jobs as it fills, and cease to be afterwards. */
 void guard_note_sample(Governor *g, Limit *limit);
@@ -131,7 +131,7 @@ bool limit_holds_job(const Limit *limit, const Job *job);
 /* Group.served as of now. */
 uint64_t group_served(const Governor *g, const Group *group);
 
-/* tenants.c */
+/* admit/tenants.c */
 /* How much of other ordinary users' unused reservations does not count against this user. */
 uint64_t tenants_surplus_bytes(const Limit *limit, uint32_t user);
 /* Takes that surplus from them. Returns whether there was any. */
@@ -139,7 +139,7 @@ bool tenants_make_room(Governor *g, Limit *limit, uint32_t user);
 /* Whether the job may have a permit though its pool is full, since other users have them all. */
 bool tenants_owe_permit(const Job *job);
 
-/* sizes.c */
+/* sizes/sizes.c */
 /* A peak is remembered for between one and two spans of this many runs. */
 #define SIZES_SPAN_RUNS 16
 
@@ -161,12 +161,12 @@ Size sizes_find(const Sizes *sizes, const char *path, const char *name, const ch
 void sizes_note(Sizes *sizes, const char *path, const char *name, const char *digest, Size size);
 void sizes_done(Sizes *sizes);
 
-/* result.c */
+/* sizes/result.c */
 /* The job is a cgroup's and has ended. It counts as a run if governor_report_result() says so. */
 void result_await(Governor *g, const Job *job, const char *scope, Size size);
 void results_done(Governor *g);
 
-/* estimate.c */
+/* sizes/estimate.c */
 /* If the job were granted now. */
 typedef struct Estimate {
 	uint64_t bytes; /* what it would reserve, which holds back jobs that have not started */
@@ -184,7 +184,7 @@ void estimate_note_end(Governor *g, Job *job, const Outcome *outcome);
 /* All zeros once it is too long ago to say anything of the jobs of now. */
 Lately limit_lately(const Governor *g, const Limit *limit);
 
-/* line.c */
+/* admit/line.c */
 /* Negative if a's claim to the limit's next room is the better, positive if b's is, or else 0. */
 int line_compare_groups(const Governor *g, const Limit *limit, const Group *a, const Group *b);
 /* Whether this job has to leave the room for limit->next. */
@@ -196,7 +196,7 @@ void line_forget(Governor *g, const Job *job);
 bool job_is_lasting(const Governor *g, const Limit *limit, const Job *job);
 void line_review(Governor *g, Limit *limit);
 
-/* admission.c */
+/* admit/admission.c */
 bool job_is_cordoned(const Governor *g, const Job *job);
 Verdict job_judge(const Governor *g, const Job *job, uint64_t bytes);
 /* The same for a nested job, which needs only this much more than it can borrow. */
@@ -208,7 +208,7 @@ Node *job_stale_node(const Governor *g, const Job *job);
 /* The cgroup above it that has been admitted as a job, or NULL. */
 Job *job_enclosing(const Job *job);
 
-/* queue.c */
+/* admit/queue.c */
 int lane_ensure(Governor *g, Group *group, Pool *pool, const char *name, bool capped, Lane **ret);
 void queue_free(Queue *queue);
 void queue_set_ready(Queue *queue, bool ready);
@@ -216,7 +216,7 @@ void queue_add(Job *job);
 void queue_remove(Job *job);
 void queue_count_holder(Job *job, int delta);
 
-/* pool.c */
+/* admit/pool.c */
 /* A pool that the rules do not name is retired. */
 int pool_ensure(Governor *g, const char *name, Pool **ret);
 Pool *pool_find_active(const Governor *g, const char *name);
@@ -226,7 +226,7 @@ void pools_apply(Governor *g);
 void pool_free_if_unused(Pool *pool);
 void pool_wake(Governor *g, Pool *pool);
 
-/* nest.c */
+/* admit/nest.c */
 /* How much more room than its lender holds a nested job needs. */
 uint64_t job_excess_bytes(const Governor *g, const Job *job);
 bool job_can_borrow(const Job *job);
@@ -236,7 +236,7 @@ void job_leave_outer(Governor *g, Job *job);
 /* Has it granted out of turn if it can borrow, or if nothing may hold it. */
 void job_consider_out_of_turn(Governor *g, Job *job);
 
-/* pick.c */
+/* admit/pick.c */
 /* The queue's next job that can be granted, or NULL. Files the queue as ready or as blocked. */
 Job *queue_review(Governor *g, Queue *queue);
 void queue_review_arrival(Governor *g, Job *job);
@@ -244,7 +244,7 @@ void group_review(Governor *g, Group *group);
 /* Looks again at the queues that are blocked on it. */
 void limit_review_queues(Governor *g, Limit *limit);
 
-/* scheduler.c */
+/* admit/scheduler.c */
 /* Whose turn it is, or NULL. */
 Job *pool_select(Governor *g, Pool *pool);
 void queue_charge_grant(Governor *g, Job *job);

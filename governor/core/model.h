@@ -6,8 +6,8 @@
 
 #include "base/list.h"
 #include "base/map.h"
-#include "core/enforce/backoff.h"
 #include "core/enforce/growth.h"
+#include "core/plans/backoff.h"
 #include "core/rules.h"
 
 typedef struct Governor Governor;

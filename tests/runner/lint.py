@@ -37,7 +37,7 @@ def _misplaced_includes(sources: list[Path]) -> int:
             if (
                 (other in LAYERS and other not in (layer, "base", *LAYERS[layer].split()))
                 or (layer == "core" and FORBIDDEN_IN_CORE.match(header))
-                or (header in ("core/internal.h", "core/enforce/survey.h") and layer != "core")
+                or (header in ("core/internal.h", "core/enforce/rule.h") and layer != "core")
             ):
                 print(f"{source}: {layer} may not include {header}")
                 count += 1

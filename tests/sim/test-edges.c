@@ -1,6 +1,6 @@
 /* The exemptions from the rules of admission and of drains, and the names of things. */
-#include "core/enforce/plan.h"
 #include "core/internal.h"
+#include "core/plans/plan.h"
 #include "tests/sim/world.h"
 
 #define MANY "[Pool parser]\nMax=unlimited\n"

@@ -1,5 +1,5 @@
 /* Plans and rounds, trace by trace, and backoff. */
-#include "core/enforce/plan.h"
+#include "core/plans/plan.h"
 #include "tests/sim/world.h"
 
 #define PLAN(p, count) _cleanup_(plan_freep) Plan *(p) = make_plan(count)

@@ -5,7 +5,7 @@
  * While reviews keep up, nothing reaches it. If jobs allocate faster than that, or in one system
  * call that no pause can interrupt, the kernel slows them down there, more the further they go.
  */
-#include "core/enforce/review.h"
+#include "core/enforce/rule.h"
 
 /*
  * From calculate_high_delay() in the kernel: at a share s over memory.high, a task sleeps for

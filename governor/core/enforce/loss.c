@@ -3,7 +3,7 @@
  * swap, requeue one that is safe to repeat, and only then end one. That one is the victim. It is
  * chosen early and ended late: when the limit is all but gone, and something is still growing.
  */
-#include "core/enforce/review.h"
+#include "core/enforce/rule.h"
 
 /* Ending a job that answers for less than the headroom would free nothing to speak of. */
 static bool is_significant(const Review *r, uint64_t bytes)

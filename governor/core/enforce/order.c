@@ -4,7 +4,7 @@
  * The job with least left to take goes first: if any order is safe, that one is. What a job takes
  * comes out of the room of those before it. Those after it get it back when it ends.
  */
-#include "core/enforce/review.h"
+#include "core/enforce/rule.h"
 
 static uint64_t held_bytes(const Job *job)
 {

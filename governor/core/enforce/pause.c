@@ -1,5 +1,5 @@
 /* The verdict on each job that wants more: let it run, clamp it, or pause it. */
-#include "core/enforce/review.h"
+#include "core/enforce/rule.h"
 
 /* What the job may have taken by the time that it can be stopped. */
 static uint64_t next_step_bytes(const Review *r, const Job *job)

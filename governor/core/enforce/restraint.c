@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "core/enforce/review.h"
+#include "core/enforce/rule.h"
 
 bool job_holds_others(const Job *job)
 {

@@ -1,5 +1,5 @@
 /* One review of a limit, from the figures to the time of the next. */
-#include "core/enforce/review.h"
+#include "core/enforce/rule.h"
 
 bool limit_is_watched(const Limit *limit)
 {

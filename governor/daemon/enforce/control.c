@@ -30,13 +30,6 @@ int control_ensure(Enforcer *e, Job *job, Control **ret)
 	return 0;
 }
 
-void control_mark_changed(Control *c)
-{
-	if (!list_is_linked(&c->in_changed))
-		list_append(&c->enforcer->changed, &c->in_changed);
-	manager_decide_later(c->enforcer->manager);
-}
-
 static int record(Control *c, Change *change, Change wanted)
 {
 	Enforcer *e = c->enforcer;

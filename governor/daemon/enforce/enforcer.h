@@ -6,7 +6,7 @@
  *   control.c   making one job's processes agree with its state in the core
  *   measure.c   what jobs use, and whether they are busy
  *   yield.c     whether a paused job is being waited for
- *   enforcer.c  the feature, which hears the core's events
+ *   hooks.c     the feature, which hears the core's events
  */
 #pragma once
 
@@ -65,6 +65,13 @@ static inline Control *control_of(const Enforcer *e, const Job *job)
 	return map_get(&e->controls, job->id);
 }
 
+static inline void control_mark_changed(Control *c)
+{
+	if (!list_is_linked(&c->in_changed))
+		list_append(&c->enforcer->changed, &c->in_changed);
+	manager_decide_later(c->enforcer->manager);
+}
+
 static inline Freezer control_freezer(const Control *c)
 {
 	return (Freezer){ c->cgroup->fd, c->pause.after, c->job ? c->job->user : 0 };
@@ -101,7 +108,6 @@ void control_warn_of_oomd(Control *c);
 
 /* control.c */
 int control_ensure(Enforcer *e, Job *job, Control **ret);
-void control_mark_changed(Control *c);
 bool control_is_asleep(const Control *c);
 /* Safe in an event hook, since a pause cannot wait. */
 void control_pause(Control *c);

@@ -1,7 +1,7 @@
 /* Runs two plans under one MaxInFlight=: the operator's, and the one that Enforce=reclaim makes. */
 #pragma once
 
-#include "core/enforce/plan.h"
+#include "core/plans/plan.h"
 #include "daemon/tree.h"
 
 struct Reclaimer {

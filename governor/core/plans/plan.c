@@ -1,5 +1,5 @@
 /* Which step of a plan goes next. */
-#include "core/enforce/plan.h"
+#include "core/plans/plan.h"
 
 static const char *const state_names[STEP_STATE_COUNT] = {
 	[STEP_PENDING] = "pending", [STEP_RUNNING] = "running",     [STEP_DONE] = "done",

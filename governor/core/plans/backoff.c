@@ -1,5 +1,5 @@
 /* Exponential backoff with jitter. */
-#include "core/enforce/backoff.h"
+#include "core/plans/backoff.h"
 
 #include "base/macro.h"
 #include "base/random.h"

@@ -3,7 +3,7 @@
 
 #include "base/list.h"
 #include "base/map.h"
-#include "core/enforce/backoff.h"
+#include "core/plans/backoff.h"
 
 #define STEP_ATTEMPTS_MAX 3
 
