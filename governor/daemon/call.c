@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 #include "wire/protocol.h"
 
 #define CALLS_PER_TURN 8

@@ -8,7 +8,7 @@
 #include "daemon/connection.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "policy/missing-unit.h"
 
 #define RECORD "policy"

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/log.h"
+#include "daemon/sense/tree.h"
 #include "daemon/server-state.h"
-#include "daemon/tree.h"
 #include "wire/protocol.h"
 
 /* Replies that the socket has not taken yet. */

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "daemon/connection.h"
 #include "daemon/enforce/enforcer.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 /* Features that keep giving each other work must not keep the loop from its descriptors. */
 #define ROUNDS_MAX 16

@@ -1,7 +1,7 @@
 /* What people call a cgroup, and what is known of the container or pod that it is. */
 #pragma once
 
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 #include "host/pod.h"
 
 typedef struct Container {

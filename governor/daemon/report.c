@@ -1,6 +1,6 @@
 /* Gathers what each part of the daemon does without, and what it finds wrong. */
-#include "daemon/sampler.h"
-#include "daemon/tree.h"
+#include "daemon/sense/sampler.h"
+#include "daemon/sense/tree.h"
 #include "wire/stream.h"
 
 int manager_report(Manager *m, json_t **ret_notes, json_t **ret_degraded)

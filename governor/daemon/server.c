@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "daemon/log.h"
 #include "daemon/own-memory.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 #include "host/process.h"
 #include "wire/protocol.h"
 

@@ -8,9 +8,9 @@
 #include "daemon/config.h"
 #include "daemon/log.h"
 #include "daemon/own-memory.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
+#include "daemon/sense/tree.h"
 #include "daemon/server.h"
-#include "daemon/tree.h"
 #include "host/cgroup.h"
 #include "wire/protocol.h"
 

@@ -5,7 +5,7 @@
 #include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 #include "daemon/workloads/drain-record.h"
 
 typedef struct Drains {

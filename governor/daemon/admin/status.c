@@ -6,7 +6,7 @@
 #include "daemon/names.h"
 #include "daemon/observe/describe.h"
 #include "daemon/observe/viewer.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 static json_t *describe_group(const Governor *g, const Group *group)
 {

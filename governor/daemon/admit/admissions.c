@@ -7,7 +7,7 @@
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/record.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 #define POOL "job"
 /* Above the numbers of permits. */

@@ -21,7 +21,7 @@
 #include "daemon/enforce/undo.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "host/control.h"
 #include "host/family.h"
 #include "host/freezer.h"

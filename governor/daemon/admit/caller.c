@@ -5,7 +5,7 @@
 #include "core/explain.h"
 #include "daemon/enforce/undo.h"
 #include "daemon/names.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "daemon/workloads/places.h"
 #include "wire/protocol.h"
 

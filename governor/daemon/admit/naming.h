@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/governor.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 #include "host/program.h"
 
 typedef struct JobName {

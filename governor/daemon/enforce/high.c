@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
 #include "daemon/log.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "host/control.h"
 
 /* A throttled task sleeps on after the cause has gone, for up to MEMCG_MAX_HIGH_DELAY_JIFFIES. */

@@ -9,7 +9,7 @@
 #include "daemon/enforce/hand-over.h"
 #include "daemon/features.h"
 #include "daemon/names.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "recording/format.h"
 
 /* A failure to act is reported for this long. */

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
 #include "daemon/guard/exemption.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "host/activity.h"
 
 /* Nothing signals a free, so even a cgroup that is charged nothing is read this often. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/plans/plan.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 struct Reclaimer {
 	Manager *manager;

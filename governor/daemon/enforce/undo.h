@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 #define OOM_SCORE_FIRST 1000
 

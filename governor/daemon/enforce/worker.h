@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 typedef struct Worker Worker;
 

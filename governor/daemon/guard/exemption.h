@@ -1,7 +1,7 @@
 /* What operators write to keep a workload alive. It binds every way in which memgov ends a job. */
 #pragma once
 
-#include "daemon/cgroup-state.h"
+#include "daemon/sense/cgroup-state.h"
 
 /* An oom_score_adj below 0, PID 1 and the daemon itself. */
 bool process_is_exempt(pid_t pid, int score);

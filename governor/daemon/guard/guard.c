@@ -4,7 +4,7 @@
 #include "daemon/features.h"
 #include "daemon/guard/culprit.h"
 #include "daemon/observe/kills.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 /* It is looked at again when the limit's usage has moved by this part of the limit. */
 #define STEP_DIVISOR 128

@@ -12,7 +12,7 @@
 #include "daemon/leaks/restarter.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 #define READ_AFTER_BYTES MIB
 #define READS_PER_TICK 64

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/leaks/restart.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 /* All zeros to begin with. */
 typedef struct Restarter {

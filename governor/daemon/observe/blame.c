@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "daemon/names.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 #define BLAME_BUDGET_USEC (50 * USEC_PER_MSEC)
 

@@ -1,7 +1,7 @@
 /* Who holds the memory under a limit. */
 #pragma once
 
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 #define BLAME_MAX 3
 

@@ -7,7 +7,7 @@
 #include "daemon/history/history.h"
 #include "daemon/names.h"
 #include "daemon/observe/describe.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 #define BEHIND_BYTES (256 * KIB)
 

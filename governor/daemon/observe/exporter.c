@@ -4,7 +4,7 @@
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/observe/http.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 #define READERS_MAX 8
 /* How soon to look again at a reader that has not taken the last piece. */

@@ -8,7 +8,7 @@
 #include "daemon/log.h"
 #include "daemon/names.h"
 #include "daemon/observe/blame.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 #define STUCK_PER_ROUND_MAX 16
 

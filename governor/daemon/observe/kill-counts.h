@@ -1,7 +1,7 @@
 /* Finds OOM kills from the cgroups' counters, for a daemon without BPF. */
 #pragma once
 
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 /* What counters can tell of a kill. They do not name the process. */
 typedef struct CountedKill {

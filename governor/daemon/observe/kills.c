@@ -10,7 +10,7 @@
 #include "daemon/names.h"
 #include "daemon/observe/kill-counts.h"
 #include "daemon/observe/viewer.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "daemon/workloads/holder.h"
 
 /* Processes of one cgroup that the counters show together are told one by one up to this many. */

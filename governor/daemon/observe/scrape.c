@@ -3,7 +3,7 @@
 
 #include "daemon/names.h"
 #include "daemon/observe/series.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 #define PIECE_BYTES 16384
 

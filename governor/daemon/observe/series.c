@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 /* A longer path is cut. cgroup_id still tells its series apart. */
 #define LABEL_VALUE_MAX 512

@@ -9,7 +9,7 @@
 #include "daemon/observe/blame.h"
 #include "daemon/observe/describe.h"
 #include "daemon/observe/viewer.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "daemon/workloads/holder.h"
 #include "host/activity.h"
 #include "host/cgroup.h"

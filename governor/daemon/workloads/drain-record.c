@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "daemon/connection.h"
 #include "daemon/record.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 #include "host/family.h"
 
 typedef struct Restoring {

@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
+#include "daemon/sense/tree.h"
 #include "daemon/server.h"
 #include "daemon/token.h"
-#include "daemon/tree.h"
 #include "daemon/workloads/drain-record.h"
 
 typedef struct Participants {

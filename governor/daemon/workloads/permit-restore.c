@@ -6,7 +6,7 @@
 #include "daemon/enforce/enforcer.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "daemon/workloads/holder.h"
 #include "recording/format.h"
 

@@ -10,8 +10,8 @@
 #include "daemon/log.h"
 #include "daemon/names.h"
 #include "daemon/record.h"
+#include "daemon/sense/tree.h"
 #include "daemon/server.h"
-#include "daemon/tree.h"
 #include "daemon/workloads/holder.h"
 #include "daemon/workloads/places.h"
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 /* The place that the caller is to have: the one that it claims, a later one, or 0 for the last. */
 usec_t place_check(const Cgroup *cgroup, pid_t pid, usec_t claimed);

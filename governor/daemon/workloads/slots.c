@@ -13,8 +13,8 @@
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
+#include "daemon/sense/tree.h"
 #include "daemon/token.h"
-#include "daemon/tree.h"
 #include "wire/slot-layout.h"
 
 #define SLOTS_DIR "slots"

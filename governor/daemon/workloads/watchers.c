@@ -3,7 +3,7 @@
 #include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/observe/describe.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 static int method_get_state(Connection *connection, void *state, json_t *parameters)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/history/store/store.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 typedef struct Levels {
 	HistoryStore *store;

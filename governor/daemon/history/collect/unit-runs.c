@@ -18,7 +18,7 @@
 #include "daemon/history/store/writes.h"
 #include "daemon/names.h"
 #include "daemon/observe/viewer.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 #include "host/freezer.h"
 
 #define EMPTY_USEC (5 * USEC_PER_SEC)

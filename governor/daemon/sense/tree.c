@@ -5,7 +5,7 @@
  * So any event may also be dropped, if its cgroup is read again later. That is how a tenant is kept
  * to its share of time: work is done in short turns, and what is left goes to the backlog.
  */
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -16,10 +16,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "core/explain.h"
-#include "daemon/backlog.h"
 #include "daemon/log.h"
-#include "daemon/quota.h"
-#include "daemon/sampler.h"
+#include "daemon/sense/backlog.h"
+#include "daemon/sense/quota.h"
+#include "daemon/sense/sampler.h"
 #include "host/cgroup.h"
 #include "host/freezer.h"
 #include "host/namespace.h"

@@ -1,7 +1,7 @@
 /* How much of a cgroup's anonymous memory swap can really take. */
 #pragma once
 
-#include "daemon/cgroup-state.h"
+#include "daemon/sense/cgroup-state.h"
 
 /* After a change to cgroup->settings.swap_max_bytes. The limits above are then read again. */
 void swap_cap_changed(Cgroup *cgroup);

@@ -1,7 +1,7 @@
 /* Decides when each cgroup is read: on a trip of its wire, on a timer, or not at all while idle. */
 #pragma once
 
-#include "daemon/cgroup-state.h"
+#include "daemon/sense/cgroup-state.h"
 
 /* Loads the tripwire if it can. */
 int sampler_new(Manager *m, Sampler **ret);

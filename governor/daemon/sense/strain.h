@@ -1,7 +1,7 @@
 /* Strain: the stall and the rereading of files that a limit causes, as against any other. */
 #pragma once
 
-#include "daemon/cgroup-state.h"
+#include "daemon/sense/cgroup-state.h"
 
 /* Takes in how often the cgroup has hit its own limit, ever. */
 void strain_note_hits(Cgroup *cgroup, uint64_t hits, usec_t now);

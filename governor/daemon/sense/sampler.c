@@ -3,16 +3,16 @@
  * close. With the tripwire, a limit that nothing is charged to costs no reads at all. Without it,
  * the same room sets how soon to poll.
  */
-#include "daemon/sampler.h"
+#include "daemon/sense/sampler.h"
 
 #include <bpf/libbpf.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "daemon/log.h"
-#include "daemon/quota.h"
-#include "daemon/reading.h"
-#include "daemon/swap.h"
+#include "daemon/sense/quota.h"
+#include "daemon/sense/reading.h"
+#include "daemon/sense/swap.h"
 #include "host/control.h"
 
 /* Near a threshold the budget stops shrinking here, four of the kernel's batches of 64 pages. */

@@ -1,8 +1,8 @@
 /* Puts a sample together from a cgroup's files, its settings and those of its relatives. */
-#include "daemon/reading.h"
+#include "daemon/sense/reading.h"
 
-#include "daemon/strain.h"
-#include "daemon/swap.h"
+#include "daemon/sense/strain.h"
+#include "daemon/sense/swap.h"
 
 bool cgroup_read_events(Cgroup *cgroup, Host *host, usec_t now)
 {

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "daemon/features.h"
-#include "daemon/tree.h"
+#include "daemon/sense/tree.h"
 #include "host/fields.h"
 
 static int read_inactive_cache(const Cgroup *cgroup, uint64_t *ret_bytes)

@@ -1,7 +1,7 @@
 /* One reading of a cgroup, or of the host for the root. */
 #pragma once
 
-#include "daemon/cgroup-state.h"
+#include "daemon/sense/cgroup-state.h"
 
 /* What is known of the host. A reading of the root brings it up to date, and every other uses it.
  */

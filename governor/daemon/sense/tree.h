@@ -1,7 +1,7 @@
 /* Follows the cgroup tree as it changes, and keeps the core's nodes in step with it. */
 #pragma once
 
-#include "daemon/cgroup-state.h"
+#include "daemon/sense/cgroup-state.h"
 
 /* Cgroups deeper than this, or past their tenant's quota, count as their nearest ancestor. */
 #define TREE_DEPTH_MAX 32

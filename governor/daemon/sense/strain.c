@@ -12,7 +12,7 @@
  * as long as that goes on. But no room would satisfy a scan of a huge file, which must not keep all
  * other work waiting for good. So after StuckAfter= the count starts again from nothing.
  */
-#include "daemon/strain.h"
+#include "daemon/sense/strain.h"
 
 /* A task sleeps for up to 2 s after it hits memory.high, and the tick looks once a second. */
 #define FULL_USEC (4 * USEC_PER_SEC)

@@ -1,8 +1,8 @@
 /* Each tenant has a list of its own, so passing over one that is out of time costs one step. */
-#include "daemon/backlog.h"
+#include "daemon/sense/backlog.h"
 
 #include "base/clock.h"
-#include "daemon/quota.h"
+#include "daemon/sense/quota.h"
 
 #define WORK_USEC (10 * USEC_PER_MSEC)
 #define HURRY_USEC (50 * USEC_PER_MSEC)

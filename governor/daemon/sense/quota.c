@@ -1,5 +1,5 @@
 /* Tenants and their quotas. */
-#include "daemon/quota.h"
+#include "daemon/sense/quota.h"
 
 #include <sys/stat.h>
 

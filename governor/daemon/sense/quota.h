@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/cgroup-state.h"
+#include "daemon/sense/cgroup-state.h"
 
 /* Between these, its quota depends on what the others have left. */
 #define TENANT_CGROUPS_MIN 128

@@ -3,7 +3,7 @@
  * and so do those below: a slice whose services all have MemorySwapMax=0 can swap nothing, whatever
  * its own setting. Nothing here is read on a host without free swap.
  */
-#include "daemon/swap.h"
+#include "daemon/sense/swap.h"
 
 #define READS_MAX 64
 #define FRESH_USEC (100 * USEC_PER_MSEC)
