@@ -179,6 +179,8 @@ static int restore(Manager *m, void *state)
 		if (job->restraint != RESTRAINT_NONE && !(c && c->pause.recorded))
 			governor_report_job(m->governor, job, REPORT_CLAIMED, 0, clock_now());
 	}
+	/* Once more, since only its undo record tells of a pause from just before a crash. */
+	governor_loaded(m->governor, m->governor->n_expected, clock_now());
 	return 0;
 }
 
