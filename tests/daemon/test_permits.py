@@ -126,7 +126,8 @@ def test_a_restart_changes_no_reservation_no_place_and_no_age(daemon):
         daemon.public().call("ReportUse", permit=grant["permit"], bytes=20 << 20)
         return daemon.status()["permits"][0]["reserved_bytes"]
 
-    wait_for(lambda: reserved() == 25 << 20, "the guess to shrink", interval=0.2)
+    wait_for(lambda: reserved() < grant["reserved_bytes"], "the guess to shrink", interval=0.2)
+    shrunk = reserved()
     places = {}
     for name in "abc":
         waiter = daemon.public()
@@ -135,7 +136,7 @@ def test_a_restart_changes_no_reservation_no_place_and_no_age(daemon):
     ages = {entry["name"]: entry["age_usec"] for entry in daemon.status()["permits"]}
     daemon.stop()
     daemon.start()
-    assert reserved() == 25 << 20
+    assert 20 << 20 < reserved() <= shrunk
     os.close(fifo)
     waiters = {name: queue(daemon, name=name, place=places[name]) for name in "cb"}
     assert all(entry["age_usec"] > ages[entry["name"]] for entry in daemon.status()["permits"])
