@@ -69,6 +69,7 @@ def _start_lines(units):
 
 def _paused_share(guest, since_usec):
     rows = guest.call("io.memgov.Monitor.ListRuns", since_usec=since_usec, count=2000)["jobs"]
+    rows = [row for row in rows if row["kind"] == "command" or row["name"].startswith("task")]
     return sum(row["paused_usec"] for row in rows) / max(sum(row["ended_usec"] - row["started_usec"] for row in rows), 1)
 
 
