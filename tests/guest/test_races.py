@@ -1,13 +1,16 @@
 """Jobs that take memory at real speeds, with no swap and no retry. Sizes are small, since each MiB takes time."""
 
+from pathlib import Path
+
 import pytest
 
 from support import burst, harm, wrong
 from support.wrong import RUN
 
-pytestmark = [pytest.mark.counted, pytest.mark.xfail(reason="jobs that race are still lost")]
+pytestmark = pytest.mark.counted
 
 LIMIT = "100M"
+MAKEFILE = Path("/run/test-makefile")
 # Each way of taking 56M. Two of them do not fit.
 KINDS = {
     "huge pages": "as huge take 56",
@@ -22,16 +25,21 @@ KINDS = {
 
 
 def assert_all_finish(guest, form, jobs):
-    """As commands that understate, under the default policy, or as services under Enforce=pause."""
-    if form == "commands":
-        outcome = wrong.run(guest, burst.at_once(jobs, f"{RUN} --memory 3M -- "), LIMIT)
-        assert (outcome.finished, outcome.oom_kills) == (len(jobs), 0), outcome.output
-    else:
+    """As commands or steps of a build that understate, or as services under Enforce=pause."""
+    if form == "units":
         guest.reload(harm.POLICY)
         assert harm.run(guest, [(job, {}) for job in jobs], MemoryMax=LIMIT).results == ["success"] * len(jobs)
+        return
+    script = burst.at_once(jobs, f"{RUN} --memory 3M -- ")
+    if form == "steps":
+        guest.reload(f"[Pool build]\nMax={len(jobs)}\n")
+        MAKEFILE.write_text("".join(f"all: step{n}\nstep{n}:\n\t@{job}\n" for n, job in enumerate(jobs)))
+        script = f"memgovctl jobserver --quiet --memory 3M -- make -rsf {MAKEFILE}"
+    outcome = wrong.run(guest, script, LIMIT)
+    assert (outcome.finished, outcome.oom_kills) == (len(jobs), 0), outcome.output
 
 
-@pytest.mark.parametrize("form, count, mib", [("commands", 2, 58), ("commands", 8, 30), ("units", 4, 50)])
+@pytest.mark.parametrize("form, count, mib", [("commands", 2, 58), ("commands", 8, 30), ("steps", 4, 50), ("units", 4, 50)])
 def test_jobs_that_grow_in_step_all_finish(shared_guest, form, count, mib):
     assert_all_finish(shared_guest, form, [f"play to {mib << 10} {100 << 10} rest 200ms"] * count)
 
