@@ -1,5 +1,7 @@
 """run, each and jobserver, with jobs that the daemon pauses and ends."""
 
+import json
+
 import pytest
 
 from support import burst
@@ -12,6 +14,25 @@ LIMIT = {"MemoryMax": "100M", "MemorySwapMax": 0}
 @pytest.fixture
 def guest(shared_guest):
     return shared_guest
+
+
+@pytest.mark.counted
+def test_a_job_that_cannot_fit_is_ended_retried_and_logged(guest, tmp_path):
+    job = "echo start $0; hog --huge $0 >/dev/null; echo done $0"
+    script = f"printf '%s\\n' 5 150 6 | memgovctl each --keep-order --retry-oom 1 --joblog {tmp_path}/log -- sh -c '{job}'"
+    outcome = burst.run(guest, script, **LIMIT)
+    entries = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
+    assert [entry["result"] for entry in entries] == ["success", "oom-killed", "success"], outcome.output
+    assert outcome.oom_kills == 0 and outcome.output.count("memgovd ended it") >= 2, outcome.output
+    assert outcome.output.count("start 150") == 1
+
+
+@pytest.mark.counted
+def test_a_build_goes_on_without_the_step_that_cannot_fit(guest, tmp_path):
+    (tmp_path / "Makefile").write_text("all: 5 150 6\n5 150 6:\n\t@hog --hold=100ms $@\n")
+    outcome = burst.run(guest, f"memgovctl jobserver -- make -k -C {tmp_path}", **LIMIT)
+    assert (outcome.finished, outcome.oom_kills) == (2, 0), outcome.output
+    assert outcome.output.count("was OOM-killed. memgovd ended it") == 1, outcome.output
 
 
 def test_held_output_takes_none_of_the_limit(guest):
