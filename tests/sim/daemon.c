@@ -14,7 +14,7 @@
 #define WRITE_USEC 500
 #define PER_PROCESS_USEC 100
 
-/* As in daemon/sense/sampler.c, daemon/enforce and ctl/work/meter.c. */
+/* As in daemon/sense/sampler.c, daemon/enforce and ctl/jobs/meter.c. */
 #define BUDGET_FLOOR_BYTES MIB
 #define CLAMP_MARGIN_BYTES (2 * MIB)
 #define MEASURE_USEC (5 * USEC_PER_MSEC)
