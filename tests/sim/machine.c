@@ -7,7 +7,7 @@
 /* From a grant, or the start of a unit, to the first page. */
 #define EXEC_USEC (5 * USEC_PER_MSEC)
 #define BETWEEN_PLAYS_USEC SECONDS(600)
-/* Whatever has not ended by then never will. */
+/* Whatever memgov still holds by then, it holds for ever. Without it, even thrashing ends. */
 #define NEVER_USEC(load) (SECONDS(3600) + 100 * load_bound(load))
 
 void machine_trace(const Machine *m, const Actor *a, const char *format, ...)
@@ -151,10 +151,10 @@ static void finish(Machine *m)
 
 void machine_play(Machine *m)
 {
-	usec_t end;
+	usec_t end, longest = m->governed ? NEVER_USEC(m->load) : USEC_INFINITY;
 
 	set_up(m);
-	end = m->began_at + (m->patience ?: NEVER_USEC(m->load));
+	end = add_sat(m->began_at, m->patience ?: longest);
 	while (m->n_open > 0 && m->world->now < end && !(m->patience && m->n_lost > 0)) {
 		usec_t until = min_u64(begin_those_due(m), end);
 
