@@ -48,9 +48,17 @@ def test_what_a_job_frees_on_its_way_changes_no_fate(shared_guest):
     assert_all_finish(shared_guest, "units", ["play take 58 rest 500ms give 5 rest 2s", "play rest 1s take 58"])
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("form", ["commands", "units"])
+def test_the_kind_of_memory_does_not_matter(shared_guest, request, form, kind):
+    if form == "commands" and kind in ("huge pages", "MAP_POPULATE", "mlock"):
+        request.applymarker(pytest.mark.xfail(reason="one of two commands is still lost"))
+    assert_all_finish(shared_guest, form, [f"play {KINDS[kind]} rest 100ms"] * 2)
+
+
 @pytest.mark.xfail(reason="with this many at once, jobs that no pause can interrupt still fill the limit")
 @pytest.mark.parametrize("form", ["commands", "units"])
-def test_the_kind_of_memory_does_not_matter(shared_guest, form):
+def test_every_kind_of_memory_at_once_finishes(shared_guest, form):
     assert_all_finish(shared_guest, form, [f"play {steps} rest 100ms" for steps in KINDS.values()])
 
 
