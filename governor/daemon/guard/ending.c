@@ -13,7 +13,7 @@
 #include "host/process.h"
 
 /* A process gets SIGTERM first if the room will last for twice the shorter of these. */
-#define GRACE_MIN_USEC (500 * USEC_PER_MSEC)
+#define GRACE_MIN_USEC (100 * USEC_PER_MSEC)
 #define GRACE_MAX_USEC (5 * USEC_PER_SEC)
 
 static bool is_to_end(const Suspect *s)

@@ -116,7 +116,8 @@ static const char *find_spared(const Kill *kill, const Node *unit)
 	const Blame *holders = &kill->holders;
 
 	for (size_t i = 0; i < holders->count && holders->bytes[i] > kill->bytes; i++)
-		if (!node_is_within(holders->nodes[i], unit))
+		if (!node_is_within(holders->nodes[i], unit) &&
+		    !node_is_within(unit, holders->nodes[i]))
 			return cgroup_name(cgroup_of(holders->nodes[i]));
 	return NULL;
 }
