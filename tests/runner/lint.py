@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -44,23 +45,37 @@ def _misplaced_includes(sources: list[Path]) -> int:
     return count
 
 
-def _files_in_circles() -> int:
-    """By the symbols of the built objects, since files that share a header still call one another."""
+def _module_needs(sources: list[Path]) -> dict[Path, set[Path]]:
+    """A module is a .c file and its header. It needs what it includes, and whose symbols it uses."""
+    needs: dict[Path, set[Path]] = defaultdict(set)
     used: dict[Path, set[str]] = {}
     homes: dict[str, Path] = {}
-    for source in Path("governor").rglob("*.c"):
+    for source in (path for path in sources if path.parts[0] == "governor"):
+        module = source.with_suffix("")
+        needs[module] |= {Path("governor", name) for name in re.findall(r'^#include "(.*)\.h"', source.read_text(), re.M)}
         built = Path("build/release/obj", source).with_suffix(".o")
-        lines = subprocess.check_output(["nm", "-gP", built], text=True) if built.exists() else ""
-        symbols = [line.split()[:2] for line in lines.splitlines()]
-        used[source] = {name for name, kind in symbols if kind == "U"}
-        homes |= {name: source for name, kind in symbols if kind != "U"}
-    needs = {source: {homes[name] for name in names if name in homes} for source, names in used.items()}
-    try:
-        graphlib.TopologicalSorter(needs).prepare()
-    except graphlib.CycleError as error:
-        print("These files need each other in a circle:", *error.args[1])
-        return 1
-    return 0
+        if source.suffix == ".c" and built.exists():
+            symbols = [line.split()[:2] for line in subprocess.check_output(["nm", "-gP", built], text=True).splitlines()]
+            used[module] = {name for name, kind in symbols if kind == "U"}
+            homes |= {name: module for name, kind in symbols if kind != "U"}
+    for module, names in used.items():
+        needs[module] |= {homes[name] for name in names if name in homes}
+    return {module: others - {module} for module, others in needs.items()}
+
+
+def _circles(sources: list[Path]) -> int:
+    needs = _module_needs(sources)
+    count = 0
+    while True:
+        try:
+            graphlib.TopologicalSorter(needs).prepare()
+            return count
+        except graphlib.CycleError as error:
+            circle = error.args[1][::-1]
+        print("These modules need each other in a circle:", " -> ".join(map(str, circle)))
+        count += 1
+        for module in circle:
+            needs.pop(module, None)
 
 
 def _files() -> list[Path]:
@@ -105,5 +120,5 @@ def run(results: Results) -> None:
     for name, command in commands.items():
         results.add_check(name, subprocess.run(command).returncode)
     results.add_check("layers", _misplaced_includes(c_files))
-    results.add_check("circles", _files_in_circles())
+    results.add_check("circles", _circles(c_files))
     results.add_check("clang-tidy", _tidy([path for path in c_files if path.suffix == ".c"]))
