@@ -203,7 +203,9 @@ such as CEST says which is meant. With none, both are included. A _NAME_ may be 
 
 *reclaim* _GLOB_ *--to* _SIZE_|_PERCENT_ [*--no-wait*]
 	Reclaims from each matching cgroup, down to _SIZE_ or to _PERCENT_ of
-	what it holds now.
+	what it holds now. Steps go in order of path, as *MaxInFlight=* and
+	*MaxPerRound=* allow. One is interrupted after 60 seconds, and is tried
+	three times in all. A plan is resumed after a restart.
 
 *plan* [*cancel*]
 	Shows or cancels that plan.
