@@ -1,6 +1,6 @@
 # memgov. Each file in mk/ adds one area's rules; `make help` lists the targets.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 # release, or asan (with UBSan), tsan or fuzz for the tests. Each builds in a folder of its own.
 FLAVOUR ?= release

@@ -6,7 +6,7 @@
 %global places PREFIX=%{_prefix} BINDIR=%{_bindir} SBINDIR=%{_sbindir} LIBDIR=%{_libdir} MANDIR=%{_mandir} UNITDIR=%{_unitdir} PYTHONDIR=%{python3_sitelib}
 
 Name:           memgov
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Memory governor that makes work wait its turn
 License:        LicenseRef-not-yet-chosen

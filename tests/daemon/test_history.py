@@ -333,7 +333,7 @@ def test_sizes_are_listed_and_forgotten(daemon):
     assert "No size" in daemon.start().ctl("sizes").stdout
     finish(daemon.public(), "small", 10 * MIB, learn=True)
     finish(daemon.public(), "large", 90 * MIB, learn=True)
-    assert sizes() == {"small": 10 * MIB, "large": 90 * MIB} and re.search("large +90M +1", daemon.ctl("sizes").stdout)
+    assert sizes() == {"small": 10 * MIB, "large": 90 * MIB} and re.search("large +90M +90M +1", daemon.ctl("sizes").stdout)
     assert daemon.ctl("sizes", "forget", "large", "/other.slice", check=False).returncode == 1
     assert daemon.ctl("sizes", "forget", check=False).returncode == 2
     daemon.ctl("sizes", "forget", "large")

@@ -8,7 +8,7 @@ from vm import ROOT
 from vm.rootfs import RootFs
 from vm.tools import run, say
 
-NAME = "localhost/memgov:0.1.0"
+NAME = "localhost/memgov:0.2.0"
 BASE = "localhost/base"
 
 

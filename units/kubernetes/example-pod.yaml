@@ -9,7 +9,7 @@ spec:
   automountServiceAccountToken: false
   containers:
     - name: jobs
-      image: localhost/memgov:0.1.0
+      image: localhost/memgov:0.2.0
       command:
         - sh
         - -c

@@ -7,4 +7,4 @@ images:
   # Build it from units/Containerfile, push it, and give its name here.
   - name: localhost/memgov
     newName: localhost/memgov
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -139,7 +139,7 @@ spec:
         - operator: Exists
       containers:
         - name: memgovd
-          image: localhost/memgov:0.1.0
+          image: localhost/memgov:0.2.0
           args: [--config, /etc/memgov.conf.d, --reload-on-change]
           securityContext:
             # Only a privileged container gets the node's cgroup namespace, and may load BPF.
@@ -167,7 +167,7 @@ spec:
               readOnly: true
         # Tells memgovd each pod's name, labels and probes.
         - name: pods
-          image: localhost/memgov:0.1.0
+          image: localhost/memgov:0.2.0
           command:
             - sh
             - -c

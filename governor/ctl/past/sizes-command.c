@@ -24,7 +24,7 @@ static void add_digest(Table *table, const char *digest)
 
 static int list(bool json)
 {
-	_cleanup_table_ Table table = TABLE_INIT("NAME", ">PEAK", ">RUNS", "DIGEST", "GROUP");
+	_cleanup_table_ Table table = TABLE_INIT("NAME", ">PEAK", ">TYPICAL", ">RUNS", "DIGEST", "GROUP");
 	_cleanup_json_ json_t *reply = NULL;
 
 	if (admin_call(VIEW("ListSizes"), json_object(), &reply) < 0)
@@ -34,6 +34,7 @@ static int list(bool json)
 	REPLY_FOREACH(size, json_object_get(reply, "sizes")) {
 		table_add(&table, "%s", reply_string(size, "name"));
 		table_add_size(&table, reply_u64(size, "peak_bytes"));
+		table_add_size(&table, reply_u64(size, "typical_bytes"));
 		table_add(&table, "%ju", reply_u64(size, "runs"));
 		add_digest(&table, reply_string(size, "digest"));
 		table_add(&table, "%s", reply_string(size, "group"));
