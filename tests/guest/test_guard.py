@@ -84,7 +84,6 @@ def test_only_the_processes_that_grew_are_ended(shared_guest, script):
     assert holds(database) and cron.running()
 
 
-@pytest.mark.xfail(reason="a job counts as growing for a while after its last step")
 def test_a_server_that_has_only_just_come_to_rest_is_spared(shared_guest):
     _, database, cron = beside_a_server(shared_guest, RUNAWAY, rest=0)
     cron.wait_for_output("status 137")

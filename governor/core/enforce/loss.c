@@ -12,8 +12,9 @@ static bool is_significant(const Review *r, uint64_t bytes)
 }
 
 /*
- * Growth is blamed, and not size. A job that has come to rest is blamed only if it asked for less,
- * and then only for the sake of one that keeps to its size.
+ * Growth is blamed, and not size. First come the jobs that took some of the last of the room, since
+ * one that did not may have only just come to rest. A job that has is blamed only if it asked for
+ * less, and then only for the sake of one that keeps to its size.
  */
 static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 {
@@ -21,12 +22,12 @@ static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 	uint64_t grown = wants ? sub_sat(job->used_bytes, job_usual_bytes(job)) : 0;
 
 	if (job->stopped == RESULT_KILLED)
-		return 2 * BYTES_MAX;
+		return 3 * BYTES_MAX;
 	if (job->kind == JOB_PERMIT || job->borrower || job->restraint == RESTRAINT_PARK ||
 	    job_is_within_size(job, r->limit))
 		return 0;
 	if (is_significant(r, grown))
-		return BYTES_MAX + grown;
+		return (job->restraint || job->growth.rose_at > r->limit->roomy_at ? 2 : 1) * BYTES_MAX + grown;
 	return job->pool && (wants || owner_grows) ? sub_sat(job->used_bytes, job->owned_bytes)
 						   : grown;
 }

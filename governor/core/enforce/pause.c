@@ -104,6 +104,9 @@ void pause_judge(Review *r, Job *job)
 	}
 	if (!job->restraint && (!(job_is_stepping(g, job) || job->must_wait) || job->moving))
 		return;
+	/* Its first process has yet to arrive, and would have to be let through as a visitor. */
+	if (!job->restraint && !job->pool && job->used_bytes == 0)
+		return;
 
 	shortage = shortage_of(r, job);
 	held = !is_spared(r, job, shortage) && !job->guarded_only;

@@ -49,6 +49,8 @@ void limit_review(Governor *g, Limit *limit)
 
 	limit->slack_bytes = limit->free_bytes = BYTES_MAX;
 	limit->untried_bytes = limit->room_bytes = 0;
+	if (r.usage_bytes < percent_of(limit->limit_bytes, FILL_PERCENT))
+		limit->roomy_at = limit->reviewed_at;
 	brake_note_usage(&r);
 	if (limit->node->n_restrainable_below > 0 && limit_is_watched(limit))
 		order_make(&r);
