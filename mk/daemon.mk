@@ -24,7 +24,7 @@ build/gen/interfaces.inc: $(sort $(wildcard governor/wire/*.varlink))
 generated: build/gen/tripwire.skel.h build/gen/victims.skel.h build/gen/interfaces.inc
 $(B)/obj/governor/host/tripwire.o: build/gen/tripwire.skel.h
 $(B)/obj/governor/host/victims.o: build/gen/victims.skel.h
-$(B)/obj/governor/daemon/introspection.o: build/gen/interfaces.inc
+$(B)/obj/governor/daemon/serve/introspection.o: build/gen/interfaces.inc
 
 $(B)/memgovd: $(call objects,governor/daemon) $(call layers,recording policy host wire core base)
 	$(LINK) $(call libs,libsystemd libbpf jansson sqlite3) -ldl

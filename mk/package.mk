@@ -14,7 +14,7 @@ INSTALL_FILES += 644:units/prometheus/alerts.yml:$(DATADIR)/memgov/ 644:units/pr
 
 .PHONY: deb rpm
 
-SOURCE_FILES := Makefile README.md bpf docs governor mk policies units
+SOURCE_FILES := Makefile CHANGELOG.md README.md bpf docs governor mk policies units
 
 # In a copy, since dpkg-buildpackage cleans the tree and writes beside it.
 deb: ## build Debian packages in build/deb

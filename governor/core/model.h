@@ -126,9 +126,9 @@ struct Limit {
 	usec_t rest_usec;       /* the longest after which a job of unknown size has grown again */
 	uint64_t leap_bytes;    /* how far past the brake a job has lately got */
 	usec_t leapt_at, reclaimed_at, reviewed_at;
-	usec_t roomy_at; /* the review before the last that found it under FILL_PERCENT */
-	usec_t braked_at;                /* when the brake was last moved */
-	uint64_t other_bytes;            /* what no job answered for then */
+	usec_t roomy_at;      /* the review before the last that found it under FILL_PERCENT */
+	usec_t braked_at;     /* when the brake was last moved */
+	uint64_t other_bytes; /* what no job answered for then */
 	uint64_t held_bytes, rise_bytes; /* its usage, and about what that rose by in REST_USEC */
 	usec_t held_at, filling_at;
 	bool filling; /* the guard has made jobs of the cgroups under it */

@@ -5,10 +5,10 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/connection.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
 #include "daemon/sense/sampler.h"
+#include "daemon/serve/connection.h"
 #include "policy/missing-unit.h"
 
 #define RECORD "policy"

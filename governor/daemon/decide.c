@@ -1,8 +1,8 @@
 /* A round of decisions: the core draws its conclusions, and then the features act on them. */
 #include "base/clock.h"
-#include "daemon/connection.h"
 #include "daemon/enforce/enforcer.h"
 #include "daemon/sense/sampler.h"
+#include "daemon/serve/connection.h"
 
 /* Features that keep giving each other work must not keep the loop from its descriptors. */
 #define ROUNDS_MAX 16

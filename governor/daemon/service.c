@@ -10,7 +10,7 @@
 #include "daemon/own-memory.h"
 #include "daemon/sense/sampler.h"
 #include "daemon/sense/tree.h"
-#include "daemon/server.h"
+#include "daemon/serve/server.h"
 #include "host/cgroup.h"
 #include "wire/protocol.h"
 

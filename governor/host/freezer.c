@@ -11,9 +11,9 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "host/cgroup.h"
-#include "host/control.h"
 #include "host/family.h"
 #include "host/fields.h"
+#include "host/writes.h"
 
 #define PREFIX "memgov-paused-"
 #define DEPTH_MAX 32

@@ -1,7 +1,7 @@
 /* Bytes on both sockets. A newline in the input stands for the NUL that ends a message. */
 #include "base/file.h"
 #include "daemon/sense/tree.h"
-#include "daemon/server.h"
+#include "daemon/serve/server.h"
 #include "tests/fuzz/harness.h"
 #include "wire/protocol.h"
 

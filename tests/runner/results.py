@@ -31,7 +31,7 @@ class Results:
             if case.find("failure") is not None or case.find("error") is not None:
                 self.failed.append(name)
                 failed = True
-            elif skip is not None and (skip.get("type") == "pytest.xfail" or ": xfail_" in name):
+            elif skip is not None and skip.get("type") == "pytest.xfail":
                 self.expected_failures.append(name)
             elif skip is not None:
                 (self.skipped if may_skip else self.failed).append(f"{name} ({skip.get('message')})")

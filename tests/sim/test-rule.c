@@ -133,6 +133,24 @@ TEST(the_guard_ends_what_grew_however_large_its_neighbour_and_then_lets_go)
 	}
 }
 
+TEST(and_not_a_server_that_came_to_rest_a_moment_before)
+{
+	WORLD(w, POLICY("none") "Guard=yes\n");
+	Node *limit = limited(w), *server = world_cgroup(w, "/A/db.service");
+	Node *cron = world_cgroup(w, "/A/cron.service");
+
+	/* Each takes 20G a second, so the server has rested for only 20 ms when the limit is full.
+	 */
+	while (world_usage(limit) < 1000 * MIB && w->events[EVENT_STOP] == 0) {
+		Node *grower = world_usage(limit) < 600 * MIB ? server : cron;
+
+		w->now += 500;
+		world_use(w, grower, sim(grower)->own_bytes + 10 * MIB);
+	}
+	assert_true(cron->job && cron->job->stopped == RESULT_KILLED);
+	assert_false(server->job->stopped);
+}
+
 TEST(but_not_where_it_is_off_or_the_kernel_would_kill_nobody)
 {
 	static const char *const policies[] = { POLICY("none"), POLICY("none") "Guard=no\n",
@@ -171,5 +189,6 @@ RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
 	  T(a_job_waits_for_one_that_works_but_not_a_service_nor_past_half_of_its_time),
 	  T(of_two_that_can_finish_the_one_with_a_timeout_or_more_weight_goes_first),
 	  T(the_guard_ends_what_grew_however_large_its_neighbour_and_then_lets_go),
+	  T(and_not_a_server_that_came_to_rest_a_moment_before),
 	  T(but_not_where_it_is_off_or_the_kernel_would_kill_nobody),
 	  T(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing))

@@ -9,13 +9,13 @@
 #include "base/units.h"
 
 typedef struct Growth {
-	uint64_t low_bytes;  /* where its next step is measured from */
-	uint64_t step_bytes; /* the size of its latest */
-	uint64_t high_bytes; /* the most that it has lately held, to within a step */
-	uint64_t base_bytes; /* the same, before it began to grow */
+	uint64_t low_bytes;         /* where its next step is measured from */
+	uint64_t step_bytes;        /* the size of its latest */
+	uint64_t high_bytes;        /* the most that it has lately held, to within a step */
+	uint64_t base_bytes;        /* the same, before it began to grow */
 	usec_t stepped_at, grew_at; /* less the time for which it was held back */
 	usec_t rose_at;             /* when it really last grew */
-	usec_t rest_usec; /* after this long it has stopped growing */
+	usec_t rest_usec;           /* after this long it has stopped growing */
 	/* The most in this span of time, and in the one before. */
 	uint64_t span_bytes, earlier_span_bytes;
 	usec_t span_at;

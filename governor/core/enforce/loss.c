@@ -27,7 +27,9 @@ static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 	    job_is_within_size(job, r->limit))
 		return 0;
 	if (is_significant(r, grown))
-		return (job->restraint || job->growth.rose_at > r->limit->roomy_at ? 2 : 1) * BYTES_MAX + grown;
+		return (job->restraint || job->growth.rose_at > r->limit->roomy_at ? 2 : 1) *
+			       BYTES_MAX +
+		       grown;
 	return job->pool && (wants || owner_grows) ? sub_sat(job->used_bytes, job->owned_bytes)
 						   : grown;
 }

@@ -24,7 +24,8 @@ static void add_digest(Table *table, const char *digest)
 
 static int list(bool json)
 {
-	_cleanup_table_ Table table = TABLE_INIT("NAME", ">PEAK", ">TYPICAL", ">RUNS", "DIGEST", "GROUP");
+	_cleanup_table_ Table table =
+		TABLE_INIT("NAME", ">PEAK", ">TYPICAL", ">RUNS", "DIGEST", "GROUP");
 	_cleanup_json_ json_t *reply = NULL;
 
 	if (admin_call(VIEW("ListSizes"), json_object(), &reply) < 0)

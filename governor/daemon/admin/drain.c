@@ -2,10 +2,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "core/explain.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/sense/tree.h"
+#include "daemon/serve/connection.h"
 #include "daemon/workloads/drain-record.h"
 
 typedef struct Drains {

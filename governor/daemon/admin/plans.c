@@ -1,9 +1,9 @@
 /* The operator's methods on plans: Reclaim, GetPlan and CancelPlan. */
 #include "base/clock.h"
-#include "daemon/connection.h"
 #include "daemon/enforce/reclaim.h"
 #include "daemon/features.h"
-#include "host/control.h"
+#include "daemon/serve/connection.h"
+#include "host/writes.h"
 #include "policy/pattern.h"
 
 typedef struct Goal {

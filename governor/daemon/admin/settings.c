@@ -1,11 +1,11 @@
 /* The operator's methods on policy: GetConfig, Reload, Set, Unset and Bypass. */
 #include "base/clock.h"
 #include "daemon/config.h"
-#include "daemon/connection.h"
 #include "daemon/enforce/undo.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/observe/describe.h"
+#include "daemon/serve/connection.h"
 
 #define OVERRIDES_MAX 1024
 

@@ -22,10 +22,10 @@
 #include "daemon/log.h"
 #include "daemon/names.h"
 #include "daemon/sense/sampler.h"
-#include "host/control.h"
 #include "host/family.h"
 #include "host/freezer.h"
 #include "host/unit.h"
+#include "host/writes.h"
 
 #define LOOK_INTERVAL_USEC (2 * USEC_PER_MSEC)
 /* However many are launching, looking at them takes one part in this many of the daemon's time. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/admit/admissions.h"
-#include "daemon/connection.h"
+#include "daemon/serve/connection.h"
 
 typedef struct Callers {
 	Admissions *admissions;

@@ -1,11 +1,11 @@
 /* One job's processes: clamping, pausing and parking them as its state in the core says. */
-#include "host/control.h"
 #include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
 #include "daemon/log.h"
 #include "host/activity.h"
 #include "host/family.h"
 #include "host/paging.h"
+#include "host/writes.h"
 
 /* So that a clamp is not passed the moment it is set. This covers one huge page. */
 #define CLAMP_MARGIN_BYTES (2 * MIB)

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "daemon/manager.h"
 #include "host/cgroup.h"
-#include "host/control.h"
+#include "host/writes.h"
 
 /* The rest of the time is for starting the process, and for the undo. */
 #define WAIT_USEC (HAND_OVER_USEC - 1500 * USEC_PER_MSEC)

@@ -8,7 +8,7 @@
 #include "daemon/enforce/enforcer.h"
 #include "daemon/log.h"
 #include "daemon/sense/sampler.h"
-#include "host/control.h"
+#include "host/writes.h"
 
 /* A throttled task sleeps on after the cause has gone, for up to MEMCG_MAX_HIGH_DELAY_JIFFIES. */
 #define LINGERS_USEC (2100 * USEC_PER_MSEC)

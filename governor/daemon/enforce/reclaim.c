@@ -3,12 +3,12 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/connection.h"
 #include "daemon/enforce/worker.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
-#include "host/control.h"
+#include "daemon/serve/connection.h"
+#include "host/writes.h"
 
 #define RECORD "plan"
 #define STEP_DEADLINE_USEC (60 * USEC_PER_SEC)

@@ -3,13 +3,13 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/connection.h"
 #include "daemon/enforce/hand-over.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
+#include "daemon/serve/connection.h"
 #include "host/activity.h"
-#include "host/control.h"
 #include "host/freezer.h"
+#include "host/writes.h"
 #include "recording/format.h"
 
 typedef struct RecordName {

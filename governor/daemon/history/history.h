@@ -1,9 +1,9 @@
 /* What the rest of the daemon adds to the history, and asks of it. */
 #pragma once
 
-#include "daemon/connection.h"
 #include "daemon/history/store/store.h"
 #include "daemon/observe/blame.h"
+#include "daemon/serve/connection.h"
 
 typedef struct Kill {
 	const Node *node;    /* the victim's cgroup, or the nearest above it that is left */

@@ -100,7 +100,8 @@ static int method_get_report(Connection *connection, void *state, json_t *parame
 
 static int append_size(const LearnedSize *size, void *userdata)
 {
-	json_t *entry = json_pack("{s:I s:s s:s? s:s s:I s:I}", "typical_bytes", json_count(size->typical_bytes), "name", size->name, "digest",
+	json_t *entry = json_pack("{s:I s:s s:s? s:s s:I s:I}", "typical_bytes",
+				  json_count(size->typical_bytes), "name", size->name, "digest",
 				  size->digest, "group", size->group, "peak_bytes",
 				  json_count(size->peak_bytes), "runs", json_count(size->n_runs));
 

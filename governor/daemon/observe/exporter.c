@@ -1,10 +1,10 @@
 /* The metrics feature: counts events, and serves scrapes over Varlink and, if asked to, HTTP. */
 #include "base/clock.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/observe/http.h"
 #include "daemon/sense/tree.h"
+#include "daemon/serve/connection.h"
 
 #define READERS_MAX 8
 /* How soon to look again at a reader that has not taken the last piece. */

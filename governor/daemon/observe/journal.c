@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "core/explain.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
 #include "daemon/observe/blame.h"
 #include "daemon/sense/sampler.h"
+#include "daemon/serve/connection.h"
 
 #define STUCK_PER_ROUND_MAX 16
 

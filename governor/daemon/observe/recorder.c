@@ -1,7 +1,7 @@
 /* Record: the core's state, and then every input and decision. */
 #include "base/clock.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
+#include "daemon/serve/connection.h"
 #include "recording/writer.h"
 
 #define BATCH_ENTRIES 256

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "daemon/names.h"
-#include "daemon/server.h"
+#include "daemon/serve/server.h"
 #include "daemon/workloads/holder.h"
 #include "host/family.h"
 #include "host/fields.h"

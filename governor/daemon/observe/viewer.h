@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-#include "daemon/connection.h"
+#include "daemon/serve/connection.h"
 
 #define OWNER_NONE ((uid_t)-1)
 

@@ -13,7 +13,7 @@
 #include "daemon/sense/quota.h"
 #include "daemon/sense/reading.h"
 #include "daemon/sense/swap.h"
-#include "host/control.h"
+#include "host/writes.h"
 
 /* Near a threshold the budget stops shrinking here, four of the kernel's batches of 64 pages. */
 #define BUDGET_FLOOR_BYTES MIB

@@ -2,9 +2,9 @@
 #include "daemon/workloads/drain-record.h"
 
 #include "base/clock.h"
-#include "daemon/connection.h"
 #include "daemon/record.h"
 #include "daemon/sense/tree.h"
+#include "daemon/serve/connection.h"
 #include "host/family.h"
 
 typedef struct Restoring {

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "daemon/features.h"
 #include "daemon/sense/tree.h"
-#include "daemon/server.h"
+#include "daemon/serve/server.h"
 
 /* Above every cgroup's id, and below what a JSON reader that uses doubles can tell apart. */
 #define FIRST_HEAP_ID (UINT64_C(1) << 52)

@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-#include "daemon/connection.h"
+#include "daemon/serve/connection.h"
 #include "daemon/token.h"
 
 #define FIFOS_DIR "permits"

@@ -4,7 +4,7 @@
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/sense/tree.h"
-#include "daemon/server.h"
+#include "daemon/serve/server.h"
 #include "daemon/token.h"
 #include "daemon/workloads/drain-record.h"
 

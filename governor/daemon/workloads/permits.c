@@ -11,7 +11,7 @@
 #include "daemon/names.h"
 #include "daemon/record.h"
 #include "daemon/sense/tree.h"
-#include "daemon/server.h"
+#include "daemon/serve/server.h"
 #include "daemon/workloads/holder.h"
 #include "daemon/workloads/places.h"
 

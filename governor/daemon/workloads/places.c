@@ -4,9 +4,9 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "daemon/connection.h"
 #include "daemon/enforce/hand-over.h"
 #include "daemon/features.h"
+#include "daemon/serve/connection.h"
 #include "recording/format.h"
 
 /* Past this, the oldest are forgotten. */

@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
+#include "daemon/serve/connection.h"
 
 #define STORE "sizes.jsonl"
 #define STORE_VERSION 1

@@ -9,11 +9,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
 #include "daemon/sense/tree.h"
+#include "daemon/serve/connection.h"
 #include "daemon/token.h"
 #include "wire/slot-layout.h"
 

@@ -1,10 +1,10 @@
 /* Leaves to the next daemon whose turn it is, and what this one has seen of the jobs that run. */
 #include "base/clock.h"
 #include "base/file.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/log.h"
 #include "daemon/record.h"
+#include "daemon/serve/connection.h"
 #include "daemon/workloads/places.h"
 #include "recording/workings.h"
 

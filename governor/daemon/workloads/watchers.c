@@ -1,9 +1,9 @@
 /* A workload's own gate over the socket: GetState and Watch. */
 #include "core/explain.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/observe/describe.h"
 #include "daemon/sense/sampler.h"
+#include "daemon/serve/connection.h"
 
 static int method_get_state(Connection *connection, void *state, json_t *parameters)
 {

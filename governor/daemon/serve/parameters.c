@@ -1,7 +1,7 @@
 /* Checks a call's parameters against a table, and answers the call if they do not fit. */
 #include "base/text.h"
-#include "daemon/connection.h"
 #include "daemon/sense/tree.h"
+#include "daemon/serve/connection.h"
 
 bool connection_require_more(Connection *connection)
 {

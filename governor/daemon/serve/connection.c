@@ -1,5 +1,5 @@
 /* A connection's replies, and its end. */
-#include "daemon/connection.h"
+#include "daemon/serve/connection.h"
 
 #include <stdarg.h>
 
@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "daemon/log.h"
 #include "daemon/sense/tree.h"
-#include "daemon/server-state.h"
+#include "daemon/serve/server-state.h"
 #include "wire/protocol.h"
 
 /* Replies that the socket has not taken yet. */

@@ -1,5 +1,5 @@
 /* Each goes through the cgroup's open directory, so none can reach a successor of the same name. */
-#include "host/control.h"
+#include "host/writes.h"
 
 #include <fcntl.h>
 

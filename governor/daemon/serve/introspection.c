@@ -1,6 +1,6 @@
 /* org.varlink.service: each socket describes the interfaces that it serves. */
 #include "daemon/features.h"
-#include "daemon/server.h"
+#include "daemon/serve/server.h"
 
 static const struct {
 	const char *name, *description;

@@ -2,12 +2,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "core/explain.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/history/history.h"
 #include "daemon/names.h"
 #include "daemon/observe/describe.h"
 #include "daemon/sense/tree.h"
+#include "daemon/serve/connection.h"
 
 #define BEHIND_BYTES (256 * KIB)
 

@@ -1,5 +1,5 @@
 /* A connection's calls, and the caps that keep one client from costing the others. */
-#include "daemon/call.h"
+#include "daemon/serve/call.h"
 
 #include "base/clock.h"
 #include "base/file.h"

@@ -1,12 +1,12 @@
 /* GetStatus: limits, groups, pools and permits. */
 #include "base/clock.h"
 #include "core/explain.h"
-#include "daemon/connection.h"
 #include "daemon/features.h"
 #include "daemon/names.h"
 #include "daemon/observe/describe.h"
 #include "daemon/observe/viewer.h"
 #include "daemon/sense/sampler.h"
+#include "daemon/serve/connection.h"
 
 static json_t *describe_group(const Governor *g, const Group *group)
 {

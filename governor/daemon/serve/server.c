@@ -1,5 +1,5 @@
 /* Listens, learns who each caller is, and keeps every group within its share of connections. */
-#include "daemon/server.h"
+#include "daemon/serve/server.h"
 
 #include <fcntl.h>
 #include <limits.h>

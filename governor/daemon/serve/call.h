@@ -1,8 +1,8 @@
 /* Reads a connection's calls, and hands each to its method. */
 #pragma once
 
-#include "daemon/connection.h"
-#include "daemon/server-state.h"
+#include "daemon/serve/connection.h"
+#include "daemon/serve/server-state.h"
 
 /* Whether this socket serves the interface whose name is the first length bytes. */
 bool interface_is_served(const char *name, size_t length, bool admin);

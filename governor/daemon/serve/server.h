@@ -1,7 +1,7 @@
 /* The two Varlink sockets: accepting, caps, and the table of methods. */
 #pragma once
 
-#include "daemon/call.h"
+#include "daemon/serve/call.h"
 
 /* Less where the daemon may open fewer than 16 descriptors for each. */
 #define GROUP_CONNECTIONS_MAX 16384
