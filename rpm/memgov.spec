@@ -79,7 +79,7 @@ fi
 %{?systemd_postun_with_restart:%systemd_postun_with_restart memgovd.service}
 
 %files
-%doc README.md docs/*.md
+%doc CHANGELOG.md README.md docs/*.md
 %dir %{_sysconfdir}/memgov.conf.d
 %{_bindir}/memgovctl
 %{_sbindir}/memgovd

@@ -60,8 +60,7 @@ def test_the_readme(host, tmp_path):
         (tmp_path / name).chmod(0o755)
     (tmp_path / "Makefile").write_text("all:\n\t@./convert\n")
     (tmp_path / "a.log").write_text("text")
-    *_, commands, policy = blocks("memgov", "README.md")
-    host.reload(policy)
+    (commands,) = blocks("Wrap a command", "README.md")
     output = run("sh", "-ec", commands + blocks("A list of jobs")[0], cwd=tmp_path).stdout
     assert output.count("done 20") == 3 and "Adopted backup.service" in output and "nightly-import" in output
     assert (tmp_path / "a.log.xz").exists()
@@ -73,7 +72,7 @@ def test_the_morning_after_has_the_output_that_is_shown(host):
     host.service("import", "memgovctl", "run", "hog", "--hold=300ms", 40, slice=batch, MemoryMax="132M").wait()
     host.service("index", "hog", "--leak", slice=batch, MemoryMax="60M").wait()
     wait_for(lambda: len(history(host, "batch.slice")) == 3, interval=0.3)
-    for block in blocks("The morning after"):
+    for block in blocks("The morning after", "docs/morning-after.md"):
         command, heading, *_ = block.splitlines()
         output = run("sh", "-ec", command.removeprefix("$ ")).stdout
         shown, printed = (re.sub(r"[\d.]+\w?|\s+", "", text).rstrip("s") for text in (heading, output.splitlines()[0]))
