@@ -50,7 +50,7 @@ typedef struct Verdict {
 static inline uint64_t limit_headroom_bytes(const Limit *limit)
 {
 	return clamp_u64(HEADROOM_MIN_BYTES, percent_of(limit->limit_bytes, HEADROOM_PERCENT),
-			 percent_of(limit->limit_bytes, 3 * HEADROOM_PERCENT));
+			 3 * percent_of(limit->limit_bytes, HEADROOM_PERCENT));
 }
 
 /* Whether it holds a permit of its own, which counts against its pool, its group and its limits. */

@@ -69,10 +69,7 @@ def test_with_no_policy_a_runaway_child_dies_and_the_hosts_largest_process_lives
         RUNAWAY,
         "hog --leak --rate=100",
         "for n in $(seq 30); do hog --hold=1s 2 & done; wait",
-        pytest.param(
-            "dd if=/dev/zero of=/dev/shm/guard bs=64k; : >/dev/shm/guard",
-            marks=pytest.mark.xfail(reason="a fast writer can pass the last 2% between two looks"),
-        ),
+        "dd if=/dev/zero of=/dev/shm/guard bs=64k; : >/dev/shm/guard",
     ],
     ids=["fast", "slow", "many", "tmpfs"],
 )

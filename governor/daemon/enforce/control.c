@@ -141,9 +141,9 @@ void control_pause(Control *c)
 	c->unfrozen = c->outran = false;
 	if (r >= 0)
 		r = record_pause(c);
-	/* Moving a process waits for an RCU grace period, and near the limit there is no time. */
+	/* Moving a process waits for an RCU grace period, and past the brake there is no time. */
 	if (r >= 0 && c->job->kind == JOB_CGROUP && limit && limit->brake_bytes > 0 &&
-	    limit->usage_bytes >= limit->throttle_bytes)
+	    limit->usage_bytes >= min_u64(limit->brake_bytes, limit->throttle_bytes))
 		clamp_until_still(c);
 	if (r >= 0 && is_precaution(c, clock_now()))
 		r = freeze_unless_asleep(c);
