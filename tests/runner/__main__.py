@@ -19,8 +19,8 @@ REPORTS = Path("build/reports")
 # Each guest's options, and the marks of its tests. A test that names no release runs on the oldest.
 GUESTS = {
     "debian12": (["--release=12"], "not counted"),
-    "debian13": (["--release=13"], "debian and not counted"),
     "counted": (["--release=12", "--counted"], "counted"),
+    "debian13": (["--release=13"], "debian and not counted"),
 }
 SUITE_SECONDS = 3600
 PACKAGING = threading.Lock()
@@ -85,9 +85,7 @@ def guest(name: str, results: Results) -> None:
     make_packages()
     options, marks = GUESTS[name]
     command = ["tests/vm/run", "--no-make", "--add=build/deb", *options]
-    command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q", "--durations=10", "-m", marks]
-    if name == "counted":  # Merely reading the other files would take a minute on that clock.
-        command += sorted(str(path) for path in Path("tests/guest").glob("test_*.py") if "mark.counted" in path.read_text())
+    command += [f"--timeout={SUITE_SECONDS}", f"--results={REPORTS / name}", "test", "-q", "-m", marks]
     status = subprocess.run(command).returncode
     results.add_report(name, REPORTS / name / "junit.xml", status, may_skip=False)
 
@@ -101,7 +99,7 @@ SUITES: dict[str, Callable[[Results], None]] = {
     **{name: partial(guest, name) for name in GUESTS},
 }
 # These run side by side, each with its niceness. A guest leaves most of a CPU to the others.
-LANES = [(["debian12", "debian13"], 0), (["unit", "daemon", "counted"], 0), (["fuzz", "packages", "lint"], 19)]
+LANES = [([*GUESTS], 0), (["unit", "daemon"], 0), (["fuzz", "packages", "lint"], 19)]
 
 
 def run_suites(names: list[str], results: Results, niceness: int) -> None:

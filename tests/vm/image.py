@@ -25,15 +25,13 @@ class Image:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.folder = cache_folder() / f"v{LAYOUT_VERSION}" / str(profile)
-        # Booting writes to the disk, and a saved state is good for one disk and one clock.
-        self._prefix = "counted-" if profile.counted else ""
-        self.disk = self.folder / f"{self._prefix}disk"
+        self.disk = self.folder / "disk"
         self._root = RootFs(self.folder)
         self.kernel = self._root.path / "boot/kernel"
         self.initrd = self._root.path / "boot/initrd"
-        self._next_disk = self.disk.with_suffix(".next")
+        self._next_disk = self.folder / "disk.next"
         self._packages = self.folder / "packages"
-        self._stamp = self.folder / f"{self._prefix}stamp"
+        self._stamp = self.folder / "stamp"
 
     def build(self) -> None:
         """Does what is missing, if anything. A guest may be running from the disk meanwhile."""
@@ -54,17 +52,17 @@ class Image:
             say(f"built {self.profile} in {time.monotonic() - started:.0f} s")
 
     def adopt_new_disk(self) -> None:
-        """Call only while no guest runs from this disk."""
+        """Call only while no guest runs. A saved state is good for one disk alone."""
         if self._next_disk.exists():
             self.forget_states()
             self._next_disk.rename(self.disk)
 
     def state(self, machine: str) -> Path:
         """Where the booted state of this disk on that machine is kept."""
-        return self.folder / f"{self._prefix}state-{hashlib.sha256(machine.encode()).hexdigest()[:16]}"
+        return self.folder / f"state-{hashlib.sha256(machine.encode()).hexdigest()[:16]}"
 
     def forget_states(self) -> None:
-        for path in self.folder.glob(f"{self._prefix}state-*"):
+        for path in self.folder.glob("state-*"):
             path.unlink()
 
     def _is_current(self, stamp: str) -> bool:

@@ -12,7 +12,7 @@ from vm import ROOT, GuestError, machine
 from vm.image import Image
 from vm.profile import Profile
 from vm.tools import make_disk, run
-from vm.turns import COUNTED_QUEUE, QUEUE, turn
+from vm.turns import turn
 
 # Where the guest finds the checkout, and the folder whose files come back.
 GUEST_ROOT = Path("/memgov")
@@ -47,7 +47,7 @@ class Job:
             make_disk(disk, tree)
             console = self.results / "console.log"
             try:
-                with turn(COUNTED_QUEUE if self.profile.counted else QUEUE):
+                with turn():
                     return machine.run_job(image, disk, console, self.timeout, self.interactive)
             finally:
                 self._fetch_results(disk)

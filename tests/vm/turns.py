@@ -1,4 +1,4 @@
-"""One guest of each clock at a time on this machine, first come, first served.
+"""One guest at a time on this machine, first come, first served.
 
 Each process locks a numbered ticket for as long as it lives, and waits for the locks on all lower
 numbers. The kernel drops a dead process's lock, so nothing is ever left to clean up by hand.
@@ -13,8 +13,6 @@ from pathlib import Path
 from vm.tools import say
 
 QUEUE = Path("/run/lock/memgov-guest")
-# A counted guest takes one CPU, and no other can slow its clock.
-COUNTED_QUEUE = Path("/run/lock/memgov-guest-counted")
 
 
 @contextmanager
@@ -39,7 +37,7 @@ def _live_tickets(queue: Path) -> list[Path]:
 
 
 @contextmanager
-def turn(queue: Path) -> Iterator[None]:
+def turn(queue: Path = QUEUE) -> Iterator[None]:
     with suppress(FileExistsError):
         queue.mkdir()
         queue.chmod(0o1777)
