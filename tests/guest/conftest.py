@@ -36,6 +36,13 @@ def pytest_runtest_makereport(item):
         report.sections += [(f"output of {unit}", unit.output()[-2000:]) for unit in said[:6]]
 
 
+def pytest_runtest_logreport(report):
+    """Names a failure at once, since a guest that times out prints no summary."""
+    if report.failed:
+        print(f"\n{report.nodeid}: {report.longreprtext.splitlines()[-1]}", flush=True)
+        print(report.longreprtext[-1500:], *(t[-3500:] for n, t in report.sections if "memgovd" in n), sep="\n", flush=True)  # TEMP
+
+
 @pytest.fixture
 def guest():
     """No daemon runs yet: call guest.start(policy). Everything is removed after the test."""

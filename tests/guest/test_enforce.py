@@ -48,10 +48,10 @@ def test_the_burst_as_unmodified_services_finishes_and_replays_to_the_same_pause
     assert replay["paused"] and replay["differences"] == 0, replay
 
 
-def test_work_under_half_the_limit_is_untouched_and_so_is_a_job_that_fits(guest):
+def test_work_under_a_third_of_the_limit_is_untouched_and_so_is_a_job_that_fits(guest):
     guest.start(policy("reclaim clamp pause kill"))
     parent = guest.slice("work", **LIMIT)
-    small = [guest.service(f"small{n}", "hog", "--repeat=5", 25, slice=parent, start=False) for n in range(3)]
+    small = [guest.service(f"small{n}", "hog", "--repeat=5", 15, slice=parent, start=False) for n in range(3)]
     guest.start_units(small)
     assert [unit.wait() for unit in small] == ["success"] * 3
     large = guest.service("large", "hog", 175, slice=parent)

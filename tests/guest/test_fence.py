@@ -43,14 +43,14 @@ def test_a_crash_at_any_step_leaves_nothing_behind(rig, enforce, match, steps):
     def is_changed():
         return is_restrained(grower) or bool(list(grower.path.glob("memgov-*"))) or rig.top.read("memory.high") != "max"
 
-    def times_stuck():
-        return rig.log().count("stuck /rig/grower")
+    def times_let_go():
+        return rig.log().count("since nothing has finished")
 
     for step in range(steps):
         rig.start(policy(enforce, "MaxPause=200ms", match), faulty=True).arm(f"crash {step}")
-        before = times_stuck()
+        before = times_let_go()
         grow(grower, size_for(enforce))
-        wait_for(lambda: rig.process.poll() is not None or times_stuck() > before and not rig.records("undo"))
+        wait_for(lambda: rig.process.poll() is not None or times_let_go() > before and not rig.records("undo"))
         with suppress(OSError, EOFError):
             rig.status()
             break  # It got through every step.

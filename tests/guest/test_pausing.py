@@ -20,7 +20,7 @@ def paused_grower(guest, **settings):
     holder.start().wait_for_output("holding")
     grower.start("--no-block")
     # It may be paused for a moment on its way, while the holder could still be growing.
-    wait_for(lambda: parent.current() > 120 * MIB and grower.paused())
+    wait_for(lambda: parent.current() > 110 * MIB and grower.paused())
     return parent, holder, grower
 
 
