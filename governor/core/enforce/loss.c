@@ -59,12 +59,12 @@ void loss_choose_victim(Review *r)
 			blame += limit_look_bytes(limit);
 		if (blame > most) {
 			most = blame;
-			r->victim = job;
+			r->blamed = job;
 		}
 	}
 	/* If the job to blame is exempt, nobody takes its place. */
-	if (r->victim && !job_can_be_victim(r->g, r->victim, limit))
-		r->victim = NULL;
+	if (r->blamed && job_can_be_victim(r->g, r->blamed, limit))
+		r->victim = r->blamed;
 	r->victim_matters = r->victim && is_significant(r, blame_of(r, r->victim, owner_grows));
 	RUNNING_FOREACH(job, limit->node)
 		if (job->victim_of == limit && job != r->victim)

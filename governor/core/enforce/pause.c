@@ -59,10 +59,10 @@ static void clamp(Review *r, Job *job, bool at_once)
 		job_restrain(r->g, job, limit, RESTRAINT_CLAMP);
 }
 
-/* A clamp only slows a job down, so the victim gets one before there is any shortage. */
+/* A clamp only slows a job down, so the one to blame gets one before there is any shortage. */
 static bool needs_clamp(const Review *r, const Job *job)
 {
-	return (job == r->victim || job->restraint == RESTRAINT_CLAMP) &&
+	return (job == r->blamed || job->restraint == RESTRAINT_CLAMP) &&
 	       job->spared < SHORTAGE_FULL &&
 	       node_held_bytes(r->limit->node) + r->limit->rise_bytes >= r->limit->resume_bytes;
 }

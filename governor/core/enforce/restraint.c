@@ -78,10 +78,12 @@ static bool is_protected(const Job *job, const Limit *limit)
 
 bool job_is_within_size(const Job *job, const Limit *limit)
 {
+	if (is_protected(job, limit))
+		return true;
 	for (const Job *each = job; each && each->pool; each = each->borrowed ? each->outer : NULL)
 		if (job->used_bytes <= each->owned_bytes)
 			return true;
-	return is_protected(job, limit);
+	return false;
 }
 
 /* A cgroup that never asked owns the most that it has held, so only a step past that counts. */

@@ -30,7 +30,8 @@ typedef struct Review {
 	uint32_t n_may_end;   /* jobs that are paused, or are worth waiting for */
 	bool promised;        /* some of what is kept was asked for */
 	bool pending;         /* a job is being parked, fetched back or stopped */
-	Job *victim;
+	Job *blamed;
+	Job *victim;         /* the same, unless it is exempt */
 	bool victim_matters; /* ending it would free enough to be worth it */
 } Review;
 
