@@ -51,6 +51,8 @@
 
 /* How long it takes for memory that has been freed to show in every figure. */
 #define SETTLE_USEC USEC_PER_SEC
+/* A paused job is thawed for this long to answer a signal. */
+#define VISIT_USEC (2 * SETTLE_USEC)
 /* A service that has run for this many times StuckAfter= is not waited for. */
 #define AGE_STUCK_AFTERS 10
 /* A job that spins on a paused one's lock looks busy too, so no pause outlasts this many MaxPause=.

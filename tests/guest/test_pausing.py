@@ -97,7 +97,7 @@ def test_pauses_pass_through_a_restart_and_a_crash_and_end_when_no_daemon_comes(
 
 def test_a_service_that_breathes_is_left_alone_beside_a_leaker(guest):
     guest.start(harm.POLICY)
-    parts = [("play take 20 serve 6 1h", {}), ("play rest 2s take 50 creep 500 50ms", {}), ("play take 10 rest 1s", {})]
+    parts = [("play take 20 serve 6 1h", {"Restart": "always"}), ("play rest 2s take 50 creep 500 50ms", {}), ("play take 10 rest 1s", {})]
     _, (healthy, leaker, small) = harm.make_units(guest, parts)
     guest.start_units([healthy, leaker])
     assert leaker.wait() in ("signal", "oom-kill")

@@ -110,7 +110,7 @@ TEST(a_job_that_someone_else_acts_on_is_left_alone_for_that_long)
 	assert_true(job_is_paused(job));
 }
 
-TEST(a_visitor_is_let_in_unless_the_limit_is_full)
+TEST(a_visit_at_a_full_limit_lasts_until_the_next_step)
 {
 	WORLD(w, POLICY("pause"));
 	Job *job;
@@ -124,7 +124,13 @@ TEST(a_visitor_is_let_in_unless_the_limit_is_full)
 	step(w, job);
 	assert_true(job_is_paused(job));
 	report(w, job, REPORT_VISITED, 0);
-	world_use(w, job->node, 490 * MIB);
+	world_use(w, job->node, 481 * MIB);
+	assert_true(job_is_paused(job));
+	world_advance(w, SECONDS(0.1));
+	report(w, job, REPORT_VISITED, 0);
+	world_advance(w, SECONDS(0.1));
+	assert_false(job_is_paused(job));
+	step(w, job);
 	assert_true(job_is_paused(job));
 }
 
@@ -266,7 +272,7 @@ RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none),
 	  T(a_pause_says_why_and_holds_back_those_that_have_not_started),
 	  T(a_failed_action_is_taken_back_and_not_tried_again_at_once),
 	  T(a_job_that_someone_else_acts_on_is_left_alone_for_that_long),
-	  T(a_visitor_is_let_in_unless_the_limit_is_full),
+	  T(a_visit_at_a_full_limit_lasts_until_the_next_step),
 	  T(a_job_that_was_found_asleep_is_paused_only_for_a_new_step),
 	  T(whatever_ends_the_grounds_for_a_pause_ends_it_at_once),
 	  T(a_job_within_its_protection_is_left_alone), T(a_job_is_paused_for_one_limit_at_a_time),

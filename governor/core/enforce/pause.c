@@ -83,8 +83,12 @@ static bool is_spared(Review *r, Job *job, Shortage shortage)
 		   !loss_can_be_waited_out(r, job)) {
 		job->spared = SHORTAGE_FULL;
 	}
-	return shortage <= job->spared ||
-	       (shortage == SHORTAGE_KEPT && g->now < job->visited_until);
+	/* A visit may use the room that is kept. At a full limit, it ends with the job's next step.
+	 */
+	if (g->now < job->visited_until &&
+	    (shortage == SHORTAGE_KEPT || job->growth.rose_at + VISIT_USEC < job->visited_until))
+		return true;
+	return shortage <= job->spared;
 }
 
 void pause_judge(Review *r, Job *job)

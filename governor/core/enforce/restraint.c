@@ -299,7 +299,7 @@ void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, 
 		job_lift(g, job, NULL);
 		break;
 	case REPORT_VISITED:
-		job->visited_until = now + 2 * SETTLE_USEC;
+		job->visited_until = now + VISIT_USEC;
 		job_lift(g, job, NULL);
 		break;
 	case REPORT_CLAIMED:
