@@ -40,7 +40,6 @@ def pytest_runtest_logreport(report):
     """Names a failure at once, since a guest that times out prints no summary."""
     if report.failed:
         print(f"\n{report.nodeid}: {report.longreprtext.splitlines()[-1]}", flush=True)
-        print(report.longreprtext[-1500:], *(t[-3500:] for n, t in report.sections if "memgovd" in n), sep="\n", flush=True)  # TEMP
 
 
 @pytest.fixture

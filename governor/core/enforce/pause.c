@@ -62,9 +62,12 @@ static void clamp(Review *r, Job *job, bool at_once)
 /* A clamp only slows a job down, so the one to blame gets one before there is any shortage. */
 static bool needs_clamp(const Review *r, const Job *job)
 {
+	/* Only with swap is it worth setting one for a job that may yet stop short. */
+	uint64_t rise = limit_can_swap(r->limit) ? r->limit->rise_bytes : 0;
+
 	return (job == r->blamed || job->restraint == RESTRAINT_CLAMP) &&
 	       job->spared < SHORTAGE_FULL &&
-	       node_held_bytes(r->limit->node) + r->limit->rise_bytes >= r->limit->resume_bytes;
+	       node_held_bytes(r->limit->node) + rise >= r->limit->resume_bytes;
 }
 
 /* Whether the job has been let through this shortage, or is to be now. */
