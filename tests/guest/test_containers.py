@@ -69,7 +69,7 @@ def test_plain_containers_wait_for_room_and_can_be_managed_meanwhile(guest, make
     def waits(name):
         return [not permit["granted"] for permit in guest.call("GetStatus", cgroup=name)["permits"]]
 
-    guest.start((ROOT / "policies/containers.conf").read_text())
+    guest.start((ROOT / "policies/containers.conf").read_text() + "[Governor]\nStuckAfter=1h\n")
     with make_runtime() as runtime:
         runtime.parent.set(MemoryMax="450M", MemorySwapMax=0)
         runtime.start("first", "--memory=300M", IMAGE, "hog", "--hold=forever", 250)

@@ -96,4 +96,4 @@ def test_containers(guest):
         recipe = blocks("podman and Docker", "docs/containers.md")[0]
         run("sh", "-ec", recipe.replace("IMAGE", f"--network=none {containers.IMAGE} sleep 600").replace("2G", "200M"))
         (permit,) = wait_for(lambda: guest.call("GetStatus", cgroup="import")["permits"])
-        assert permit["reserved_bytes"] == 200 << 20
+        assert permit["granted"] and permit["owned_bytes"] == 0 and permit["claim_bytes"] <= 200 << 20

@@ -140,12 +140,18 @@ TEST(a_container_that_can_be_paused_does_not_own_its_limit)
 	WAYS(pausable, 2) {
 		WORLD(w, pausable ? POLICY("pause") : POLICY("none"));
 		JobSpec spec = { .kind = JOB_CGROUP, LEARNED("box"), .first_bytes = 800 * MIB };
+		Job *second;
 
 		limited(w);
 		spec.node = world_limit(w, "/A/first.scope", 800 * MIB);
 		assert_true(world_job(w, spec)->granted);
+		world_use(w, spec.node, 100 * MIB);
 		spec.node = world_limit(w, "/A/second.scope", 800 * MIB);
-		assert_int_equal(world_job(w, spec)->granted, pausable);
+		second = world_job(w, spec);
+		assert_false(second->granted);
+		/* The first has shown that it is small. */
+		world_advance(w, SECONDS(1));
+		assert_int_equal(second->granted, pausable);
 	}
 }
 
