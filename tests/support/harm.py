@@ -30,8 +30,8 @@ LOADS = {
     "calls that a pause would interrupt": [
         (CREEPER, {}),
         ("sleep 2; fallocate -l 30M /dev/shm/test-file && rm /dev/shm/test-file", {}),
-        (f"play rest 3s take 8 receive {CALL}", {}),
-        (f"play rest 4s send {CALL} rest 500ms", {}),
+        (f"play rest 3s take 8 receive {CALL} send {ANSWER} rest 500ms", {}),
+        (f"play rest 4s send {CALL} receive {ANSWER}", {}),
     ],
 }
 
