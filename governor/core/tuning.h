@@ -16,7 +16,7 @@
 /* It claims this much of what it has held when it has just stopped, since it may be between stages.
  */
 #define STOPPED_CLAIM_PERCENT 150
-/* After this many rests it claims only the margin, or a load that fits would run one at a time. */
+/* After this many rests it claims no more, or a load that fits would run one at a time. */
 #define STOPPED_RESTS 8
 /*
  * Typical uses may add up to this much of a limit, and a guarded limit is filling from here on.

@@ -76,7 +76,9 @@ static bool is_spared(Review *r, Job *job, Shortage shortage)
 	Governor *g = r->g;
 
 	if (shortage == SHORTAGE_NONE) {
-		job->spared = SHORTAGE_NONE;
+		/* Not sooner, or a clamp that has had its time would come straight back. */
+		if (node_held_bytes(r->limit->node) < r->limit->resume_bytes)
+			job->spared = SHORTAGE_NONE;
 	} else if (is_out_of_time(g, job)) {
 		job->spared = SHORTAGE_FULL;
 		job_lift(g, job, "since it would otherwise run into its timeout");

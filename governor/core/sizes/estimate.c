@@ -152,7 +152,7 @@ uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes)
 	if (time_since(g, job, max_u64(growth->grew_at, growth->stepped_at)) <=
 	    STOPPED_RESTS * growth->rest_usec)
 		return stopped;
-	return with_margin(high);
+	return high;
 }
 
 Standing job_standing(const Governor *g, const Job *job)
