@@ -44,7 +44,7 @@ void growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, usec_t 
 	if (growth->grew_at > 0 && !growth_is_under_way(growth, now))
 		growth->rest_usec = min_u64(REST_FACTOR * growth->rest_usec, span);
 	growth->high_bytes = bytes;
-	growth->grew_at = growth->rose_at = now;
+	growth->grew_at = now;
 }
 
 void growth_excuse(Growth *growth, usec_t duration)

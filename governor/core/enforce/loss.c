@@ -222,6 +222,13 @@ static bool end_wait_in_vain(Review *r, Job *job)
 	       !limit_can_swap(r->limit) && end_victim(r, ", and nothing else has freed any");
 }
 
+/* A pause does not interrupt a system call, such as mlock(). */
+static bool outruns_pause(const Review *r, const Job *job)
+{
+	return job_is_paused(job) && job->growth.rose_at > max_u64(r->limit->reviewed_at,
+								   job->restrained_at + FRESH_USEC);
+}
+
 static bool is_overrun(const Review *r)
 {
 	const Limit *limit = r->limit;
@@ -233,9 +240,10 @@ static bool is_overrun(const Review *r)
 	if (r->usage_bytes + last < limit->limit_bytes)
 		return false;
 	ORDER_FOREACH(job, r)
-		if (!job->restraint && job_is_stepping(r->g, job) &&
-		    (job == r->victim ||
-		     (job->growth.stepped_at > limit->reviewed_at && !job_holds_others(job))))
+		if (outruns_pause(r, job) ||
+		    (!job->restraint && job_is_stepping(r->g, job) &&
+		     (job == r->victim ||
+		      (job->growth.stepped_at > limit->reviewed_at && !job_holds_others(job)))))
 			return true;
 	return false;
 }

@@ -119,17 +119,20 @@ bool job_is_worth_waiting_for(const Job *job, const Limit *limit, usec_t when)
 
 void job_note_growth(Governor *g, Job *job, uint64_t used_bytes)
 {
-	uint64_t step = BYTES_UNLIMITED;
+	uint64_t step = BYTES_UNLIMITED, high;
 
 	LIMIT_FOREACH_ABOVE(limit, job->node)
 		if (limit->kind != LIMIT_HEAP)
 			step = min_u64(step, limit_step_bytes(limit));
 	if (job->growth.span_at == 0)
 		growth_start(&job->growth, used_bytes, REST_USEC, g->now);
+	high = job->growth.high_bytes;
 	/* A pause is excused when it ends, so what comes to light during one dates from its start.
 	 */
 	growth_observe(&job->growth, used_bytes, step, job->node->group->rules.gate.stuck_after,
 		       job_is_paused(job) ? job->restrained_at : g->now);
+	if (job->growth.high_bytes > high)
+		job->growth.rose_at = g->now;
 }
 
 static void count_restraint(const Job *job, int delta)
