@@ -57,10 +57,10 @@ Manager *harmless_daemon_new(bool with_plans)
 {
 	/* A plan is only read at start. Its steps would begin at a round of decisions. */
 	static const Feature *const features[] = {
-		&feature_slots,         &feature_permits, &feature_watch,  &feature_heaps,
-		&feature_participants,  &feature_drain,   &feature_sizes,  &feature_config,
-		&feature_status,        &feature_why,     &feature_events, &feature_recorder,
-		&feature_introspection, &feature_reclaim, &feature_turns,
+		&feature_places,   &feature_slots,         &feature_permits, &feature_watch,
+		&feature_heaps,    &feature_participants,  &feature_drain,   &feature_sizes,
+		&feature_config,   &feature_status,        &feature_why,     &feature_events,
+		&feature_recorder, &feature_introspection, &feature_reclaim, &feature_turns,
 	};
 	static const char *const dirs[] = { path, NULL };
 	Options options = {
