@@ -134,6 +134,20 @@ TEST(a_visit_at_a_full_limit_lasts_until_the_next_step)
 	assert_true(job_is_paused(job));
 }
 
+TEST(a_paused_job_that_goes_on_growing_is_ended_before_the_limit_is_gone)
+{
+	WORLD(w, POLICY("pause"));
+	Job *job = paused_service(w);
+
+	/* What it takes while it is being moved is no reason. */
+	w->now += SECONDS(0.02);
+	world_use(w, job->node, 492 * MIB);
+	assert_true(job_is_paused(job) && !job->stopped);
+	world_advance(w, SECONDS(0.2));
+	step(w, job);
+	assert_int_equal(job->stopped, RESULT_KILLED);
+}
+
 TEST(a_job_that_was_found_asleep_is_paused_only_for_a_new_step)
 {
 	WORLD(w, POLICY("pause"));
@@ -273,6 +287,7 @@ RUN_TESTS(T(a_unit_is_one_job_whatever_is_inside_it_and_a_slice_is_none),
 	  T(a_failed_action_is_taken_back_and_not_tried_again_at_once),
 	  T(a_job_that_someone_else_acts_on_is_left_alone_for_that_long),
 	  T(a_visit_at_a_full_limit_lasts_until_the_next_step),
+	  T(a_paused_job_that_goes_on_growing_is_ended_before_the_limit_is_gone),
 	  T(a_job_that_was_found_asleep_is_paused_only_for_a_new_step),
 	  T(whatever_ends_the_grounds_for_a_pause_ends_it_at_once),
 	  T(a_job_within_its_protection_is_left_alone), T(a_job_is_paused_for_one_limit_at_a_time),
