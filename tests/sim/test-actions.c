@@ -141,7 +141,7 @@ TEST(a_paused_job_that_goes_on_growing_is_ended_before_the_limit_is_gone)
 
 	/* What it takes while it is being moved is no reason. */
 	w->now += SECONDS(0.02);
-	world_use(w, job->node, 492 * MIB);
+	world_use(w, job->node, 496 * MIB);
 	assert_true(job_is_paused(job) && !job->stopped);
 	world_advance(w, SECONDS(0.2));
 	step(w, job);

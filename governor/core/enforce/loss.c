@@ -222,11 +222,13 @@ static bool end_wait_in_vain(Review *r, Job *job)
 	       !limit_can_swap(r->limit) && end_victim(r, ", and nothing else has freed any");
 }
 
-/* A pause does not interrupt a system call, such as mlock(). */
+/* A pause does not interrupt a system call, such as mlock(). But it may only be slow to hold. */
 static bool outruns_pause(const Review *r, const Job *job)
 {
-	return job_is_paused(job) && job->growth.rose_at > max_u64(r->limit->reviewed_at,
-								   job->restrained_at + FRESH_USEC);
+	return job_is_paused(job) &&
+	       limit_left_bytes(r->limit) <= limit_headroom_bytes(r->limit) / 4 &&
+	       job->growth.rose_at >
+		       max_u64(r->limit->reviewed_at, job->restrained_at + FRESH_USEC);
 }
 
 static bool is_overrun(const Review *r)

@@ -44,13 +44,13 @@ static uint64_t guess_for(const Governor *g, const Limit *limit, const Job *job,
 	uint64_t others = sub_sat(limit->usage_bytes, limit->node->below.used_bytes);
 	uint64_t room = sub_sat(limit->resume_bytes, others + limit->sure_bytes);
 	Lately lately = limit_lately(g, limit);
-	/* One with a limit of its own may be a server, which would never give its room back. */
-	uint64_t first =
-		job->first_bytes > 0 ? percent_of(room, GROWING_CLAIM_PERCENT) : room / STRANGERS;
 	uint64_t bytes;
 
-	if (can_be_paused(job))
-		bytes = max_u64(halved(first, lately.count),
+	/* One with a limit of its own may be a server, of which other jobs say nothing. */
+	if (can_be_paused(job) && job->first_bytes > 0)
+		bytes = halved(percent_of(room, GROWING_CLAIM_PERCENT), 0);
+	else if (can_be_paused(job))
+		bytes = max_u64(halved(room / STRANGERS, lately.count),
 				typical_to_bytes(lately.typical_bytes));
 	else
 		bytes = halved(mul_div(room, 4, 9), n_runs);
