@@ -19,6 +19,7 @@ static bool is_significant(const Review *r, uint64_t bytes)
 static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 {
 	bool wants = job_wants_more(r->g, job);
+	bool took_last = job->restraint || job->growth.rose_at > r->limit->roomy_at;
 	uint64_t grown = wants ? sub_sat(job->used_bytes, job_usual_bytes(job)) : 0;
 
 	if (job->stopped == RESULT_KILLED)
@@ -27,9 +28,7 @@ static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 	    job_is_within_size(job, r->limit))
 		return 0;
 	if (is_significant(r, grown))
-		return (job->restraint || job->growth.rose_at > r->limit->roomy_at ? 2 : 1) *
-			       BYTES_MAX +
-		       grown;
+		return (took_last ? 2 : 1) * BYTES_MAX + grown;
 	return job->pool && (wants || owner_grows) ? sub_sat(job->used_bytes, job->owned_bytes)
 						   : grown;
 }

@@ -88,8 +88,7 @@ static bool is_spared(Review *r, Job *job, Shortage shortage)
 		   !loss_can_be_waited_out(r, job)) {
 		job->spared = SHORTAGE_FULL;
 	}
-	/* A visit may use the room that is kept. At a full limit, it ends with the job's next step.
-	 */
+	/* A visit may use the room that is kept. At a full limit, the next step ends it. */
 	if (g->now < job->visited_until &&
 	    (shortage == SHORTAGE_KEPT || job->growth.rose_at + VISIT_USEC < job->visited_until))
 		return true;
