@@ -31,6 +31,7 @@ static void add_family(const Family *family, size_t index, uint64_t parent_bytes
 	bytes = kib_field(status, "RssAnon");
 	sum->shared_bytes = max_u64(sum->shared_bytes, kib_field(status, "RssShmem"));
 	sum->least_bytes += process->forked ? sub_sat(bytes, parent_bytes) : bytes;
+	sum->stalled |= process->state == 'D';
 	sum->cpu_usec += process->cpu_ticks * (USEC_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
 	for (size_t i = index + 1; i < process->end; i = family->processes[i].end)
 		add_family(family, i, process->forked ? max_u64(bytes, parent_bytes) : bytes, sum);

@@ -12,6 +12,7 @@ typedef struct Activity {
 	uint64_t least_bytes;  /* what they surely hold, however much they share */
 	uint64_t shared_bytes; /* the part of that which is shared memory */
 	usec_t cpu_usec;       /* theirs, and that of the children they have collected */
+	bool stalled;          /* one of them waits for a disk, a lock or memory.high */
 } Activity;
 
 /* Of a process and its descendants. */

@@ -74,9 +74,10 @@ int cgroup_each_child(int dir_fd, int (*visit)(const char *name, uint64_t id, vo
 	return r;
 }
 
-int cgroup_each_process(int dir_fd, int (*visit)(pid_t pid, void *userdata), void *userdata)
+static int each_listed(int dir_fd, const char *name, int (*visit)(pid_t pid, void *userdata),
+		       void *userdata)
 {
-	_cleanup_close_ int fd = openat(dir_fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+	_cleanup_close_ int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
 	_cleanup_(fclosep) FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
 	char line[32];
 	int r = 0;
@@ -92,6 +93,16 @@ int cgroup_each_process(int dir_fd, int (*visit)(pid_t pid, void *userdata), voi
 			r = visit((pid_t)pid, userdata);
 	}
 	return r;
+}
+
+int cgroup_each_process(int dir_fd, int (*visit)(pid_t pid, void *userdata), void *userdata)
+{
+	return each_listed(dir_fd, "cgroup.procs", visit, userdata);
+}
+
+int cgroup_each_thread(int dir_fd, int (*visit)(pid_t thread, void *userdata), void *userdata)
+{
+	return each_listed(dir_fd, "cgroup.threads", visit, userdata);
 }
 
 int cgroup_is_populated(int dir_fd)

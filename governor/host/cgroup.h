@@ -26,6 +26,7 @@ int cgroup_each_child(int dir_fd, int (*visit)(const char *name, uint64_t id, vo
 		      void *userdata);
 /* The processes of this very cgroup, in the same way. */
 int cgroup_each_process(int dir_fd, int (*visit)(pid_t pid, void *userdata), void *userdata);
+int cgroup_each_thread(int dir_fd, int (*visit)(pid_t thread, void *userdata), void *userdata);
 
 /* Whether any process lives in the cgroup or below it: 1 or 0. */
 int cgroup_is_populated(int dir_fd);

@@ -13,6 +13,7 @@
 #define PROCESSES_MAX 8192
 #define DEPTH_MAX 256
 #define ARGUMENTS_MAX (64 * KIB)
+#define PF_EXITING 0x4
 #define PF_FORKNOEXEC 0x40
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
@@ -25,6 +26,8 @@ enum {
 	STAT_CHILDRENS_SYSTEM_TIME = 17,
 	STAT_THREADS = 20,
 	STAT_STARTED = 22,
+	STAT_RESIDENT = 24,
+	STAT_PENDING_SIGNALS = 31,
 	STAT_ARGUMENTS_START = 48,
 	STAT_ARGUMENTS_END = 49,
 	STAT_EXIT_CODE = 52,
@@ -90,8 +93,11 @@ bool process_read(pid_t pid, Process *ret)
 		.state = *stat_field(text, STAT_STATE),
 		.terminal = (dev_t)(uint32_t)stat_number(text, STAT_TERMINAL),
 		.forked = stat_number(text, STAT_FLAGS) & PF_FORKNOEXEC,
+		.dying = (stat_number(text, STAT_FLAGS) & PF_EXITING) ||
+			 (stat_number(text, STAT_PENDING_SIGNALS) & 1 << (SIGKILL - 1)),
 		.n_threads = (unsigned)stat_number(text, STAT_THREADS),
 		.started_ticks = (uint64_t)stat_number(text, STAT_STARTED),
+		.resident_pages = (uint64_t)stat_number(text, STAT_RESIDENT),
 	};
 	for (int field = STAT_USER_TIME; field <= STAT_CHILDRENS_SYSTEM_TIME; field++)
 		ret->cpu_ticks += (uint64_t)stat_number(text, field);

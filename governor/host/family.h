@@ -12,10 +12,11 @@ typedef struct Process {
 	char name[16];
 	char state;  /* as in ps(1) */
 	bool forked; /* it still runs its parent's program, and so shares pages with it */
+	bool dying;  /* it has been killed, or is exiting */
 	unsigned n_threads;
 	dev_t terminal;     /* or 0 */
 	uint64_t cpu_ticks; /* its own, and those of the children that it has collected */
-	uint64_t started_ticks;
+	uint64_t started_ticks, resident_pages;
 } Process;
 
 /* All zeros is empty. It holds at most 8,192 processes. */

@@ -30,6 +30,7 @@ struct FreezerWalk {
 	int dir_fd, child_fd;
 	bool passes_frozen; /* the freezers of other jobs, while they are frozen */
 	bool leaves_thawed;
+	Pace pace;
 	unsigned depth;
 	int count;
 	Family *chosen; /* NULL: every process */
@@ -229,6 +230,28 @@ int freezer_freeze(Freezer freezer)
 	return walk_freezer(freezer, (FreezerWalk){ .visit = freeze_one });
 }
 
+/* One that has been killed needs the CPU to give its memory back. */
+static int pace_thread(pid_t id, void *userdata)
+{
+	const FreezerWalk *walk = userdata;
+	Process thread;
+	bool straggles = walk->pace != PACE_OWN && process_read(id, &thread) &&
+			 strchr("RD", thread.state) && !thread.dying;
+
+	thread_set_pace(id, straggles ? walk->pace : PACE_OWN);
+	return 0;
+}
+
+static int pace_one(FreezerWalk *walk)
+{
+	return open_child(walk) > 0 ? cgroup_each_thread(walk->child_fd, pace_thread, walk) : 0;
+}
+
+void freezer_pace_stragglers(Freezer freezer, Pace pace)
+{
+	walk_freezer(freezer, (FreezerWalk){ .visit = pace_one, .pace = pace });
+}
+
 static int move_out(pid_t pid, void *userdata)
 {
 	int r = cgroup_take_process(((FreezerWalk *)userdata)->dir_fd, pid);
@@ -268,8 +291,10 @@ static int remove_one(FreezerWalk *walk)
  */
 int freezer_empty(Freezer freezer)
 {
-	int r = walk_freezer(freezer, (FreezerWalk){ .visit = remove_one });
+	int r;
 
+	freezer_pace_stragglers(freezer, PACE_OWN);
+	r = walk_freezer(freezer, (FreezerWalk){ .visit = remove_one });
 	if (r < 0)
 		walk_freezer(freezer, (FreezerWalk){ .visit = thaw_one });
 	return r;
@@ -310,10 +335,12 @@ static int poll_process(pid_t pid, void *userdata)
 {
 	FreezerWalk *walk = userdata;
 
-	if (is_being_started(pid, walk->depth + 1))
+	if (is_being_started(pid, walk->depth + 1)) {
+		cgroup_each_thread(walk->child_fd, pace_thread, walk);
 		move_out(pid, walk);
-	else
+	} else {
 		process_add_pending_signals(pid, walk->userdata);
+	}
 	return ++walk->count < POLLED_PROCESSES_MAX ? 0 : -E2BIG;
 }
 

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "host/activity.h"
+#include "host/pace.h"
 
 /* Every child named "memgov-paused-NUMBER" at or below one cgroup. The descriptor is borrowed. */
 typedef struct Freezer {
@@ -32,6 +33,11 @@ int freezer_freeze(Freezer freezer);
 int freezer_empty(Freezer freezer);
 /* Whether every process has stopped. One in a long system call, as MAP_POPULATE is, has not. */
 bool freezer_is_still(Freezer freezer);
+/*
+ * Sets the pace of each thread that has yet to stop, and gives every other its own. Call it again
+ * now and then, since one that is killed is slow to exit until then. freezer_empty() undoes it.
+ */
+void freezer_pace_stragglers(Freezer freezer, Pace pace);
 
 /*
  * The signals that wait for its processes. It also lets out any that a runtime has put among them:

@@ -52,6 +52,7 @@ static void undo(Control *c, Change *change)
 	/* A process that is exiting keeps its cgroup busy for a moment. */
 	if (r < 0 && r != -EBUSY)
 		log_limited(r, "Cannot release %s, and will try again", c->cgroup->node->path);
+	c->straggling = false;
 	if (!c->pause.recorded) {
 		list_remove(&c->in_force);
 		c->cgroup = NULL;
@@ -129,6 +130,36 @@ static int freeze_unless_asleep(Control *c)
 	return 0;
 }
 
+static int add_pages(pid_t pid, void *userdata)
+{
+	Process process;
+
+	if (process_read(pid, &process))
+		*(uint64_t *)userdata += process.resident_pages;
+	return 0;
+}
+
+/*
+ * A thread stops only as it leaves the kernel, and one call such as mlock() can fill the limit.
+ * Most need only a moment more, for which a slow pace is no hindrance.
+ */
+static void pace_stragglers(Control *c, bool is_held)
+{
+	Freezer freezer = control_freezer(c);
+	bool straggled = c->straggling;
+	uint64_t pages = 0;
+
+	c->straggling = is_held && !freezer_is_still(freezer);
+	if (c->straggling) {
+		freezer_each_inside(freezer, add_pages, &pages);
+		c->outran |= straggled && pages > c->frozen_pages;
+		c->frozen_pages = pages;
+		freezer_pace_stragglers(freezer, c->outran ? PACE_CRAWL : PACE_SLOW);
+	} else if (straggled) {
+		freezer_pace_stragglers(freezer, PACE_OWN);
+	}
+}
+
 void control_pause(Control *c)
 {
 	const Limit *limit = c->job->held_for;
@@ -151,6 +182,8 @@ void control_pause(Control *c)
 		r = freezer_fill(control_freezer(c), c->top);
 	c->filled_at = clock_now();
 	c->error = r < 0 ? r : 0;
+	if (r >= 0 && !c->unfrozen)
+		pace_stragglers(c, true);
 }
 
 int control_take_over(Control *c)
@@ -163,6 +196,8 @@ int control_take_over(Control *c)
 	/* That daemon may have died between moving the job and freezing it. */
 	if (r >= 0)
 		c->error = freezer_freeze(control_freezer(c));
+	/* Or it may have had some of its threads slowed. */
+	c->straggling = true;
 	return r;
 }
 
@@ -258,7 +293,8 @@ static bool can_be_clamped(const Control *c)
 	return c->outran && !cgroup_is_vital(c->enforcer, cgroup_of(c->job->node));
 }
 
-/* A process stops only as it leaves the kernel. Till then nothing but a clamp holds it. */
+/* Even at a crawl, a long pause would give a straggler time to fill the limit.
+ */
 static int apply_clamp(Control *c, Restraint restraint)
 {
 	if (restraint == RESTRAINT_CLAMP) {
@@ -266,8 +302,7 @@ static int apply_clamp(Control *c, Restraint restraint)
 			control_warn_of_oomd(c);
 		return set_clamp(c, c->job->clamp_bytes + CLAMP_MARGIN_BYTES);
 	}
-	if (restraint != RESTRAINT_PAUSE || !c->pause.recorded || !can_be_clamped(c) ||
-	    freezer_is_still(control_freezer(c)))
+	if (restraint != RESTRAINT_PAUSE || !c->straggling || !can_be_clamped(c))
 		return set_clamp(c, 0);
 	clamp_until_still(c);
 	return 0;
@@ -280,6 +315,8 @@ void control_apply(Control *c)
 	int r = c->error;
 
 	list_remove(&c->in_changed);
+	if (c->pause.recorded && c->straggling)
+		pace_stragglers(c, restraint >= RESTRAINT_PAUSE && !job->stopped);
 	if (r >= 0)
 		r = apply_clamp(c, restraint);
 	if (r >= 0)
@@ -324,6 +361,7 @@ void control_forget_cgroup(Control *c)
 {
 	c->worker = worker_cancel(c->worker);
 	change_forget(&c->pause, c->enforcer->records_fd, c->cgroup);
+	c->straggling = false;
 	list_remove(&c->in_force);
 	c->cgroup = NULL;
 	if (!c->job)

@@ -38,9 +38,11 @@ typedef struct Control {
 	pid_t reported_pid;
 
 	Change pause;
-	Worker *worker;       /* that moves its memory to swap or back */
-	uint64_t clamp_bytes; /* the memory.high that it wants for its cgroup, or 0 */
-	bool outran;          /* it has been seen to grow though it is frozen */
+	Worker *worker;        /* that moves its memory to swap or back */
+	uint64_t clamp_bytes;  /* the memory.high that it wants for its cgroup, or 0 */
+	bool straggling;       /* it is frozen, and at the last look a thread had yet to stop */
+	bool outran;           /* it has been seen to grow though it is frozen */
+	uint64_t frozen_pages; /* what it had at that look */
 	bool parked, stopped, has_traits;
 	int error;     /* of an action, until the core has been told */
 	bool unfrozen; /* its pause found it asleep, and the core has yet to be told */

@@ -93,13 +93,9 @@ static void measure_command(Control *c, const Limit *limit, usec_t now)
 	Activity activity;
 
 	if (c->top == 0 || sub_sat(now, c->measured_at) < MEASURE_USEC ||
-	    (frozen && !c->outran && c->measured_at - c->filled_at > MEASURE_LASTS_USEC))
+	    (frozen && !c->straggling && c->measured_at - c->filled_at > MEASURE_LASTS_USEC))
 		return;
 	activity = family_read_activity(c->top);
-	if (frozen && !c->outran && activity.least_bytes > c->measured_bytes) {
-		c->outran = true;
-		control_mark_changed(c);
-	}
 	/* What it has freed would otherwise be given to others, though it may still own that. */
 	if (now - c->measured_at < MEASURE_LASTS_USEC && c->job->restraint != RESTRAINT_PARK &&
 	    !c->job->moving)
@@ -109,6 +105,8 @@ static void measure_command(Control *c, const Limit *limit, usec_t now)
 	c->measured_at = now;
 	if (bytes != c->job->used_bytes)
 		governor_report_use(c->enforcer->manager->governor, c->job, bytes, now);
+	if (activity.stalled && limit->brake_bytes > 0)
+		governor_report_job(c->enforcer->manager->governor, c->job, REPORT_STALLED, 0, now);
 	if (limit->n_restrained > 0 && sub_sat(now, c->cpu_at) >= CPU_READING_USEC)
 		note_cpu(c, activity.cpu_usec, now);
 }

@@ -77,6 +77,8 @@ void control_poll_paused(Control *c, usec_t now)
 	if (!c->pause.recorded || !job_is_paused(c->job) || sub_sat(now, c->polled_at) < POLL_USEC)
 		return;
 	c->polled_at = now;
+	if (c->straggling)
+		control_mark_changed(c);
 	if (!answer_signals(c, now))
 		answer_visitors(c, now);
 }
