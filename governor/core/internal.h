@@ -172,9 +172,11 @@ typedef struct Estimate {
 	uint64_t bytes; /* what it would reserve, which holds back jobs that have not started */
 	uint64_t owned_bytes; /* the part of that which would be kept from running jobs too */
 	uint64_t size_bytes;  /* the most that it is known to need, or 0 */
+	bool unproven;        /* that is only what a few others of its name needed */
 } Estimate;
 
 Estimate job_estimate(const Governor *g, const Job *job);
+void job_take_size(Job *job, Estimate e);
 /* The most that a running job is expected to need, where this much room can be had. */
 uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes);
 /* Brings what a running job owns and reserves up to date. */

@@ -216,7 +216,7 @@ int governor_restore_job(Governor *g, const JobSpec *spec, bool borrowed, usec_t
 	if (job->sizing == SIZING_LEARNED && job->kind == JOB_CGROUP) {
 		Estimate e = job_estimate(g, job);
 
-		job->size_bytes = e.size_bytes;
+		job_take_size(job, e);
 		job->owned_bytes = e.owned_bytes;
 		job->bytes = max_u64(e.owned_bytes, min_u64(e.bytes, e.size_bytes));
 	}
@@ -234,7 +234,7 @@ static void promise(Governor *g, Job *job)
 {
 	Estimate e = job_estimate(g, job);
 
-	job->size_bytes = e.size_bytes;
+	job_take_size(job, e);
 	job->owned_bytes = min_u64(e.owned_bytes, job->bytes);
 	LIMIT_FOREACH_ABOVE(limit, job->node) {
 		if (limit->kind == LIMIT_HEAP || !limit_holds_job(limit, job) || job->borrowed ||

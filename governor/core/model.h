@@ -122,7 +122,8 @@ struct Limit {
 	/* At the latest review: what nobody owned, and how much of that nobody needed to finish. */
 	uint64_t free_bytes, slack_bytes;
 	uint64_t room_bytes;    /* the most that one job could have, if all that can end did */
-	uint64_t untried_bytes; /* what jobs own that have only just begun */
+	uint64_t untried_bytes; /* what jobs count for that have yet to show how they are */
+	bool understated;       /* a job is growing past the size that it stated */
 	usec_t rest_usec;       /* the longest after which a job of unknown size has grown again */
 	uint64_t leap_bytes;    /* how far past the brake a job has lately got */
 	usec_t leapt_at, reclaimed_at, reviewed_at;
@@ -335,6 +336,7 @@ struct Job {
 	bool unopposed; /* nothing else could have been granted when it arrived */
 	bool charged;   /* its group pays for the time that it is held */
 	uint64_t size_bytes, sizes_generation; /* as in Estimate, and as of when */
+	bool size_unproven;                    /* likewise */
 	uint64_t first_reserved_bytes;
 	uint64_t mean_bytes; /* its use, over this much of its running time: */
 	usec_t mean_usec;
@@ -350,7 +352,8 @@ struct Job {
 	/* Of the latest review: what it has yet to take, and may take before others run short. */
 	uint64_t need_bytes, slack_bytes;
 	bool gives_back;
-	bool must_wait; /* even at rest, since those before it could not spare its next step */
+	bool overbooked; /* the claims of the running jobs do not all fit at once */
+	bool must_wait;  /* even at rest, since those before it could not spare its next step */
 	List in_queue, in_outer, in_out_of_turn, in_running, in_order, in_pool;
 };
 
@@ -457,9 +460,10 @@ static inline bool job_is_paused(const Job *job)
 /* What it owns or usually holds. It answers for what it has taken beyond that. */
 static inline uint64_t job_usual_bytes(const Job *job)
 {
-	uint64_t owned = job->pool ? job->owned_bytes : 0;
+	uint64_t bytes = max_u64(job->pool ? job->owned_bytes : 0, job->growth.base_bytes);
 
-	return max_u64(max_u64(owned, job->size_bytes), job->growth.base_bytes);
+	/* If it is to blame within its learned size, it answers for all that it has taken. */
+	return job->used_bytes > job->size_bytes ? max_u64(bytes, job->size_bytes) : bytes;
 }
 
 static inline bool node_is_group(const Node *node)

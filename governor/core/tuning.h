@@ -42,8 +42,12 @@
 /* The brake is at most this many looks ahead: as far as a crowd may get before it is noticed. */
 #define BRAKE_LOOKS 4
 
-/* What one process takes in the 20 ms that the kernel needs to move it into a frozen cgroup. */
+/* A pause takes this long, most of it for the kernel to move a process into a frozen cgroup. */
+#define OVERSHOOT_USEC (30 * USEC_PER_MSEC)
+/* What one process takes in that time on small pages, as any may begin to at any moment. */
 #define OVERSHOOT_BYTES (16 * MIB)
+/* Huge pages come four times as fast, so a job may have this much before it has been looked at. */
+#define NEWCOMER_BYTES (4 * OVERSHOOT_BYTES)
 
 /* Jobs are paused this far from the limit. The rest is for the process that would stop one. */
 #define HEADROOM_PERCENT 2

@@ -55,7 +55,7 @@ static int workload_new(Governor *g, Node *node)
 	job->young = node->just_started;
 	job->guarded_only = !node_could_be_workload(node);
 	job->pausable &= !job->guarded_only;
-	job->size_bytes = job_estimate(g, job).size_bytes;
+	job_take_size(job, job_estimate(g, job));
 	job_start(g, job, g->now);
 	EMIT(g, .kind = EVENT_JOB_FOUND, .job = job);
 	return 0;

@@ -238,7 +238,7 @@ static int on_report(Playback *p, const json_t *entry)
 {
 	Job *job = job_named(p, entry);
 
-	if (job && entry_number(entry, "report") <= REPORT_ENDED)
+	if (job && entry_number(entry, "report") <= REPORT_STALLED)
 		governor_report_job(p->g, job, (Report)entry_number(entry, "report"),
 				    entry_number(entry, "number"), p->now);
 	return 0;

@@ -1,41 +1,50 @@
 """Jobs that take memory at real speeds, with no swap and no retry. Sizes are small, since each MiB takes time."""
 
+import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from support import burst, harm, wrong
+from support.systemd import MIB, systemctl
+from support.waiting import wait_for
 from support.wrong import RUN
 
 pytestmark = pytest.mark.counted
 
 LIMIT = "100M"
+SCHED_DEADLINE = 6
 MAKEFILE = Path("/run/test-makefile")
-# Each way of taking 56M. Two of them do not fit.
+# Each way of taking {all} MiB, and a limit that is large beside what it takes while it is being paused.
 KINDS = {
-    "huge pages": "as huge take 56",
-    "MAP_POPULATE": "populate 56",
-    "mlock": "as locked take 56",
-    "System V": "as sysv take 56",
-    "memfd": "as memfd take 56",
-    "copy-on-write": "take 14 fork 3 rewrite",
-    "many processes": "fork 14 take 4",
-    "a child that detaches": "detach take 56",
+    "huge pages": ("as huge take {all}", 400),
+    "MAP_POPULATE": ("populate {all}", 1000),
+    "mlock": ("as locked take {all}", 400),
+    "System V": ("as sysv take {all}", 100),
+    "memfd": ("as memfd take {all}", 100),
+    "copy-on-write": ("take {quarter} fork 3 rewrite", 100),
+    "many processes": ("fork 14 take {fourteenth}", 100),
+    "a child that detaches": ("detach take {all}", 100),
 }
 
 
-def assert_all_finish(guest, form, jobs):
+def taker(kind, mib):
+    return f"play {KINDS[kind][0].format(all=mib, quarter=mib // 4, fourteenth=mib // 14)} rest 100ms"
+
+
+def assert_all_finish(guest, form, jobs, limit=LIMIT):
     """As commands or steps of a build that understate, or as services under Enforce=pause."""
     if form == "units":
         guest.reload(harm.POLICY)
-        assert harm.run(guest, [(job, {}) for job in jobs], MemoryMax=LIMIT).results == ["success"] * len(jobs)
+        assert harm.run(guest, [(job, {}) for job in jobs], MemoryMax=limit).results == ["success"] * len(jobs)
         return
     script = burst.at_once(jobs, f"{RUN} --memory 3M -- ")
     if form == "steps":
         guest.reload(f"[Pool build]\nMax={len(jobs)}\n")
         MAKEFILE.write_text("".join(f"all: step{n}\nstep{n}:\n\t@{job}\n" for n, job in enumerate(jobs)))
         script = f"memgovctl jobserver --quiet --memory 3M -- make -rsf {MAKEFILE}"
-    outcome = wrong.run(guest, script, LIMIT)
+    outcome = wrong.run(guest, script, limit)
     assert (outcome.finished, outcome.oom_kills) == (len(jobs), 0), outcome.output
 
 
@@ -50,16 +59,41 @@ def test_what_a_job_frees_on_its_way_changes_no_fate(shared_guest):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("form", ["commands", "units"])
-def test_the_kind_of_memory_does_not_matter(shared_guest, request, form, kind):
-    if form == "commands" and kind in ("huge pages", "MAP_POPULATE", "mlock"):
-        request.applymarker(pytest.mark.xfail(reason="no pause stops them in time, and they share a cgroup that a clamp would slow"))
-    assert_all_finish(shared_guest, form, [f"play {KINDS[kind]} rest 100ms"] * 2)
+def test_the_kind_of_memory_does_not_matter(shared_guest, form, kind):
+    limit = KINDS[kind][1]
+    assert_all_finish(shared_guest, form, [taker(kind, limit * 56 // 100)] * 2, f"{limit}M")
 
 
-@pytest.mark.xfail(reason="with this many at once, jobs that no pause can interrupt still fill the limit")
 @pytest.mark.parametrize("form", ["commands", "units"])
 def test_every_kind_of_memory_at_once_finishes(shared_guest, form):
-    assert_all_finish(shared_guest, form, [f"play {steps} rest 100ms" for steps in KINDS.values()])
+    assert_all_finish(shared_guest, form, [taker(kind, 224) for kind in KINDS], "700M")
+
+
+def slowed_threads(unit):
+    threads = [int(id) for file in unit.path.glob("memgov-paused-*/cgroup.threads") for id in file.read_text().split()]
+    return [id for id in threads if os.sched_getscheduler(id) & ~os.SCHED_RESET_ON_FORK == SCHED_DEADLINE]
+
+
+@pytest.mark.parametrize("ending", ["thawed", "killed", "memgov stops"])
+def test_a_job_that_is_paused_inside_a_system_call_is_slowed_only_for_that_pause(shared_guest, ending):
+    honest = f"{RUN} --memory 300M -- play say holding rest 1h"
+    liar = f"{RUN} --memory 5M -- nice -n 7 chrt --batch 0 play as locked take 200 rest 1h"
+    parent = shared_guest.slice("burst", MemoryMax="400M", MemorySwapMax=0)
+    shared_guest.service("honest", *honest.split(), slice=parent).wait_for_output("holding")
+    unit = shared_guest.service("liar", *liar.split(), slice=parent)
+    thread = wait_for(lambda: slowed_threads(unit))[0]
+    assert parent.current() < 200 * MIB
+    if ending == "killed":
+        os.kill(thread, signal.SIGKILL)
+        wait_for(lambda: not unit.running())
+        return
+    if ending == "thawed":
+        systemctl("stop", "honest")
+    else:
+        systemctl("stop", "memgovd")
+    wait_for(lambda: parent.current() > 200 * MIB)
+    systemctl("start", "memgovd")
+    assert (os.sched_getscheduler(thread), os.getpriority(os.PRIO_PROCESS, thread)) == (os.SCHED_BATCH, 7)
 
 
 @pytest.mark.parametrize("workers", [4, 16])

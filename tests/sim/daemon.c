@@ -287,7 +287,6 @@ static void restart(Machine *m)
 		a->try.job = world_find_id(w, *id++);
 		a->try.has_traits = false;
 	}
-	m->restart_after = 0;
 	m->undecided = true;
 }
 
@@ -295,8 +294,12 @@ usec_t daemon_work(Machine *m)
 {
 	usec_t now = m->world->now, next = USEC_INFINITY;
 
-	if (m->restart_after > 0 && now - m->began_at >= m->restart_after)
-		restart(m);
+	if (m->restart_after > 0 && now - m->began_at >= m->restart_after) {
+		m->busy_until = now + m->absent_for;
+		if (!m->only_stalls)
+			restart(m);
+		m->restart_after = 0;
+	}
 	if (daemon_budget(m) <= 0)
 		m->look_at = now + WAKE_USEC;
 	if (now < m->busy_until)

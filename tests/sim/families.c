@@ -180,6 +180,17 @@ static void make_forking(Load *load, uint64_t *dice, Task model)
 	add_untidy(load, dice, model, shape_forking);
 }
 
+/* The small ones end first, and seem to show how large the rest will be. */
+static void make_one_name(Load *load, uint64_t *dice, Task model)
+{
+	uint64_t rate = ROLL(10, 200) * MIB;
+
+	load->limit_bytes = ROLL(300, 1000) * MIB;
+	for (uint64_t n = ROLL(8, 32); n > 0; n--)
+		shape_steady(add(load, model, "job", 0), dice,
+			     PART(load->limit_bytes, 4, ONE_IN(3) ? 60 : 16), rate);
+}
+
 /* They all rest small, and then want more than there is. */
 static void make_late(Load *load, uint64_t *dice, Task model)
 {
@@ -369,6 +380,11 @@ const Family families[] = {
 	{ "burst", "24 commands of 40M to 200M under 512M", make_burst, { 0 }, 20 },
 	{ "in-step", "2 to 32 commands that grow together", make_in_step, { 0 }, 50 },
 	{ "in-step-units", "the same as units, under Enforce=pause", make_in_step, UNIT, 50 },
+	{ "one-name",
+	  "8 to 32 commands of one name and very different sizes",
+	  make_one_name,
+	  { 0 },
+	  50 },
 	{ "regrow", "commands that free memory and take it again", make_regrowing, { 0 }, 50 },
 	{ "regrow-units", "the same as units", make_regrowing, UNIT, 50 },
 	{ "dips", "commands that grow with dips of 8%", make_dipping, { 0 }, 50 },

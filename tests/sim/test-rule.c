@@ -3,7 +3,7 @@
 
 static void teach(World *w, const char *name, uint64_t peak_mib, uint64_t typical_mib)
 {
-	LearnedSize size = { "/A", name, peak_mib * MIB, 8, NULL, typical_mib * MIB };
+	LearnedSize size = { "/A", name, peak_mib * MIB, 32, NULL, typical_mib * MIB };
 
 	require(governor_sizes_load(w->g, &size) >= 0);
 }
@@ -30,6 +30,36 @@ TEST(the_manuals_example_starts_four_and_pauses_all_but_the_first)
 		assert_in_range(jobs[i]->used_bytes, 160 * MIB, 210 * MIB);
 		assert_ptr_equal(jobs[i]->waits_for, jobs[0]);
 	}
+}
+
+TEST(what_a_job_of_unknown_size_frees_is_kept_for_it)
+{
+	WAYS(frees, 2) {
+		WORLD(w, POLICY("none"));
+		Job *first = grow(w, COMMAND(w, STATED(MIB)), 500), *second;
+
+		if (frees) {
+			governor_report_use(w->g, first, 100 * MIB, w->now);
+			world_use(w, first->node, 100 * MIB);
+		}
+		world_advance(w, SECONDS(3));
+		second = grow(w, COMMAND(w, STATED(MIB)), 600);
+		assert_true(job_is_paused(second));
+		assert_in_range(second->used_bytes, 400 * MIB, 490 * MIB);
+	}
+}
+
+TEST(a_service_that_leaks_within_its_learned_size_is_still_the_victim)
+{
+	WORLD(w, POLICY("pause kill") "StuckAfter=1s\n");
+	Job *healthy = grow(w, service(w, "/A/healthy.service"), 600), *leaker;
+
+	world_advance(w, SECONDS(5));
+	teach(w, "leaker.service", 400, 200);
+	leaker = grow(w, service(w, "/A/leaker.service"), 400);
+	assert_true(leaker->size_bytes > leaker->used_bytes);
+	world_advance(w, SECONDS(2));
+	assert_true(leaker->stopped == RESULT_KILLED && !healthy->stopped);
 }
 
 TEST(catch_up_work_is_promised_no_room_that_does_not_exist)
@@ -184,6 +214,8 @@ TEST(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing)
 }
 
 RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
+	  T(what_a_job_of_unknown_size_frees_is_kept_for_it),
+	  T(a_service_that_leaks_within_its_learned_size_is_still_the_victim),
 	  T(catch_up_work_is_promised_no_room_that_does_not_exist),
 	  T(a_service_is_not_paused_while_a_permit_in_it_is_within_its_size),
 	  T(a_job_waits_for_one_that_works_but_not_a_service_nor_past_half_of_its_time),

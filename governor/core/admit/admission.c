@@ -65,6 +65,15 @@ static bool fits(const Limit *limit, const Job *job, uint64_t bytes, bool nested
 	       (job->sizing == SIZING_LEARNED || bytes >= limit->resume_bytes);
 }
 
+/* Nothing could take their room back, if all that start together had stated too little or were too
+ * fast. */
+static bool may_join_untried(const Limit *limit, uint64_t stated_bytes)
+{
+	return limit->untried_bytes == 0 ||
+	       limit->untried_bytes + max_u64(stated_bytes, NEWCOMER_BYTES) <=
+		       percent_of(limit->limit_bytes, 100 - GROWING_CLAIM_PERCENT);
+}
+
 /*
  * Whether the limit stays safe. A job that the free room is enough for can go first in the order.
  * Any other goes last, and what it begins with comes out of the room of the rest.
@@ -75,14 +84,12 @@ static bool keeps_safe(const Governor *g, const Limit *limit, const Job *job, ui
 
 	if (limit->node->below.count == 0 || !job->pausable)
 		return true;
-	/* Nothing could take their room back, if all that start together had stated too little. */
 	if (job->sizing == SIZING_STATED)
-		return limit_lately(g, limit).kept_to_size ||
-		       ((limit->untried_bytes == 0 ||
-			 limit->untried_bytes + bytes <=
-				 percent_of(limit->limit_bytes, 100 - GROWING_CLAIM_PERCENT)) &&
-			bytes <= limit->slack_bytes);
+		return (limit_lately(g, limit).kept_to_size && !limit->understated) ||
+		       (may_join_untried(limit, bytes) && bytes <= limit->slack_bytes);
 	size = job_estimate(g, job).size_bytes;
+	if (size == 0 && !may_join_untried(limit, 0))
+		return false;
 	return limit->slack_bytes >= limit->limit_bytes / LOOK_DIVISOR ||
 	       (size > 0 && size <= limit->free_bytes);
 }

@@ -7,15 +7,6 @@
  */
 #include "core/enforce/rule.h"
 
-/*
- * From calculate_high_delay() in the kernel: at a share s over memory.high, a task sleeps for
- * 64 s² seconds for each 256K, and so eight times that for a huge page, but never for more than 2.
- * Up to 1% over, it does not sleep at all.
- */
-#define KERNEL_SLEEP_USEC (512 * USEC_PER_SEC)
-#define KERNEL_SLEEP_MAX_USEC (2 * USEC_PER_SEC)
-#define KERNEL_FREE_PERCENT 1
-
 /* With swap, a brake would only start the swapping sooner. */
 bool limit_has_brake(const Governor *g, const Limit *limit)
 {

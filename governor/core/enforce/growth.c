@@ -36,13 +36,20 @@ void growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, usec_t 
 	if (bytes - growth->low_bytes < step_bytes)
 		return;
 	growth->step_bytes = bytes - growth->low_bytes;
+	/* Two readings that come close together say little of a pace. */
+	growth->overshoot_bytes =
+		max_u64(growth_is_under_way(growth, now) ? growth->overshoot_bytes : 0,
+			mul_div(growth->step_bytes, OVERSHOOT_USEC,
+				max_u64(sub_sat(now, growth->stepped_at), OVERSHOOT_USEC / 6)));
 	growth->low_bytes = bytes;
 	growth->stepped_at = now;
 
 	if (sub_sat(bytes, growth->high_bytes) < step_bytes)
 		return;
-	if (growth->grew_at > 0 && !growth_is_under_way(growth, now))
+	if (growth->grew_at > 0 && !growth_is_under_way(growth, now)) {
 		growth->rest_usec = min_u64(REST_FACTOR * growth->rest_usec, span);
+		growth->rested = true;
+	}
 	growth->high_bytes = bytes;
 	growth->grew_at = now;
 }

@@ -11,11 +11,13 @@
 typedef struct Growth {
 	uint64_t low_bytes;         /* where its next step is measured from */
 	uint64_t step_bytes;        /* the size of its latest */
+	uint64_t overshoot_bytes;   /* in OVERSHOOT_USEC, at its best pace since it last rested */
 	uint64_t high_bytes;        /* the most that it has lately held, to within a step */
 	uint64_t base_bytes;        /* the same, before it began to grow */
 	usec_t stepped_at, grew_at; /* less the time for which it was held back */
 	usec_t rose_at;             /* when it really last grew */
 	usec_t rest_usec;           /* after this long it has stopped growing */
+	bool rested;                /* and has grown again since */
 	/* The most in this span of time, and in the one before. */
 	uint64_t span_bytes, earlier_span_bytes;
 	usec_t span_at;

@@ -14,7 +14,8 @@ static bool is_significant(const Review *r, uint64_t bytes)
 /*
  * Growth is blamed, and not size. First come the jobs that took some of the last of the room, since
  * one that did not may have only just come to rest. A job that has is blamed only if it asked for
- * less, and then only for the sake of one that keeps to its size.
+ * less, and then only for the sake of one that keeps to its size. A learned size is no promise, so
+ * it excuses a job only while another has passed its own.
  */
 static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 {
@@ -27,7 +28,7 @@ static uint64_t blame_of(const Review *r, const Job *job, bool owner_grows)
 	if (job->kind == JOB_PERMIT || job->borrower || job->restraint == RESTRAINT_PARK ||
 	    job_is_within_size(job, r->limit))
 		return 0;
-	if (is_significant(r, grown))
+	if (is_significant(r, grown) && job->used_bytes > job->size_bytes)
 		return (took_last ? 2 : 1) * BYTES_MAX + grown;
 	return job->pool && (wants || owner_grows) ? sub_sat(job->used_bytes, job->owned_bytes)
 						   : grown;
@@ -184,6 +185,16 @@ static void let_go(Review *r, Job *job)
 	job_lift(r->g, job, swaps ? NULL : "since nothing has finished or freed memory");
 }
 
+/* A job that was paused at rest, as a precaution, may end without taking any more. */
+static Job *find_resting(const Review *r)
+{
+	ORDER_FOREACH(job, r)
+		if (job->restraint == RESTRAINT_PAUSE && job->held_for == r->limit &&
+		    sub_sat(job->restrained_at, job->growth.stepped_at) > REST_USEC)
+			return job;
+	return NULL;
+}
+
 static void note_stuck(Review *r, Job *job)
 {
 	if (job->stuck)
@@ -210,7 +221,7 @@ static bool end_wait_in_vain(Review *r, Job *job)
 		if (full && make_way_for(r, job))
 			return true;
 		if (!full || !may_others_end(r) || waited >= rules->max_pause) {
-			let_go(r, job);
+			let_go(r, (full ? find_resting(r) : NULL) ?: job);
 			return true;
 		}
 	}

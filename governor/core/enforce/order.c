@@ -6,19 +6,51 @@
  */
 #include "core/enforce/rule.h"
 
+/* What a job with no size to go by has freed is kept for it, since it may well take that again. */
+static uint64_t freed_bytes(const Job *job)
+{
+	if (!job->pausable || job->growth.high_bytes <= job->size_bytes ||
+	    job->restraint == RESTRAINT_PARK)
+		return 0;
+	return sub_sat(job->growth.high_bytes, max_u64(job->used_bytes, job->owned_bytes));
+}
+
 static uint64_t held_bytes(const Job *job)
 {
 	if (job->restraint == RESTRAINT_PARK)
 		return 0;
-	return max_u64(job->used_bytes, job->owned_bytes);
+	return max_u64(job->used_bytes, job->owned_bytes) + freed_bytes(job);
+}
+
+static bool has_stated_size(const Job *job)
+{
+	return job->pausable && job->sizing == SIZING_STATED && job->pool;
 }
 
 /* Whether it has yet to show that it keeps to the size that it stated. */
 static bool is_untried(const Review *r, const Job *job)
 {
-	return job->pausable && job->sizing == SIZING_STATED && job->pool &&
-	       job_wants_more(r->g, job) && r->g->now - job->granted_at < SETTLE_USEC &&
-	       !limit_lately(r->g, r->limit).kept_to_size;
+	if (!has_stated_size(job) || !job_wants_more(r->g, job))
+		return false;
+	return r->limit->understated || (r->g->now - job->granted_at < SETTLE_USEC &&
+					 !limit_lately(r->g, r->limit).kept_to_size);
+}
+
+void order_note_untried(Review *r)
+{
+	RUNNING_FOREACH(job, r->limit->node)
+		r->limit->understated |= has_stated_size(job) &&
+					 job->used_bytes > with_margin(job->owned_bytes) &&
+					 job_wants_more(r->g, job);
+	RUNNING_FOREACH(job, r->limit->node) {
+		bool untried = is_untried(r, job);
+		bool is_unknown = job->pausable && job->pool && job->size_bytes == 0;
+		bool is_new = r->limit->understated || r->g->now - job->granted_at < FRESH_USEC;
+
+		r->limit->untried_bytes +=
+			max_u64(untried ? job->owned_bytes : 0,
+				(untried || is_unknown) && is_new ? NEWCOMER_BYTES : 0);
+	}
 }
 
 /* Whether others may count on its memory. One that rests may never end, unless it has before. */
@@ -72,8 +104,7 @@ static void take_stock(Review *r)
 		/* Nobody knows how much of it has been fetched back so far. */
 		if (job->moving && !job->restraint)
 			r->kept_bytes += job->used_bytes;
-		if (is_untried(r, job))
-			r->limit->untried_bytes += job->owned_bytes;
+		r->kept_bytes += freed_bytes(job);
 		if (job->restraint != RESTRAINT_PARK)
 			r->n_may_end += job_is_paused(job) ||
 					job_is_worth_waiting_for(job, r->limit, r->g->now);
@@ -97,24 +128,34 @@ static void take_stock(Review *r)
 	r->limit->free_bytes = sub_sat(review_left_bytes(r), r->kept_bytes);
 }
 
-/* No job claims more than it could ever have. */
+/* No job claims more than it could ever have. Returns what it has yet to take. */
+static uint64_t note_need(const Review *r, Job *job, bool overbooked)
+{
+	uint64_t room = r->limit->room_bytes, claim;
+
+	if (!job->gives_back && !is_untried(r, job))
+		room += held_bytes(job);
+	job->overbooked = overbooked;
+	claim = min_u64(job_claim_bytes(r->g, job, room), room);
+	for (const Node *node = job->node; node != r->limit->node; node = node->parent)
+		claim = min_u64(claim, node->sample.limit_bytes);
+	job->need_bytes = sub_sat(claim, held_bytes(job));
+	return job->need_bytes;
+}
+
 static void note_claims(Review *r)
 {
-	uint64_t room_bytes = r->limit->free_bytes;
+	uint64_t needed = 0;
 
+	r->limit->room_bytes = r->limit->free_bytes;
 	ORDER_FOREACH(job, r)
 		if (job->gives_back || is_untried(r, job))
-			room_bytes += held_bytes(job);
-	r->limit->room_bytes = room_bytes;
-	ORDER_FOREACH(job, r) {
-		uint64_t room =
-			room_bytes + (job->gives_back || is_untried(r, job) ? 0 : held_bytes(job));
-		uint64_t claim = min_u64(job_claim_bytes(r->g, job, room), room);
-
-		for (const Node *node = job->node; node != r->limit->node; node = node->parent)
-			claim = min_u64(claim, node->sample.limit_bytes);
-		job->need_bytes = sub_sat(claim, held_bytes(job));
-	}
+			r->limit->room_bytes += held_bytes(job);
+	ORDER_FOREACH(job, r)
+		needed += note_need(r, job, false);
+	if (needed > r->limit->free_bytes)
+		ORDER_FOREACH(job, r)
+			note_need(r, job, true);
 }
 
 static bool goes_before(const List *a_link, const List *b_link)
@@ -172,8 +213,11 @@ static void allot(Review *r)
 		uint64_t overshoot =
 			min_u64(is_untried(r, job) ? reach : job->need_bytes, reach / 2);
 		bool counts = !job->guarded_only && !job_holds_others(job);
+		uint64_t short_by =
+			max_u64(margin, is_behind || r->promised ? job->growth.overshoot_bytes : 0);
 
-		job->slack_bytes = sub_sat(slack, min_u64(job->need_bytes, margin));
+		job->slack_bytes =
+			sub_sat(slack + freed_bytes(job), min_u64(job->need_bytes, short_by));
 		/* A cgroup that never asked owns what it holds, and is left alone until it takes
 		 * more. */
 		job->must_wait = is_behind && job->pool && job->gives_back && slack < overshoot;

@@ -4,7 +4,8 @@
 bool limit_is_watched(const Limit *limit)
 {
 	const Node *node = limit->node;
-	uint64_t bytes = add_sat(node->sample.usage_bytes, node->below.unused_bytes);
+	uint64_t bytes = add_sat(node->sample.usage_bytes,
+				 max_u64(node->below.unused_bytes, limit->untried_bytes));
 
 	/* Below this, no job can be in the way of another's claim. */
 	return limit->n_restrained > 0 || limit->filling ||
@@ -52,6 +53,9 @@ void limit_review(Governor *g, Limit *limit)
 	if (r.usage_bytes < percent_of(limit->limit_bytes, FILL_PERCENT))
 		limit->roomy_at = limit->reviewed_at;
 	brake_note_usage(&r);
+	limit->understated = false;
+	if (limit->node->below.n_pausable > 0)
+		order_note_untried(&r);
 	if (limit->node->n_restrainable_below > 0 && limit_is_watched(limit))
 		order_make(&r);
 	loss_choose_victim(&r);

@@ -20,6 +20,15 @@
 
 #include "core/internal.h"
 
+/*
+ * From calculate_high_delay() in the kernel: at a share s over memory.high, a task sleeps for
+ * 64 s² seconds for each 256K, and so eight times that for a huge page, but never for more than 2.
+ * Up to 1% over, it does not sleep at all.
+ */
+#define KERNEL_SLEEP_USEC (512 * USEC_PER_SEC)
+#define KERNEL_SLEEP_MAX_USEC (2 * USEC_PER_SEC)
+#define KERNEL_FREE_PERCENT 1
+
 typedef struct Review {
 	Governor *g;
 	Limit *limit;
@@ -92,6 +101,8 @@ void job_announce(Governor *g, Event event, const char *ending);
 void job_set_victim(Governor *g, Job *job, Limit *limit);
 
 /* order.c */
+/* However much room there is, since it decides how many jobs may start together. */
+void order_note_untried(Review *r);
 /* Fills in the review, each job's claim and slack, and the limit's slack. */
 void order_make(Review *r);
 

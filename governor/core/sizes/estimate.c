@@ -68,13 +68,14 @@ static uint64_t guess(const Governor *g, const Job *job, uint32_t n_runs)
 }
 
 /* What is known of this very job, or else of all of its name. */
-static Size find_size(const Governor *g, const Job *job)
+static Size find_size(const Governor *g, const Job *job, bool *ret_is_own)
 {
 	const char *name = job->name ?: "";
 	Size own = { 0 }, size;
 
 	if (job->digest)
 		own = sizes_find(&g->sizes, scope_of(job), name, job->digest);
+	*ret_is_own = own.n_runs > 0;
 	if (own.n_runs > 0)
 		return own;
 	size = sizes_find(&g->sizes, scope_of(job), name, NULL);
@@ -93,12 +94,14 @@ static uint64_t least_bytes(const Job *job)
 
 static Estimate estimate_learned(const Governor *g, const Job *job)
 {
-	Size size = find_size(g, job);
+	bool is_own;
+	Size size = find_size(g, job, &is_own);
 	uint64_t most = job->first_bytes ?: BYTES_MAX, least = least_bytes(job);
 	uint64_t known = clamp_u64(with_margin(size.peak_bytes), least, max_u64(most, least));
 	Estimate e = { .size_bytes = size.n_runs > 0 ? known : 0 };
 
 	if (can_be_paused(job)) {
+		e.unproven = !is_own && size.n_runs < 2 * SIZES_SPAN_RUNS;
 		e.bytes = min_u64(typical_to_bytes(size.typical_bytes), known);
 		if (size.n_runs == 0)
 			e.bytes = min_u64(max_u64(e.bytes, guess(g, job, 0)), most);
@@ -115,13 +118,15 @@ Estimate job_estimate(const Governor *g, const Job *job)
 {
 	uint64_t most = min_u64(job->node->group->rules.max_reserved_bytes, BYTES_MAX);
 	uint64_t bytes = job->sizing == SIZING_POOL ? job->pool->reserve_bytes : job->asked_bytes;
-	Estimate e = { bytes, bytes, bytes };
+	Estimate e = { .bytes = bytes, .owned_bytes = bytes, .size_bytes = bytes };
 
 	if (job->sizing == SIZING_STATED)
 		return e;
 	if (job->sizing == SIZING_LEARNED)
 		e = estimate_learned(g, job);
-	return (Estimate){ min_u64(e.bytes, most), min_u64(e.owned_bytes, most), e.size_bytes };
+	e.bytes = min_u64(e.bytes, most);
+	e.owned_bytes = min_u64(e.owned_bytes, most);
+	return e;
 }
 
 static usec_t time_since(const Governor *g, const Job *job, usec_t at)
@@ -137,18 +142,31 @@ static bool is_growing(const Governor *g, const Job *job)
 	return time_since(g, job, job->growth.grew_at) <= job->growth.rest_usec;
 }
 
+void job_take_size(Job *job, Estimate e)
+{
+	job->size_bytes = e.size_bytes;
+	job->size_unproven = e.unproven;
+}
+
 uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes)
 {
 	const Growth *growth = &job->growth;
 	uint64_t high = max_u64(growth->high_bytes, job->used_bytes);
 	uint64_t stopped = percent_of(high, STOPPED_CLAIM_PERCENT);
+	uint64_t unknown = percent_of(room_bytes, GROWING_CLAIM_PERCENT);
 
-	if (job->size_bytes > 0 && high <= job->size_bytes)
-		return job->size_bytes;
+	if (job->size_bytes > 0 && high <= job->size_bytes) {
+		/* The small jobs of a name end first, and say little of one that has yet to stop.
+		 */
+		bool doubted = job->overbooked && job->size_unproven && !growth->rested &&
+			       is_growing(g, job);
+
+		return max_u64(job->size_bytes, doubted ? unknown : 0);
+	}
 	/* A cgroup that never asked may drift a little from the size that it had come to rest at.
 	 */
 	if (is_growing(g, job) && (job->pool || high > with_margin(growth->base_bytes)))
-		return max_u64(stopped, percent_of(room_bytes, GROWING_CLAIM_PERCENT));
+		return max_u64(stopped, unknown);
 	if (time_since(g, job, max_u64(growth->grew_at, growth->stepped_at)) <=
 	    STOPPED_RESTS * growth->rest_usec)
 		return stopped;
@@ -203,7 +221,7 @@ void job_refresh(Governor *g, Job *job)
 	if (job->sizing == SIZING_LEARNED && job->pausable &&
 	    job->sizes_generation != g->sizes.generation) {
 		job->sizes_generation = g->sizes.generation;
-		job->size_bytes = job_estimate(g, job).size_bytes;
+		job_take_size(job, job_estimate(g, job));
 	}
 	if (!job->pool && !job->guarded_only)
 		job->owned_bytes = job->growth.high_bytes;
@@ -260,7 +278,7 @@ static void note_lately(const Governor *g, Limit *limit, const Job *job, Size si
 }
 
 /* Nobody says how a cgroup's work came out, but it shows if it was cut short. */
-static Result result_of(const Job *job, const Outcome *outcome)
+static Result result_of(const Governor *g, const Job *job, const Outcome *outcome)
 {
 	if (job->stopped && !job->rehearsed)
 		return job->stopped;
@@ -270,7 +288,8 @@ static Result result_of(const Job *job, const Outcome *outcome)
 		return RESULT_UNKNOWN;
 	if (job->node->sample.oom_kills > job->oom_kills)
 		return RESULT_OOM_KILLED;
-	if (!job->young || job_is_paused(job) || job->stuck)
+	/* One that is told to stop during a pause is left alone for that. */
+	if (!job->young || job_is_paused(job) || job->stuck || g->now < job->left_alone_until)
 		return RESULT_UNKNOWN;
 	return RESULT_SUCCESS;
 }
@@ -278,7 +297,7 @@ static Result result_of(const Job *job, const Outcome *outcome)
 void estimate_note_end(Governor *g, Job *job, const Outcome *outcome)
 {
 	uint64_t peak = min_u64(outcome ? outcome->peak_bytes : 0, BYTES_MAX);
-	Result result = result_of(job, outcome);
+	Result result = result_of(g, job, outcome);
 	bool killed = result == RESULT_OOM_KILLED || (result == RESULT_KILLED && job->stopped);
 	Size size = { max_u64(peak, job->peak_bytes), .n_runs = result == RESULT_SUCCESS };
 
