@@ -15,7 +15,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 INSTALL_FILES += 755:$(B)/memgovd:$(SBINDIR)/ 755:$(B)/memgovctl:$(BINDIR)/
 INSTALL_FILES += 644:$(B)/memgovd.service:$(UNITDIR)/
 INSTALL_FILES += $(foreach unit,$(wildcard units/*.socket),644:$(unit):$(UNITDIR)/)
-INSTALL_FILES += 644:units/memory-pressure.conf:$(DATADIR)/memgov/
+INSTALL_FILES += 644:units/memory-pressure.conf:$(DATADIR)/memgov/ 755:units/replace-0.1:$(DATADIR)/memgov/
 INSTALL_FILES += $(foreach policy,$(wildcard policies/*.conf),644:$(policy):$(DATADIR)/memgov/policies/)
 
 # Always written, since PREFIX may differ from the last time.

@@ -40,7 +40,7 @@ test-upgrade: guest-ready deb ## upgrade from the package of the commit FROM in 
 	@git archive $(FROM) | tar -x -C build/upgrade/source
 	@$(MAKE) -s -C build/upgrade/source deb
 	@mv build/upgrade/source/build/deb build/upgrade/earlier
-	@tests/vm/run --no-make --add=build/deb --add=build/upgrade/earlier test tests/guest/upgrade.py
+	@tests/vm/run --no-make --add=build/deb --add=build/upgrade/earlier test -s tests/guest/upgrade.py
 
 test-portability: ## build with an old glibc, for arm64, and as RPM packages
 	@tools/install-packages build guest test portability

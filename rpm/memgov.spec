@@ -67,10 +67,7 @@ install -d %{buildroot}%{_sysconfdir}/memgov.conf.d
 %{?systemd_post:%systemd_post %{units}}
 
 %triggerun -- memgov < 0.2
-# Asked to stop, the daemon of 0.1 lets go of all that it holds. Killed, it leaves that to the next.
-if [ "$1" -gt 0 ] && [ -n "$(ls /run/memgov/records/undo 2>/dev/null)" ]; then
-    systemctl kill --kill-who=main --signal=KILL memgovd.service || :
-fi
+[ "$1" -eq 0 ] || %{_datadir}/memgov/replace-0.1
 
 %preun
 %{?systemd_preun:%systemd_preun %{units}}

@@ -16,20 +16,20 @@ Size=40M
 Match=paused.slice
 Enforce=pause
 """
-GROWER = "play take 5 creep 50 40ms rest 500ms"
 
 
 class Loads:
     """Each has a slice of its own, too small for its jobs to run together."""
 
-    def __init__(self, guest):
+    def __init__(self, guest, grow_after="0s"):
         self.guest = guest
+        grower = f"play take 5 rest {grow_after} creep 50 40ms rest 500ms"
         self.slices = [guest.slice(name, MemoryMax="100M", MemorySwapMax=0) for name in ("held", "paused", "wrapped")]
         held, paused, wrapped = self.slices
         # Slow to begin, as most programs are beside the moment that it takes to hold them.
         self.held = self.units(held, ["play rest 2s take 35 rest 1s"] * 6)
-        self.paused = self.units(paused, [GROWER] * 2)
-        script = burst.at_once([GROWER] * 2, f"{wrong.RUN} --memory 10M -- ")
+        self.paused = self.units(paused, [grower] * 2)
+        script = burst.at_once([grower] * 2, f"{wrong.RUN} --memory 10M -- ")
         self.wrapped = guest.service("wrapped", "sh", "-c", script, slice=wrapped, start=False)
         self.all = [*self.held, *self.paused, self.wrapped]
 
@@ -43,6 +43,13 @@ class Loads:
 
     def running(self):
         return any(unit.running() for unit in self.all)
+
+    def lost(self):
+        """Waits for the loads. Returns how many jobs each slice lost."""
+        for unit in self.all:
+            unit.wait()
+        loads = {"held": (self.held, 6), "paused": (self.paused, 2), "wrapped": ([self.wrapped], 2)}
+        return {name: jobs - sum(unit.output().count("done ") for unit in units) for name, (units, jobs) in loads.items()}
 
     def check_that_all_finish(self):
         outcomes = {unit.name: (unit.wait(), unit.output().count("done ")) for unit in self.all}
