@@ -62,7 +62,8 @@
 /* A job that spins on a paused one's lock looks busy too, so no pause outlasts this many MaxPause=.
  */
 #define PAUSES_MAX 120
-/* A job that may yet have lived is ended for stalling the host only after this long. */
+/* A job that may yet have lived is ended for stalling the host only after this long. No suspicion
+ * of a job lasts longer either. */
 #define STALLED_USEC (10 * USEC_PER_SEC)
 
 static inline uint64_t percent_of(uint64_t bytes, uint64_t percent)

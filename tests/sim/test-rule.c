@@ -62,6 +62,22 @@ TEST(a_service_that_leaks_within_its_learned_size_is_still_the_victim)
 	assert_true(leaker->stopped == RESULT_KILLED && !healthy->stopped);
 }
 
+TEST(a_job_that_creeps_past_its_size_holds_up_other_starts_only_for_a_while)
+{
+	WORLD(w, POLICY("none"));
+	Job *creeper = grow(w, COMMAND(w, STATED(400 * MIB)), 450);
+	Job *job = REQUEST(w, .node = limited(w), .kind = JOB_COMMAND, .pausable = true,
+			   STATED(50 * MIB));
+
+	assert_false(job->granted);
+	for (int i = 0; i < 55; i++) {
+		governor_report_use(w->g, creeper, creeper->used_bytes + MIB, w->now);
+		step(w, creeper);
+		world_advance(w, SECONDS(0.19));
+	}
+	assert_true(job->granted);
+}
+
 TEST(catch_up_work_is_promised_no_room_that_does_not_exist)
 {
 	WORLD(w, POLICY("none"));
@@ -216,6 +232,7 @@ TEST(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing)
 RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
 	  T(what_a_job_of_unknown_size_frees_is_kept_for_it),
 	  T(a_service_that_leaks_within_its_learned_size_is_still_the_victim),
+	  T(a_job_that_creeps_past_its_size_holds_up_other_starts_only_for_a_while),
 	  T(catch_up_work_is_promised_no_room_that_does_not_exist),
 	  T(a_service_is_not_paused_while_a_permit_in_it_is_within_its_size),
 	  T(a_job_waits_for_one_that_works_but_not_a_service_nor_past_half_of_its_time),

@@ -65,8 +65,7 @@ static bool fits(const Limit *limit, const Job *job, uint64_t bytes, bool nested
 	       (job->sizing == SIZING_LEARNED || bytes >= limit->resume_bytes);
 }
 
-/* Nothing could take their room back, if all that start together had stated too little or were too
- * fast. */
+/* Nothing could take the room back, if all that start together understate or are too fast. */
 static bool may_join_untried(const Limit *limit, uint64_t stated_bytes)
 {
 	return limit->untried_bytes == 0 ||

@@ -30,10 +30,23 @@ static bool has_stated_size(const Job *job)
 /* Whether it has yet to show that it keeps to the size that it stated. */
 static bool is_untried(const Review *r, const Job *job)
 {
+	usec_t age = r->g->now - job->granted_at;
+
 	if (!has_stated_size(job) || !job_wants_more(r->g, job))
 		return false;
-	return r->limit->understated || (r->g->now - job->granted_at < SETTLE_USEC &&
-					 !limit_lately(r->g, r->limit).kept_to_size);
+	if (r->limit->understated)
+		return age < STALLED_USEC;
+	return age < SETTLE_USEC && !limit_lately(r->g, r->limit).kept_to_size;
+}
+
+static uint64_t untried_bytes(const Review *r, const Job *job)
+{
+	bool is_new = r->g->now - job->granted_at < FRESH_USEC;
+
+	if (is_untried(r, job))
+		return max_u64(job->owned_bytes,
+			       is_new || r->limit->understated ? NEWCOMER_BYTES : 0);
+	return is_new && job->pausable && job->pool && job->size_bytes == 0 ? NEWCOMER_BYTES : 0;
 }
 
 void order_note_untried(Review *r)
@@ -42,15 +55,8 @@ void order_note_untried(Review *r)
 		r->limit->understated |= has_stated_size(job) &&
 					 job->used_bytes > with_margin(job->owned_bytes) &&
 					 job_wants_more(r->g, job);
-	RUNNING_FOREACH(job, r->limit->node) {
-		bool untried = is_untried(r, job);
-		bool is_unknown = job->pausable && job->pool && job->size_bytes == 0;
-		bool is_new = r->limit->understated || r->g->now - job->granted_at < FRESH_USEC;
-
-		r->limit->untried_bytes +=
-			max_u64(untried ? job->owned_bytes : 0,
-				(untried || is_unknown) && is_new ? NEWCOMER_BYTES : 0);
-	}
+	RUNNING_FOREACH(job, r->limit->node)
+		r->limit->untried_bytes += untried_bytes(r, job);
 }
 
 /* Whether others may count on its memory. One that rests may never end, unless it has before. */

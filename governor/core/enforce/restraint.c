@@ -315,8 +315,7 @@ void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, 
 		job->growth.stepped_at = 0;
 		break;
 	case REPORT_STALLED:
-		/* That is no rest. But a job that waits for its disk again and again is not
-		 * growing. */
+		/* That is no rest, unless it has long been waiting only for its disk. */
 		if (!job->restraint && job_is_stepping(g, job) &&
 		    now - job->growth.rose_at <= 2 * KERNEL_SLEEP_MAX_USEC)
 			growth_excuse(&job->growth, sub_sat(now, job->growth.stepped_at));

@@ -293,8 +293,7 @@ static bool can_be_clamped(const Control *c)
 	return c->outran && !cgroup_is_vital(c->enforcer, cgroup_of(c->job->node));
 }
 
-/* Even at a crawl, a long pause would give a straggler time to fill the limit.
- */
+/* Even at a crawl, a long pause would give a straggler time to fill the limit. */
 static int apply_clamp(Control *c, Restraint restraint)
 {
 	if (restraint == RESTRAINT_CLAMP) {
