@@ -123,7 +123,6 @@ struct Limit {
 	uint64_t free_bytes, slack_bytes;
 	uint64_t room_bytes;    /* the most that one job could have, if all that can end did */
 	uint64_t untried_bytes; /* what jobs count for that have yet to show how they are */
-	bool understated;       /* a job is growing past the size that it stated */
 	usec_t rest_usec;       /* the longest after which a job of unknown size has grown again */
 	uint64_t leap_bytes;    /* how far past the brake a job has lately got */
 	usec_t leapt_at, reclaimed_at, reviewed_at;
@@ -134,6 +133,7 @@ struct Limit {
 	usec_t held_at, filling_at;
 	bool filling; /* the guard has made jobs of the cgroups under it */
 	bool has_victim;
+	bool understated; /* a job is growing past the size that it stated */
 	List in_changed, in_fresh_heaps;
 };
 
@@ -333,10 +333,10 @@ struct Job {
 	uint64_t order; /* of arrival at this core */
 	struct Lane *own_lane;
 	bool refused, reports;
-	bool unopposed; /* nothing else could have been granted when it arrived */
-	bool charged;   /* its group pays for the time that it is held */
+	bool size_unproven; /* as in Estimate */
+	bool unopposed;     /* nothing else could have been granted when it arrived */
+	bool charged;       /* its group pays for the time that it is held */
 	uint64_t size_bytes, sizes_generation; /* as in Estimate, and as of when */
-	bool size_unproven;                    /* likewise */
 	uint64_t first_reserved_bytes;
 	uint64_t mean_bytes; /* its use, over this much of its running time: */
 	usec_t mean_usec;

@@ -51,7 +51,7 @@
 
 /* Jobs are paused this far from the limit. The rest is for the process that would stop one. */
 #define HEADROOM_PERCENT 2
-#define HEADROOM_MIN_BYTES (4 * MIB)
+#define HEADROOM_MIN_BYTES (4 * STEP_MIN_BYTES)
 
 /* How long it takes for memory that has been freed to show in every figure. */
 #define SETTLE_USEC USEC_PER_SEC

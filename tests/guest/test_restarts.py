@@ -12,7 +12,7 @@ from support.guest import RUNTIME
 @pytest.mark.debian(12)
 def test_every_job_finishes_and_nothing_is_left_in_force(guest):
     loads = restarts.Loads(guest.start(restarts.POLICY)).start()
-    print(loads.disturb(random.Random(int(os.environ.get("MEMGOV_SEED", 1)))))
+    print(restarts.disturb(guest, random.Random(int(os.environ.get("MEMGOV_SEED", 1))), loads.running))
     loads.check_that_all_finish()
     guest.stop()
     assert not list((RUNTIME / "records/undo").iterdir())

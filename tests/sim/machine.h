@@ -66,9 +66,9 @@ typedef struct Machine {
 	unsigned width;  /* in place of the load's, unless 0 */
 	usec_t patience; /* give up after this long, or at the first loss; 0: play to the end */
 	bool no_bpf;     /* nothing ends a marked task at the moment that the kernel would choose */
+	bool only_stalls;     /* after its absence the same daemon goes on */
 	usec_t restart_after; /* the daemon is restarted once, this far in; then it is 0 */
 	usec_t absent_for;    /* it does nothing for this long first, as after a crash */
-	bool only_stalls;     /* and then the same daemon goes on */
 	FILE *trace;          /* for a line on each decision, or NULL */
 	void (*watch)(struct Machine *m); /* called after each step of time, unless NULL */
 	void *userdata;

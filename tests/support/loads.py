@@ -74,7 +74,7 @@ def _paused_share(guest, since_usec):
 
 
 def play(guest, load, how, count=0):
-    """how is alone, fixed (with its count), peaks, first or learned. The last three need the daemon.
+    """how is alone, fixed (with its count), peaks, first, learned or disturbed. The last four need the daemon.
 
     For fixed and peaks, units run as commands.
     """
@@ -108,4 +108,4 @@ def play(guest, load, how, count=0):
     lost += sum(not unit.running() for task, unit in servers if not task["runaway"])
     guest.remove_units()
     run("rm", "-rf", "/run/test-output/commands", "/run/test-output/units")
-    return Score(lost, seconds, 0 if how in ("alone", "fixed") else _paused_share(guest, since_usec))
+    return Score(lost, seconds, 0 if how in ("alone", "fixed", "disturbed") else _paused_share(guest, since_usec))

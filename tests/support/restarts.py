@@ -56,22 +56,24 @@ class Loads:
         assert outcomes == {unit.name: ("success", 2 if unit is self.wrapped else 1) for unit in self.all}, outcomes
         assert [parent.oom_kills() for parent in self.slices] == [0, 0, 0]
 
-    def disturb(self, rng):
-        """Until the loads end. Returns what it did."""
-        deadline, done = time.monotonic() + PATIENCE, []
-        while self.running():
-            assert time.monotonic() < deadline, self.guest.ctl("status").stdout
-            for fault in rng.sample([self.restart, self.guest.kill, self.stall], 3):
-                time.sleep(rng.random())
-                fault()
-                done.append(fault.__name__)
-        return done
 
-    def restart(self):
+def disturb(guest, rng, is_running):
+    """Restarts, kills and stalls the daemon for as long as a load runs. Returns what it did."""
+
+    def restart():
         systemctl("restart", "memgovd")
 
-    def stall(self):
-        pid = self.guest.pid()
+    def stall():
+        pid = guest.pid()
         os.kill(pid, signal.SIGSTOP)
         time.sleep(0.5)
         os.kill(pid, signal.SIGCONT)
+
+    deadline, done = time.monotonic() + PATIENCE, []
+    while is_running():
+        assert time.monotonic() < deadline, guest.ctl("status").stdout
+        for fault in rng.sample([restart, guest.kill, stall], 3):
+            time.sleep(rng.random())
+            fault()
+            done.append(fault.__name__)
+    return done

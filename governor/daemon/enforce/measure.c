@@ -1,9 +1,11 @@
 /* What the core is told of jobs before it judges them. Little is read while there is much room. */
 #include "base/clock.h"
+#include "core/tuning.h"
 #include "daemon/enforce/enforcer.h"
 #include "daemon/guard/exemption.h"
 #include "daemon/sense/sampler.h"
 #include "host/activity.h"
+#include "host/family.h"
 
 /* Nothing signals a free, so even a cgroup that is charged nothing is read this often. */
 #define WATCHED_READING_USEC USEC_PER_SEC
@@ -13,6 +15,7 @@
 #define MEASURE_LASTS_USEC (200 * USEC_PER_MSEC)
 #define CPU_READING_USEC (500 * USEC_PER_MSEC)
 #define BUSY_PERCENT 2
+#define POLLED_PROCESSES_MAX 64
 
 static unsigned exemptions_of(const Job *job, pid_t top)
 {
@@ -68,6 +71,27 @@ static void note_cpu(Control *c, usec_t cpu_usec, usec_t now)
 	c->cpu_at = now;
 }
 
+static int find_stalled(pid_t pid, void *userdata)
+{
+	unsigned *budget = userdata;
+	Process process;
+
+	if (process_read(pid, &process) && process.state == 'D')
+		return -EBUSY;
+	return --*budget > 0 ? 0 : -E2BIG;
+}
+
+/* Only of one that has just stopped stepping, since that is all that the brake could explain. */
+static bool cgroup_job_is_stalled(const Job *job, usec_t now)
+{
+	usec_t idle = sub_sat(now, job->growth.stepped_at);
+
+	return !job->restraint && !job->guarded_only && idle >= REST_USEC / 5 &&
+	       idle <= REST_USEC &&
+	       cgroup_each_process_below(cgroup_of(job->node)->fd, find_stalled,
+					 &(unsigned){ POLLED_PROCESSES_MAX }) == -EBUSY;
+}
+
 static void measure_cgroup(Control *c, const Limit *limit, usec_t now)
 {
 	Cgroup *cgroup = cgroup_of(c->job->node);
@@ -79,6 +103,8 @@ static void measure_cgroup(Control *c, const Limit *limit, usec_t now)
 		interval = 0;
 	if (cgroup->node != limit->node)
 		read_cgroup_if_due(cgroup, cgroup->wire ? interval : MEASURE_USEC, now);
+	if (limit->brake_bytes > 0 && cgroup_job_is_stalled(c->job, now))
+		governor_report_job(c->enforcer->manager->governor, c->job, REPORT_STALLED, 0, now);
 	if (limit->n_restrained > 0 && !job_is_paused(c->job) && !c->job->guarded_only &&
 	    sub_sat(now, c->cpu_at) >= CPU_READING_USEC &&
 	    cgroup_read_cpu(cgroup->fd, &cpu_usec) >= 0)
