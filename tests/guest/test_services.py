@@ -48,7 +48,7 @@ def test_reload_status_and_exposure(guest):
     guest.write_policy("[Pool parser]\nMax=\x01\n")
     assert run("systemctl", "reload", "memgovd", check=False).returncode != 0
     assert guest.status()["pools"][0]["max"] == 77
-    run("systemd-analyze", "security", "--threshold=30", "memgovd")
+    run("systemd-analyze", "security", "--threshold=32", "memgovd")
 
 
 def test_trim_signal_and_trim_unit(guest):

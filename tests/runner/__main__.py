@@ -17,9 +17,10 @@ from runner.results import Results
 
 REPORTS = Path("build/reports")
 # Each guest's options, and the marks of its tests. A test that names no release runs on the oldest.
+# The counted one is first, since it needs only one CPU and the other suites start at the same time.
 GUESTS = {
-    "debian12": (["--release=12"], "not counted"),
     "counted": (["--release=12", "--counted"], "counted"),
+    "debian12": (["--release=12"], "not counted"),
     "debian13": (["--release=13"], "debian and not counted"),
 }
 SUITE_SECONDS = 3600

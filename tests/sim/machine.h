@@ -76,10 +76,11 @@ typedef struct Machine {
 	/* Of the latest play. A task that never ended is lost, and a runaway is not counted. */
 	Actor *actors; /* one for each task */
 	usec_t took;
-	unsigned n_lost;
 	double paused_share;
+	unsigned n_lost;
 	bool swapped;
 
+	bool undecided;
 	World *world;
 	Node *top;
 	usec_t began_at;
@@ -89,7 +90,6 @@ typedef struct Machine {
 	double resident_bytes, swapped_bytes, charged_bytes, stall_usec;
 	Delayed brake_bytes;
 	usec_t look_at, busy_until;
-	bool undecided;
 } Machine;
 
 /* A second play is a later run on the same machine, with all that memgov has learned. */

@@ -85,6 +85,9 @@ static void update_jobs(Review *r)
 		/* What it came by while there was room is no runaway's. */
 		if (roomy && !job_wants_more(r->g, job))
 			job->growth.base_bytes = job->growth.high_bytes;
+		/* What it loses by its ending is not kept for it. */
+		if (job->stopped)
+			job->growth.high_bytes = min_u64(job->growth.high_bytes, job->used_bytes);
 		/* One that has outlived its ending is a job like any other again. */
 		if (job->stopped && r->g->now - job->stopped_at >= STALLED_USEC)
 			job->stopped = RESULT_UNKNOWN;
