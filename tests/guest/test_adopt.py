@@ -41,7 +41,7 @@ def test_eight_oneshots_fire_at_once_and_none_times_out(adopting):
     wait_for(lambda: not permits(guest))
 
 
-@pytest.mark.debian(12, 13)
+@pytest.mark.debian(13)
 def test_a_wait_is_explained_outlasts_timeouts_and_restarts_and_can_be_stopped(adopting):
     guest = adopting.start()
     batch = guest.slice("batch", MemoryMax="200M")

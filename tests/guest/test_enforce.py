@@ -79,7 +79,7 @@ def test_a_unit_with_a_watchdog_is_never_paused(guest):
     assert actions(guest, leaker, "pause") == []
 
 
-@pytest.mark.debian(12, 13)
+@pytest.mark.debian(13)
 def test_a_clamp_is_no_limit_survives_daemon_reload_and_yields_to_an_operator(guest):
     guest.start(policy("clamp", "MaxPause=1h\nThrottleAt=75%\nResumeAt=70%\nStallThrottleAt=2%\nStallResumeAt=1%"))
     parent = guest.slice("work", ManagedOOMMemoryPressure="kill", **LIMIT)

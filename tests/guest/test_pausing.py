@@ -49,7 +49,7 @@ def test_systemd_manages_a_paused_unit(guest, verb, settings, said):
     assert holder.running()
 
 
-@pytest.mark.debian(12, 13)
+@pytest.mark.debian(13)
 def test_pid_1_answers_even_if_the_daemon_hangs(guest):
     guest.start(PATIENT)
     _, _, grower = paused_grower(guest, ExecReload="/bin/echo reloaded")

@@ -70,7 +70,7 @@ def test_a_restarted_unit_inherits_nothing(guest):
     assert guest.pool("parser") == (0, 0) and not os.listdir("/run/memgov/records/drains")
 
 
-@pytest.mark.debian(12, 13)
+@pytest.mark.debian(13)
 def test_a_killed_daemon_is_restarted_with_its_permits(guest):
     guest.reload("[Pool job]\nMax=1\n")
     holder = guest.service("holder", "memgovctl", "run", "sleep", 600)

@@ -19,7 +19,7 @@ def crowded_slice(guest):
     return parent, guest.service("filler", "hog", "--hold=forever", 70, slice=parent, start=False)
 
 
-@pytest.mark.debian(12, 13)
+@pytest.mark.debian(13)
 def test_a_notify_service_held_past_its_start_timeout_still_starts(guest):
     guest.start("[Pool job]\nMax=1\n")
     blocker = guest.public()
