@@ -184,7 +184,9 @@ Standing job_standing(const Governor *g, const Job *job)
 						     e.owned_bytes));
 	if (!job->granted)
 		return (Standing){ e.owned_bytes,
-				   e.size_bytes ?: percent_of(room, GROWING_CLAIM_PERCENT) };
+				   max_u64(e.owned_bytes,
+					   e.size_bytes
+						   ?: percent_of(room, GROWING_CLAIM_PERCENT)) };
 	claim = min_u64(job_claim_bytes(g, job, room), room);
 	return (Standing){ job->owned_bytes,
 			   max_u64(claim, max_u64(job->used_bytes, job->owned_bytes)) };
