@@ -287,6 +287,7 @@ void job_note_use(Governor *g, Job *job, uint64_t used_bytes);
 /* Returns one that has just started, to be sampled before any review. Then call it again. */
 Node *workloads_place(Governor *g);
 void workload_note_sample(Governor *g, Node *node);
+void workload_note_command_end(const Job *command);
 void workload_end(Governor *g, Node *node);
 
 /* limit.c */

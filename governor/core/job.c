@@ -391,6 +391,8 @@ void governor_end_job(Governor *g, Job *job, const Outcome *outcome, usec_t now)
 		job->paused_usec += sub_sat(now, job->restrained_at);
 	EMIT(g, .kind = EVENT_JOB_ENDED, .job = job, .outcome = outcome);
 	job_set_restraint(job, NULL, RESTRAINT_NONE);
+	if (job->granted && job->pausable && job->kind != JOB_CGROUP)
+		workload_note_command_end(job);
 	if (job->granted)
 		forget_waits_for(job);
 	queue_charge_release(g, job);

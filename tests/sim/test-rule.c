@@ -100,6 +100,27 @@ TEST(a_service_is_not_paused_while_a_permit_in_it_is_within_its_size)
 	}
 }
 
+TEST(a_service_is_not_paused_for_what_a_command_in_it_took)
+{
+	WORLD(w, POLICY("pause"));
+	Job *unit = service(w, "/A/wrapper.service"), *other = service(w, "/A/other.service");
+	Job *job = COMMAND(w, .node = unit->node, STATED(400 * MIB));
+
+	assert_true(job_is_paused(grow(w, other, 600)));
+	/* The cgroup is read before the wrapper reports. */
+	for (uint64_t mib = 20; mib <= 400; mib += 20) {
+		w->now += SECONDS(0.01);
+		world_use(w, unit->node, (mib + 10) * MIB);
+		governor_report_use(w->g, job, mib * MIB, w->now);
+		world_dispatch(w);
+	}
+	sim(unit->node)->own_bytes = 10 * MIB;
+	world_end(w, job);
+	world_sample(w, unit->node);
+	assert_false(job_is_paused(grow(w, other, 700)));
+	assert_true(!job_is_paused(unit) && unit->paused_usec == 0);
+}
+
 /* Beside one that works for ever. */
 static usec_t pause_of(Traits traits)
 {
@@ -235,6 +256,7 @@ RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
 	  T(a_job_that_creeps_past_its_size_holds_up_other_starts_only_for_a_while),
 	  T(catch_up_work_is_promised_no_room_that_does_not_exist),
 	  T(a_service_is_not_paused_while_a_permit_in_it_is_within_its_size),
+	  T(a_service_is_not_paused_for_what_a_command_in_it_took),
 	  T(a_job_waits_for_one_that_works_but_not_a_service_nor_past_half_of_its_time),
 	  T(of_two_that_can_finish_the_one_with_a_timeout_or_more_weight_goes_first),
 	  T(the_guard_ends_what_grew_however_large_its_neighbour_and_then_lets_go),
