@@ -88,14 +88,14 @@ def test_a_cgroup_that_is_named_like_a_freezer_hides_nothing(rig, scope):
 
 def test_a_signal_that_a_job_leaves_blocked_buys_it_one_brief_thaw(rig):
     def yields():
-        return re.findall(r"yield /rig/grower: (.*)", rig.log())
+        return re.findall(r"yield /rig/grower: (it has .*)", rig.log())
 
     rig.start(PATIENT)
     assert rig.cgroup("holder").spawn(*HOLDER.split()).stdout.readline()
     grower = rig.cgroup("grower").spawn("env", "--block-signal=QUIT", *GROWER.split())
     wait_for(lambda: rig.top.current() > 85 * MIB and is_frozen(grower.pid))
     grower.send_signal(signal.SIGQUIT)
-    wait_for(lambda: yields() and rig.log().rfind("pause /rig/grower") > rig.log().rfind("yield /rig/grower"))
+    wait_for(lambda: yields() and "pause /rig/grower" in rig.log().partition(yields()[0])[2] and is_frozen(grower.pid))
     grower.send_signal(signal.SIGTERM)
     wait_for(lambda: len(yields()) > 1)
     assert yields()[:2] == ["it has a signal to answer", "it has been told to stop"]
