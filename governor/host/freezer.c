@@ -13,6 +13,7 @@
 #include "host/cgroup.h"
 #include "host/family.h"
 #include "host/fields.h"
+#include "host/pace.h"
 #include "host/writes.h"
 
 #define PREFIX "memgov-paused-"
@@ -30,7 +31,7 @@ struct FreezerWalk {
 	int dir_fd, child_fd;
 	bool passes_frozen; /* the freezers of other jobs, while they are frozen */
 	bool leaves_thawed;
-	Pace pace;
+	Map *seen; /* by thread: one more than the faults that it had when first seen */
 	unsigned depth;
 	int count;
 	Family *chosen; /* NULL: every process */
@@ -230,15 +231,34 @@ int freezer_freeze(Freezer freezer)
 	return walk_freezer(freezer, (FreezerWalk){ .visit = freeze_one });
 }
 
+/*
+ * A frozen thread stops as it leaves the kernel. So one that takes a second fault is in a single
+ * call that fills memory, and that call is not fork().
+ */
+static bool is_taking_memory(Map *seen, pid_t thread)
+{
+	uintptr_t first = (uintptr_t)map_get(seen, (uint64_t)thread);
+	uintptr_t now = (uintptr_t)thread_read_faults(thread) + 1;
+
+	if (first == 0)
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds a count */
+		map_put(seen, (uint64_t)thread, (void *)now);
+	return first > 0 && now >= first + 2;
+}
+
 /* One that has been killed needs the CPU to give its memory back. */
 static int pace_thread(pid_t id, void *userdata)
 {
-	const FreezerWalk *walk = userdata;
+	FreezerWalk *walk = userdata;
 	Process thread;
-	bool straggles = walk->pace != PACE_OWN && process_read(id, &thread) &&
-			 strchr("RD", thread.state) && !thread.dying;
 
-	thread_set_pace(id, straggles ? walk->pace : PACE_OWN);
+	if (!walk->seen || !process_read(id, &thread) || !strchr("RD", thread.state) ||
+	    thread.dying) {
+		thread_restore_pace(id);
+	} else if (is_taking_memory(walk->seen, id)) {
+		thread_slow_down(id);
+		walk->count++;
+	}
 	return 0;
 }
 
@@ -247,9 +267,14 @@ static int pace_one(FreezerWalk *walk)
 	return open_child(walk) > 0 ? cgroup_each_thread(walk->child_fd, pace_thread, walk) : 0;
 }
 
-void freezer_pace_stragglers(Freezer freezer, Pace pace)
+bool freezer_slow_stragglers(Freezer freezer, Map *seen)
 {
-	walk_freezer(freezer, (FreezerWalk){ .visit = pace_one, .pace = pace });
+	return walk_freezer(freezer, (FreezerWalk){ .visit = pace_one, .seen = seen }) > 0;
+}
+
+void freezer_restore_pace(Freezer freezer)
+{
+	walk_freezer(freezer, (FreezerWalk){ .visit = pace_one });
 }
 
 static int move_out(pid_t pid, void *userdata)
@@ -293,7 +318,7 @@ int freezer_empty(Freezer freezer)
 {
 	int r;
 
-	freezer_pace_stragglers(freezer, PACE_OWN);
+	freezer_restore_pace(freezer);
 	r = walk_freezer(freezer, (FreezerWalk){ .visit = remove_one });
 	if (r < 0)
 		walk_freezer(freezer, (FreezerWalk){ .visit = thaw_one });

@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "host/activity.h"
-#include "host/pace.h"
 
 /* Every child named "memgov-paused-NUMBER" at or below one cgroup. The descriptor is borrowed. */
 typedef struct Freezer {
@@ -34,10 +34,13 @@ int freezer_empty(Freezer freezer);
 /* Whether every process has stopped. One in a long system call, as MAP_POPULATE is, has not. */
 bool freezer_is_still(Freezer freezer);
 /*
- * Sets the pace of each thread that has yet to stop, and gives every other its own. Call it again
- * now and then, since one that is killed is slow to exit until then. freezer_empty() undoes it.
+ * Slows each thread that has yet to stop and has taken memory since the first call, and returns
+ * whether there is one. seen is its memory of them, to be cleared for each freeze. Call it again
+ * now and then, since one that is killed is slow to exit until then.
  */
-void freezer_pace_stragglers(Freezer freezer, Pace pace);
+bool freezer_slow_stragglers(Freezer freezer, Map *seen);
+/* freezer_empty() does this too. */
+void freezer_restore_pace(Freezer freezer);
 
 /*
  * The signals that wait for its processes. It also lets out any that a runtime has put among them:

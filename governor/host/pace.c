@@ -18,8 +18,8 @@
 #define OWN_POLICY UINT64_C(7)
 #define OWN_RESET_ON_FORK UINT64_C(8)
 
-/* A little short of round, which tells them from a program's own. */
-static const uint64_t periods_nsec[] = { [PACE_SLOW] = 99999993, [PACE_CRAWL] = 1999999993 };
+/* A little short of round, which tells it from a program's own. */
+#define PERIOD_NSEC UINT64_C(1999999993)
 
 /* The first version of struct sched_attr, whose header clashes with the C library's. */
 typedef struct Scheduling {
@@ -30,58 +30,45 @@ typedef struct Scheduling {
 	uint64_t runtime_nsec, deadline_nsec, period_nsec;
 } Scheduling;
 
-static Pace pace_of(const Scheduling *now)
+static bool read_scheduling(pid_t thread, Scheduling *ret)
 {
-	for (Pace pace = PACE_SLOW; pace <= PACE_CRAWL; pace++)
-		if (now->policy == SCHED_DEADLINE && now->period_nsec == periods_nsec[pace])
-			return pace;
-	return PACE_OWN;
+	return syscall(__NR_sched_getattr, thread, ret, sizeof(*ret), 0) == 0;
 }
 
-static uint64_t own_policy(const Scheduling *now)
+static bool is_time_sharing(uint32_t policy)
 {
-	if (pace_of(now) != PACE_OWN)
-		return now->runtime_nsec - RUNTIME_NSEC;
-	return now->policy | (now->flags & SCHED_FLAG_RESET_ON_FORK ? OWN_RESET_ON_FORK : 0);
-}
-
-static bool is_time_sharing(uint64_t own)
-{
-	uint64_t policy = own & ~OWN_RESET_ON_FORK;
-
 	return policy == SCHED_NORMAL || policy == SCHED_BATCH || policy == SCHED_IDLE;
 }
 
-/* Unlike sched_setattr(), this call keeps the thread's nice value. */
-static void give_back(pid_t thread, uint64_t own)
+void thread_slow_down(pid_t thread)
 {
-	int policy = (int)(own & OWN_POLICY) | (own & OWN_RESET_ON_FORK ? SCHED_RESET_ON_FORK : 0);
+	/* With the flag, no child inherits this. */
+	Scheduling now = { 0 }, wanted = { .size = sizeof(wanted),
+					   .policy = SCHED_DEADLINE,
+					   .flags = SCHED_FLAG_RESET_ON_FORK,
+					   .deadline_nsec = PERIOD_NSEC,
+					   .period_nsec = PERIOD_NSEC };
 
-	syscall(__NR_sched_setscheduler, thread, policy, &(int){ 0 });
-}
-
-static void slow_down(pid_t thread, uint64_t own, Pace pace)
-{
-	/* Without the flag, a fork() that it is in would fail. */
-	Scheduling wanted = { .size = sizeof(wanted),
-			      .policy = SCHED_DEADLINE,
-			      .flags = SCHED_FLAG_RESET_ON_FORK,
-			      .runtime_nsec = RUNTIME_NSEC + own,
-			      .deadline_nsec = periods_nsec[pace],
-			      .period_nsec = periods_nsec[pace] };
-
+	if (!read_scheduling(thread, &now) || !is_time_sharing(now.policy))
+		return;
+	wanted.runtime_nsec = RUNTIME_NSEC + now.policy +
+			      (now.flags & SCHED_FLAG_RESET_ON_FORK ? OWN_RESET_ON_FORK : 0);
 	syscall(__NR_sched_setattr, thread, &wanted, 0);
 }
 
-void thread_set_pace(pid_t thread, Pace pace)
+void thread_restore_pace(pid_t thread)
 {
 	Scheduling now = { 0 };
+	uint64_t own;
 
-	if (syscall(__NR_sched_getattr, thread, &now, sizeof(now), 0) < 0 ||
-	    pace_of(&now) == pace || !is_time_sharing(own_policy(&now)))
+	if (!read_scheduling(thread, &now) || now.policy != SCHED_DEADLINE ||
+	    now.period_nsec != PERIOD_NSEC)
 		return;
-	if (pace == PACE_OWN)
-		give_back(thread, own_policy(&now));
-	else
-		slow_down(thread, own_policy(&now), pace);
+	own = now.runtime_nsec - RUNTIME_NSEC;
+	if (!is_time_sharing(own & OWN_POLICY))
+		return;
+	/* Unlike sched_setattr(), this call keeps the thread's nice value. */
+	syscall(__NR_sched_setscheduler, thread,
+		(int)(own & OWN_POLICY) | (own & OWN_RESET_ON_FORK ? SCHED_RESET_ON_FORK : 0),
+		&(int){ 0 });
 }

@@ -9,14 +9,11 @@
 
 #include <sys/types.h>
 
-typedef enum Pace {
-	PACE_OWN,
-	PACE_SLOW,  /* a millisecond in every hundred */
-	PACE_CRAWL, /* a millisecond in two seconds */
-} Pace;
-
 /*
- * Needs no record to be undone. It leaves alone a thread that has a real-time policy of its own,
+ * To a millisecond in two seconds. A fork() that it has begun would fail, so the caller must know
+ * that it is in some other call. It leaves alone a thread that has a real-time policy of its own,
  * and one that may not use every CPU, for which the kernel refuses.
  */
-void thread_set_pace(pid_t thread, Pace pace);
+void thread_slow_down(pid_t thread);
+/* Needs no record, and does nothing to a thread that was not slowed. */
+void thread_restore_pace(pid_t thread);

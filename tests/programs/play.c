@@ -165,13 +165,18 @@ static void hand_to_children(uint64_t count, bool detached)
 
 	if (pipe(ends) < 0)
 		err(EXIT_FAILURE, "pipe");
-	for (uint64_t i = 0; i < count; i++)
-		if (fork() == 0) {
+	for (uint64_t i = 0; i < count; i++) {
+		pid_t child = fork();
+
+		if (child < 0)
+			err(EXIT_FAILURE, "fork");
+		if (child == 0) {
 			if (detached && (fork() != 0 || setsid() < 0))
 				_exit(EXIT_SUCCESS);
 			parent_fd = ends[1];
 			return;
 		}
+	}
 	close(ends[1]);
 	while (wait(NULL) > 0)
 		continue;

@@ -130,34 +130,18 @@ static int freeze_unless_asleep(Control *c)
 	return 0;
 }
 
-static int add_pages(pid_t pid, void *userdata)
-{
-	Process process;
-
-	if (process_read(pid, &process))
-		*(uint64_t *)userdata += process.resident_pages;
-	return 0;
-}
-
-/*
- * A thread stops only as it leaves the kernel, and one call such as mlock() can fill the limit.
- * Most need only a moment more, for which a slow pace is no hindrance.
- */
-static void pace_stragglers(Control *c, bool is_held)
+/* A thread stops only as it leaves the kernel, and one call such as mlock() can fill the limit. */
+void control_pace_stragglers(Control *c)
 {
 	Freezer freezer = control_freezer(c);
 	bool straggled = c->straggling;
-	uint64_t pages = 0;
 
-	c->straggling = is_held && !freezer_is_still(freezer);
-	if (c->straggling) {
-		freezer_each_inside(freezer, add_pages, &pages);
-		c->outran |= straggled && pages > c->frozen_pages;
-		c->frozen_pages = pages;
-		freezer_pace_stragglers(freezer, c->outran ? PACE_CRAWL : PACE_SLOW);
-	} else if (straggled) {
-		freezer_pace_stragglers(freezer, PACE_OWN);
-	}
+	c->straggling = job_is_paused(c->job) && !c->job->rehearsed && !c->job->stopped &&
+			!freezer_is_still(freezer);
+	if (c->straggling)
+		c->outran |= freezer_slow_stragglers(freezer, &c->stragglers);
+	else if (straggled)
+		freezer_restore_pace(freezer);
 }
 
 void control_pause(Control *c)
@@ -170,6 +154,7 @@ void control_pause(Control *c)
 	c->worker = worker_cancel(c->worker);
 	c->visited_since = 0;
 	c->unfrozen = c->outran = false;
+	map_clear(&c->stragglers);
 	if (r >= 0)
 		r = record_pause(c);
 	/* Moving a process waits for an RCU grace period, and past the brake there is no time. */
@@ -183,7 +168,7 @@ void control_pause(Control *c)
 	c->filled_at = clock_now();
 	c->error = r < 0 ? r : 0;
 	if (r >= 0 && !c->unfrozen)
-		pace_stragglers(c, true);
+		control_pace_stragglers(c);
 }
 
 int control_take_over(Control *c)
@@ -315,7 +300,7 @@ void control_apply(Control *c)
 
 	list_remove(&c->in_changed);
 	if (c->pause.recorded && c->straggling)
-		pace_stragglers(c, restraint >= RESTRAINT_PAUSE && !job->stopped);
+		control_pace_stragglers(c);
 	if (r >= 0)
 		r = apply_clamp(c, restraint);
 	if (r >= 0)
@@ -336,6 +321,7 @@ void control_free(Control *c)
 		map_remove(&c->enforcer->controls, c->job->id);
 	worker_cancel(c->worker);
 	sd_bus_slot_unref(c->call);
+	map_clear(&c->stragglers);
 	list_remove(&c->in_changed);
 	list_remove(&c->in_force);
 	free(c);

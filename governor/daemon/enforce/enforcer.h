@@ -38,11 +38,11 @@ typedef struct Control {
 	pid_t reported_pid;
 
 	Change pause;
-	Worker *worker;        /* that moves its memory to swap or back */
-	uint64_t clamp_bytes;  /* the memory.high that it wants for its cgroup, or 0 */
-	bool straggling;       /* it is frozen, and at the last look a thread had yet to stop */
-	bool outran;           /* it has been seen to grow though it is frozen */
-	uint64_t frozen_pages; /* what it had at that look */
+	Worker *worker;       /* that moves its memory to swap or back */
+	uint64_t clamp_bytes; /* the memory.high that it wants for its cgroup, or 0 */
+	bool straggling;      /* it is frozen, and at the last look a thread had yet to stop */
+	bool outran;          /* it has been seen to grow though it is frozen */
+	Map stragglers;       /* for freezer_slow_stragglers() */
 	bool parked, stopped, has_traits;
 	int error;     /* of an action, until the core has been told */
 	bool unfrozen; /* its pause found it asleep, and the core has yet to be told */
@@ -113,6 +113,8 @@ int control_ensure(Enforcer *e, Job *job, Control **ret);
 bool control_is_asleep(const Control *c);
 /* Safe in an event hook, since a pause cannot wait. */
 void control_pause(Control *c);
+/* Looks again at the threads of a frozen job that have yet to stop. */
+void control_pace_stragglers(Control *c);
 /* For a job that an earlier daemon left paused. */
 int control_take_over(Control *c);
 void control_apply(Control *c);

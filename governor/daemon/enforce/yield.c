@@ -74,7 +74,15 @@ static void answer_visitors(Control *c, usec_t now)
 
 void control_poll_paused(Control *c, usec_t now)
 {
-	if (!c->pause.recorded || !job_is_paused(c->job) || sub_sat(now, c->polled_at) < POLL_USEC)
+	if (!c->pause.recorded || !job_is_paused(c->job))
+		return;
+	/* It takes a second look to see that a thread is filling memory, and that cannot wait. */
+	if (c->straggling && !c->outran) {
+		control_pace_stragglers(c);
+		if (c->outran || !c->straggling)
+			control_mark_changed(c);
+	}
+	if (sub_sat(now, c->polled_at) < POLL_USEC)
 		return;
 	c->polled_at = now;
 	if (c->straggling)
