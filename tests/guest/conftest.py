@@ -8,6 +8,16 @@ from support.guest import Guest, inside_guest
 from support.systemd import run
 
 
+def pytest_addoption(parser):
+    parser.addoption("--repeat", type=int, default=1, help="run each test this many times, to find a rare fault")
+
+
+def pytest_generate_tests(metafunc):
+    if (count := metafunc.config.getoption("repeat")) > 1:
+        metafunc.fixturenames.append("round")
+        metafunc.parametrize("round", range(count))
+
+
 def pytest_collection_modifyitems(items):
     """A test marked debian(N) is for those releases alone. `make test` runs the others on Debian 12."""
     release = int(Path("/etc/debian_version").read_text().split(".")[0])

@@ -101,6 +101,23 @@ def test_a_signal_that_a_job_leaves_blocked_buys_it_one_brief_thaw(rig):
     assert yields()[:2] == ["it has a signal to answer", "it has been told to stop"]
 
 
+def test_a_thread_that_waits_in_the_kernel_without_taking_memory_keeps_its_policy(rig):
+    """It could as well be in fork(), which fails if it becomes SCHED_DEADLINE meanwhile."""
+    rig.start(PATIENT)
+    assert rig.cgroup("holder").spawn(*HOLDER.split()).stdout.readline()
+    cgroup = rig.cgroup("grower")
+    run("sh", "-ec", "modprobe dm-zero; dmsetup create stuck --table '0 8 zero'; dmsetup mknodes; dmsetup suspend stuck")
+    try:
+        reader = cgroup.spawn("dd", "if=/dev/mapper/stuck", "of=/dev/null", "iflag=direct", "status=none")
+        wait_for(lambda: "direct_IO" in Path(f"/proc/{reader.pid}/stack").read_text())
+        grower = cgroup.spawn(*GROWER.split())
+        # The daemon answers only once it has done all that a pause takes.
+        wait_for(lambda: "/rig/grower" in rig.restraints() and cgroup_of(grower.pid) != cgroup.path)
+        assert cgroup_of(reader.pid) != cgroup.path and os.sched_getscheduler(reader.pid) == os.SCHED_OTHER
+    finally:
+        run("sh", "-c", "dmsetup resume stuck; dmsetup remove --retry stuck")
+
+
 def test_a_users_command_is_paused_without_its_child_under_sudo(rig, sudo):
     rig.start(PATIENT.replace("Enforce=pause\n", ""))
     rig.folder.chmod(0o755)

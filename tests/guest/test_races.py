@@ -102,8 +102,3 @@ def test_a_forking_command_costs_no_honest_one_its_life(shared_guest, workers):
     liar = f"(read line; {RUN} --memory 5M -- play fork {workers} take {48 // workers} rest 200ms & cat; wait)"
     outcome = wrong.run(shared_guest, f"{honest} | {liar}", LIMIT)
     assert "honest" in outcome.output and (outcome.finished, outcome.oom_kills) == (2, 0), outcome.output
-
-
-def test_a_fork_that_a_pause_finds_at_the_brake_does_not_fail(shared_guest):
-    """The kernel refuses a child to a thread that was given SCHED_DEADLINE early in fork()."""
-    assert_all_finish(shared_guest, "units", ["play fork 100 rest 300ms"] * 4, "40M")
