@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "host/cgroup.h"
@@ -57,7 +58,18 @@ int cgroup_read_cpu(int dir_fd, usec_t *ret)
 	return r < 0 ? (int)r : field_get(text, "usage_usec", ret);
 }
 
-static bool has_threads_only_in(pid_t pid, const char *states, unsigned *budget)
+uint64_t cgroup_read_tmpfs_files(int dir_fd)
+{
+	uint64_t shared = 0, mapped = 0;
+	char text[1024]; /* Enough, since they are among the first lines. */
+
+	if (file_read_text_at(dir_fd, "memory.stat", text, sizeof(text)) > 0 &&
+	    field_get(text, "file_mapped", &mapped) >= 0)
+		field_get(text, "shmem", &shared);
+	return sub_sat(shared, mapped);
+}
+
+static bool is_true_of_threads(pid_t pid, bool (*test)(const Process *thread), unsigned *budget)
 {
 	_cleanup_(closedirp) DIR *threads = NULL;
 	char path[32];
@@ -72,22 +84,45 @@ static bool has_threads_only_in(pid_t pid, const char *states, unsigned *budget)
 
 		if (parse_u64(entry->d_name, &id) < 0)
 			continue;
-		if (*budget == 0 || !process_read((pid_t)id, &thread) ||
-		    !strchr(states, thread.state))
+		if (*budget == 0 || !process_read((pid_t)id, &thread) || !test(&thread))
 			return false;
 		(*budget)--;
 	}
 	return true;
 }
 
+static bool is_asleep(const Process *thread)
+{
+	return strchr("SZ", thread->state);
+}
+
 bool process_is_asleep(pid_t pid, unsigned *budget)
 {
-	return has_threads_only_in(pid, "SZ", budget);
+	return is_true_of_threads(pid, is_asleep, budget);
+}
+
+static bool is_unhindered(const Process *thread)
+{
+	return strchr("RSTtZ", thread->state);
 }
 
 bool process_is_stalled(pid_t pid)
 {
-	return !has_threads_only_in(pid, "RSTtZ", &(unsigned){ UINT_MAX });
+	return !is_true_of_threads(pid, is_unhindered, &(unsigned){ UINT_MAX });
+}
+
+static bool is_outside_fallocate(const Process *thread)
+{
+	char call[256];
+
+	return !strchr("RD", thread->state) ||
+	       !proc_read(thread->pid, "syscall", call, sizeof(call)) ||
+	       (!startswith(call, "running") && strtol(call, NULL, 10) != __NR_fallocate);
+}
+
+bool process_is_outside_fallocate(pid_t pid, unsigned *budget)
+{
+	return is_true_of_threads(pid, is_outside_fallocate, budget);
 }
 
 static uint64_t signal_mask(const char *status, const char *key)

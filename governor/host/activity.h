@@ -18,6 +18,8 @@ typedef struct Activity {
 /* Of a process and its descendants. */
 Activity family_read_activity(pid_t top);
 int cgroup_read_cpu(int dir_fd, usec_t *ret);
+/* What it has in tmpfs that no process has mapped, or somewhat less. */
+uint64_t cgroup_read_tmpfs_files(int dir_fd);
 
 /*
  * Whether all its threads wait for something other than the CPU, a disk or memory. Each thread that
@@ -29,6 +31,8 @@ bool process_is_asleep(pid_t pid, unsigned *budget);
  * for seconds, and whoever reads its cmdline or smaps waits as long.
  */
 bool process_is_stalled(pid_t pid);
+/* Whether no thread of it can be in fallocate(). One that is running shows no call, so it can. */
+bool process_is_outside_fallocate(pid_t pid, unsigned *budget);
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 /* The last two are how LXC and podman stop a container that runs an init system. */

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import burst, harm, wrong
-from support.systemd import MIB, systemctl
+from support.systemd import MIB, run, systemctl
 from support.waiting import wait_for
 from support.wrong import RUN
 
@@ -102,3 +102,17 @@ def test_a_forking_command_costs_no_honest_one_its_life(shared_guest, workers):
     liar = f"(read line; {RUN} --memory 5M -- play fork {workers} take {48 // workers} rest 200ms & cat; wait)"
     outcome = wrong.run(shared_guest, f"{honest} | {liar}", LIMIT)
     assert "honest" in outcome.output and (outcome.finished, outcome.oom_kills) == (2, 0), outcome.output
+
+
+@pytest.mark.parametrize("writer", ["fallocate -l 120M {file}", "dd if=/dev/zero of={file} bs=1M count=120"])
+def test_a_service_that_is_filling_tmpfs_waits_and_does_not_fail(shared_guest, writer):
+    shared_guest.reload(harm.POLICY)
+    file = "/dev/shm/test-file"
+    parts = [(f"{RUN} --memory 140M -- play say holding receive {harm.CALL} take 130", {})]
+    parts.append((f"{writer.format(file=file)} && rm {file}", {}))
+    parent, (holder, unit) = harm.make_units(shared_guest, parts, "tmpfs", MemoryMax="220M")
+    holder.start().wait_for_output("holding")
+    unit.start()
+    wait_for(lambda: shared_guest.journal("MEMGOV_EVENT=pause", f"MEMGOV_CGROUP={unit.cgroup}"))
+    run("play", "send", harm.CALL)
+    assert (holder.wait(), unit.wait(), parent.oom_kills()) == ("success", "success", 0), unit.output()

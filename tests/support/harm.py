@@ -42,7 +42,7 @@ class Outcome:
     seconds: float
 
 
-def make_units(guest, parts, **limit):
+def make_units(guest, parts, prefix="part", **limit):
     """Returns the slice, and its services, which are not started yet."""
     for fifo in FIFOS:
         Path(fifo).unlink(missing_ok=True)
@@ -51,13 +51,13 @@ def make_units(guest, parts, **limit):
     units = []
     for number, (command, settings) in enumerate(parts):
         words = ["sh", "-c", command] if set(command) & set("|;&>") else command.split()
-        units.append(guest.service(f"part{number}", *words, slice=parent, start=False, **settings))
+        units.append(guest.service(f"{prefix}{number}", *words, slice=parent, start=False, **settings))
     return parent, units
 
 
-def run(guest, parts, **limit):
+def run(guest, parts, prefix="part", **limit):
     """Leaves the units in place, for the caller to look at and remove."""
-    _, units = make_units(guest, parts, **limit)
+    _, units = make_units(guest, parts, prefix, **limit)
     started = time.monotonic()
     guest.start_units(units, wait=False)
     while not any(unit.running() for unit in units) and time.monotonic() - started < 5:

@@ -101,6 +101,27 @@ bool control_is_asleep(const Control *c)
 	return family.count > 0;
 }
 
+static int find_in_fallocate(pid_t pid, void *userdata)
+{
+	unsigned *budget = userdata;
+
+	if (process_is_outside_fallocate(pid, budget))
+		return 0;
+	return *budget > 0 ? -EBUSY : -E2BIG;
+}
+
+/* On Linux 6.1 a freeze makes fallocate() on tmpfs fail, and few programs try again. */
+static bool would_fail_if_frozen(const Control *c)
+{
+	const Job *job = c->job;
+
+	return job->kind == JOB_CGROUP && job->restraint == RESTRAINT_PAUSE &&
+	       cgroup_read_tmpfs_files(c->cgroup->fd) >
+		       sub_sat(job->used_bytes, job->growth.base_bytes) / 2 &&
+	       cgroup_each_process_below(c->cgroup->fd, find_in_fallocate,
+					 &(unsigned){ POLLED_THREADS_MAX }) == -EBUSY;
+}
+
 /* Whether the pause only keeps room for others, with nothing about to overrun the limit. */
 static bool is_precaution(const Control *c, usec_t now)
 {
@@ -123,6 +144,9 @@ static int freeze_unless_asleep(Control *c)
 
 	if (r < 0)
 		return r;
+	c->put_off = would_fail_if_frozen(c);
+	if (c->put_off)
+		return freezer_empty(control_freezer(c));
 	c->unfrozen = control_is_asleep(c);
 	if (!c->unfrozen)
 		return freezer_freeze(control_freezer(c));
@@ -134,10 +158,16 @@ static int freeze_unless_asleep(Control *c)
 void control_pace_stragglers(Control *c)
 {
 	Freezer freezer = control_freezer(c);
+	bool is_held = job_is_paused(c->job) && !c->job->rehearsed && !c->job->stopped;
 	bool straggled = c->straggling;
 
-	c->straggling = job_is_paused(c->job) && !c->job->rehearsed && !c->job->stopped &&
-			!freezer_is_still(freezer);
+	if (is_held && c->put_off && !would_fail_if_frozen(c)) {
+		int r = freezer_fill(freezer, c->top);
+
+		c->put_off = false;
+		c->error = r < 0 ? r : 0;
+	}
+	c->straggling = is_held && (c->put_off || !freezer_is_still(freezer));
 	if (c->straggling)
 		c->outran |= freezer_slow_stragglers(freezer, &c->stragglers);
 	else if (straggled)
@@ -161,10 +191,10 @@ void control_pause(Control *c)
 	if (r >= 0 && c->job->kind == JOB_CGROUP && limit && limit->brake_bytes > 0 &&
 	    limit->usage_bytes >= min_u64(limit->brake_bytes, limit->throttle_bytes))
 		clamp_until_still(c);
-	if (r >= 0 && is_precaution(c, clock_now()))
-		r = freeze_unless_asleep(c);
-	else if (r >= 0)
-		r = freezer_fill(control_freezer(c), c->top);
+	c->put_off = r >= 0 && would_fail_if_frozen(c);
+	if (r >= 0 && !c->put_off)
+		r = is_precaution(c, clock_now()) ? freeze_unless_asleep(c)
+						  : freezer_fill(control_freezer(c), c->top);
 	c->filled_at = clock_now();
 	c->error = r < 0 ? r : 0;
 	if (r >= 0 && !c->unfrozen)
@@ -296,11 +326,12 @@ void control_apply(Control *c)
 {
 	const Job *job = c->job;
 	Restraint restraint = job->rehearsed ? RESTRAINT_NONE : job->restraint;
-	int r = c->error;
+	int r;
 
 	list_remove(&c->in_changed);
 	if (c->pause.recorded && c->straggling)
 		control_pace_stragglers(c);
+	r = c->error;
 	if (r >= 0)
 		r = apply_clamp(c, restraint);
 	if (r >= 0)

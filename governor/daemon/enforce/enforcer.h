@@ -41,8 +41,9 @@ typedef struct Control {
 	Worker *worker;       /* that moves its memory to swap or back */
 	uint64_t clamp_bytes; /* the memory.high that it wants for its cgroup, or 0 */
 	bool straggling;      /* it is frozen, and at the last look a thread had yet to stop */
-	bool outran;          /* it has been seen to grow though it is frozen */
-	Map stragglers;       /* for freezer_slow_stragglers() */
+	bool put_off;   /* it is not frozen yet, and counts as straggling, so its clamp holds it */
+	bool outran;    /* it has been seen to grow though it is frozen */
+	Map stragglers; /* for freezer_slow_stragglers() */
 	bool parked, stopped, has_traits;
 	int error;     /* of an action, until the core has been told */
 	bool unfrozen; /* its pause found it asleep, and the core has yet to be told */
@@ -113,7 +114,7 @@ int control_ensure(Enforcer *e, Job *job, Control **ret);
 bool control_is_asleep(const Control *c);
 /* Safe in an event hook, since a pause cannot wait. */
 void control_pause(Control *c);
-/* Looks again at the threads of a frozen job that have yet to stop. */
+/* Looks again at the threads of a paused job that have yet to stop. */
 void control_pace_stragglers(Control *c);
 /* For a job that an earlier daemon left paused. */
 int control_take_over(Control *c);

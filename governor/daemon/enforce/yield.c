@@ -64,7 +64,7 @@ static void answer_visitors(Control *c, usec_t now)
 {
 	usec_t patience = c->job->shortage == SHORTAGE_FULL ? VISITOR_AT_FULL_USEC : VISITOR_USEC;
 
-	if (c->job->kind != JOB_CGROUP || !freezer_has_visitor(control_freezer(c)))
+	if (c->job->kind != JOB_CGROUP || c->put_off || !freezer_has_visitor(control_freezer(c)))
 		c->visited_since = 0;
 	else if (c->visited_since == 0)
 		c->visited_since = now;
