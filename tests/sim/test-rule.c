@@ -49,6 +49,18 @@ TEST(what_a_job_of_unknown_size_frees_is_kept_for_it)
 	}
 }
 
+TEST(a_job_that_rests_at_its_learned_peak_keeps_no_margin_from_its_peer)
+{
+	WORLD(w, POLICY("pause"));
+	Job *server;
+
+	teach(w, "client.service", 600, 600);
+	grow(w, service(w, "/A/client.service"), 600);
+	world_advance(w, SECONDS(3));
+	server = grow(w, service(w, "/A/server.service"), 360);
+	assert_false(job_is_paused(server));
+}
+
 TEST(a_service_that_leaks_within_its_learned_size_is_still_the_victim)
 {
 	WORLD(w, POLICY("pause kill") "StuckAfter=1s\n");
@@ -252,6 +264,7 @@ TEST(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing)
 
 RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
 	  T(what_a_job_of_unknown_size_frees_is_kept_for_it),
+	  T(a_job_that_rests_at_its_learned_peak_keeps_no_margin_from_its_peer),
 	  T(a_service_that_leaks_within_its_learned_size_is_still_the_victim),
 	  T(a_job_that_creeps_past_its_size_holds_up_other_starts_only_for_a_while),
 	  T(catch_up_work_is_promised_no_room_that_does_not_exist),

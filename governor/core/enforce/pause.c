@@ -24,7 +24,9 @@ static Shortage shortage_of(const Review *r, const Job *job)
 
 	if (left < bytes + margin / 4)
 		return SHORTAGE_FULL;
-	if (job->slack_bytes < bytes + margin / 2)
+	/* Less than a step is kept for nobody. */
+	if (job->slack_bytes <
+	    min_u64(bytes + margin / 2, sub_sat(left, limit_step_bytes(r->limit))))
 		return SHORTAGE_KEPT;
 	return SHORTAGE_NONE;
 }

@@ -154,7 +154,14 @@ uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes)
 	uint64_t high = max_u64(growth->high_bytes, job->used_bytes);
 	uint64_t stopped = percent_of(high, STOPPED_CLAIM_PERCENT);
 	uint64_t unknown = percent_of(room_bytes, GROWING_CLAIM_PERCENT);
+	bool settled = time_since(g, job, max_u64(growth->grew_at, growth->stepped_at)) >
+		       STOPPED_RESTS * growth->rest_usec;
 
+	/* A learned size is the peak and a margin. One that has settled near that peak needs none.
+	 */
+	if (settled && job->sizing == SIZING_LEARNED &&
+	    with_margin(with_margin(high)) >= job->size_bytes)
+		return high;
 	if (job->size_bytes > 0 && high <= job->size_bytes) {
 		/* The small jobs of a name end first, and say little of one that has yet to stop.
 		 */
@@ -167,10 +174,7 @@ uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes)
 	 */
 	if (is_growing(g, job) && (job->pool || high > with_margin(growth->base_bytes)))
 		return max_u64(stopped, unknown);
-	if (time_since(g, job, max_u64(growth->grew_at, growth->stepped_at)) <=
-	    STOPPED_RESTS * growth->rest_usec)
-		return stopped;
-	return high;
+	return settled ? high : stopped;
 }
 
 Standing job_standing(const Governor *g, const Job *job)
