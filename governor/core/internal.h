@@ -265,6 +265,7 @@ void job_note_growth(Governor *g, Job *job, uint64_t used_bytes);
 /* Ends its restraint and its being a victim: for one limit, or with NULL for any. */
 void job_release(Governor *g, Job *job, const Limit *limit);
 /* Puts a restraint in force without a word. limit is NULL for RESTRAINT_NONE. */
+void job_note_command_end(const Job *command);
 void job_set_restraint(Job *job, Limit *limit, Restraint restraint);
 
 /* enforce/review.c */
@@ -287,7 +288,6 @@ void job_note_use(Governor *g, Job *job, uint64_t used_bytes);
 /* Returns one that has just started, to be sampled before any review. Then call it again. */
 Node *workloads_place(Governor *g);
 void workload_note_sample(Governor *g, Node *node);
-void workload_note_command_end(const Job *command);
 void workload_end(Governor *g, Node *node);
 
 /* limit.c */

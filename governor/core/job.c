@@ -392,7 +392,7 @@ void governor_end_job(Governor *g, Job *job, const Outcome *outcome, usec_t now)
 	EMIT(g, .kind = EVENT_JOB_ENDED, .job = job, .outcome = outcome);
 	job_set_restraint(job, NULL, RESTRAINT_NONE);
 	if (job->granted && job->pausable && job->kind != JOB_CGROUP)
-		workload_note_command_end(job);
+		job_note_command_end(job);
 	if (job->granted)
 		forget_waits_for(job);
 	queue_charge_release(g, job);

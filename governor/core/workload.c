@@ -123,14 +123,6 @@ void workload_note_sample(Governor *g, Node *node)
 	job_note_use(g, job, bytes);
 }
 
-/* What looked like its own growth was the command's, not yet reported when the cgroup was read. */
-void workload_note_command_end(const Job *command)
-{
-	for (const Node *node = command->node; node; node = node->parent)
-		if (node->job && !node->job->pool && !node->job->restraint)
-			node->job->growth.stepped_at = node->job->growth.grew_at = 0;
-}
-
 void workload_end(Governor *g, Node *node)
 {
 	if (node->job)

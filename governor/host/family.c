@@ -22,7 +22,6 @@ enum {
 	STAT_PARENT = 4,
 	STAT_TERMINAL = 7,
 	STAT_FLAGS = 9,
-	STAT_MINOR_FAULTS = 10,
 	STAT_USER_TIME = 14,
 	STAT_CHILDRENS_SYSTEM_TIME = 17,
 	STAT_THREADS = 20,
@@ -104,17 +103,6 @@ bool process_read(pid_t pid, Process *ret)
 		ret->cpu_ticks += (uint64_t)stat_number(text, field);
 	snprintf(ret->name, sizeof(ret->name), "%.*s", (int)(close - open - 1), open + 1);
 	return true;
-}
-
-uint64_t thread_read_faults(pid_t thread)
-{
-	char file[32], text[1024];
-
-	/* /proc/TID/stat has the sum for the whole process. */
-	snprintf(file, sizeof(file), "task/%d/stat", thread);
-	if (!proc_read(thread, file, text, sizeof(text)))
-		return 0;
-	return (uint64_t)stat_number(text, STAT_MINOR_FAULTS);
 }
 
 pid_t process_living_thread(const Process *process)

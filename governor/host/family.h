@@ -27,8 +27,6 @@ typedef struct Family {
 
 /* Returns whether it exists. */
 bool process_read(pid_t pid, Process *ret);
-/* The page faults of this one thread, with those that a system call takes for it. */
-uint64_t thread_read_faults(pid_t thread);
 /* Whether this very process, and not another with its number, has yet to exit. */
 bool process_is_alive(const Process *process);
 /* A process whose first thread has ended shows its memory only through another. */

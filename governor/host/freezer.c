@@ -22,6 +22,8 @@
 #define PASSES_MAX 16
 /* In each cgroup, oldest first. */
 #define POLLED_PROCESSES_MAX 64
+/* What exec() can take for its arguments, with the usual limit on the stack. */
+#define EXEC_MAX_BYTES (2 * MIB)
 
 typedef struct FreezerWalk FreezerWalk;
 struct FreezerWalk {
@@ -31,7 +33,7 @@ struct FreezerWalk {
 	int dir_fd, child_fd;
 	bool passes_frozen; /* the freezers of other jobs, while they are frozen */
 	bool leaves_thawed;
-	Map *seen; /* by thread: one more than the faults that it had when first seen */
+	Map *seen; /* by thread: one more than its process's pages when first seen */
 	unsigned depth;
 	int count;
 	Family *chosen; /* NULL: every process */
@@ -232,18 +234,19 @@ int freezer_freeze(Freezer freezer)
 }
 
 /*
- * A frozen thread stops as it leaves the kernel. So one that takes a second fault is in a single
- * call that fills memory, and that call is not fork().
+ * A frozen thread stops as it leaves the kernel, so one whose process goes on growing is in a
+ * single call that fills memory. No other may be slowed: fork() would fail, and exec() holds locks
+ * that the daemon needs.
  */
-static bool is_taking_memory(Map *seen, pid_t thread)
+static bool is_filling_memory(Map *seen, const Process *thread)
 {
-	uintptr_t first = (uintptr_t)map_get(seen, (uint64_t)thread);
-	uintptr_t now = (uintptr_t)thread_read_faults(thread) + 1;
+	uintptr_t first = (uintptr_t)map_get(seen, (uint64_t)thread->pid);
+	uintptr_t pages = thread->resident_pages + 1;
 
 	if (first == 0)
 		/* NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds a count */
-		map_put(seen, (uint64_t)thread, (void *)now);
-	return first > 0 && now >= first + 2;
+		map_put(seen, (uint64_t)thread->pid, (void *)pages);
+	return first > 0 && sub_sat(pages, first) * (uint64_t)getpagesize() > EXEC_MAX_BYTES;
 }
 
 /* One that has been killed needs the CPU to give its memory back. */
@@ -255,7 +258,7 @@ static int pace_thread(pid_t id, void *userdata)
 	if (!walk->seen || !process_read(id, &thread) || !strchr("RD", thread.state) ||
 	    thread.dying) {
 		thread_restore_pace(id);
-	} else if (is_taking_memory(walk->seen, id)) {
+	} else if (is_filling_memory(walk->seen, &thread)) {
 		thread_slow_down(id);
 		walk->count++;
 	}

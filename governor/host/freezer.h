@@ -34,9 +34,9 @@ int freezer_empty(Freezer freezer);
 /* Whether every process has stopped. One in a long system call, as MAP_POPULATE is, has not. */
 bool freezer_is_still(Freezer freezer);
 /*
- * Slows each thread that has yet to stop and has taken memory since the first call, and returns
- * whether there is one. seen is its memory of them, to be cleared for each freeze. Call it again
- * now and then, since one that is killed is slow to exit until then.
+ * Slows each thread that has yet to stop, if its process has grown since the first call, and
+ * returns whether there is one. seen is its memory of them, to be cleared for each freeze. Call it
+ * again now and then, since one that is killed is slow to exit until then.
  */
 bool freezer_slow_stragglers(Freezer freezer, Map *seen);
 /* freezer_empty() does this too. */

@@ -147,10 +147,11 @@ def test_when_nothing_can_finish_one_job_is_lost_at_once(guest):
     assert outcome.results.count("success") == 1
 
 
-@pytest.mark.parametrize("step, count", [("take 70", 6), pytest.param("populate 40", 6, marks=pytest.mark.debian(13))])
-def test_a_slow_daemon_is_not_outrun(guest, step, count):
+@pytest.mark.counted
+@pytest.mark.parametrize("step", ["take 70", "populate 40"])
+def test_a_slow_daemon_is_not_outrun(guest, step):
     guest.start(harm.POLICY)
-    parent, units = harm.make_units(guest, [(f"play {step} rest 300ms", {})] * count)
+    parent, units = harm.make_units(guest, [(f"play {step} rest 300ms", {})] * 6)
     wait_for(lambda: parent.read("memory.high") != "max", "the brake")
     with guest.slow_daemon("10%"):
         guest.start_units(units)

@@ -135,6 +135,14 @@ void job_note_growth(Governor *g, Job *job, uint64_t used_bytes)
 		job->growth.rose_at = g->now;
 }
 
+/* What looked like its cgroup's own growth was the command's, not yet reported at that reading. */
+void job_note_command_end(const Job *command)
+{
+	for (const Node *node = command->node; node; node = node->parent)
+		if (node->job && !node->job->pool && !node->job->restraint)
+			node->job->growth.stepped_at = node->job->growth.grew_at = 0;
+}
+
 static void count_restraint(const Job *job, int delta)
 {
 	if (job->restraint == RESTRAINT_NONE)
