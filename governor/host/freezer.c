@@ -398,6 +398,11 @@ static int find_any(pid_t pid, void *userdata)
 	return -EEXIST;
 }
 
+bool freezer_holds_any(Freezer freezer)
+{
+	return freezer_each_inside(freezer, find_any, NULL) == -EEXIST;
+}
+
 bool freezer_has_visitor(Freezer freezer)
 {
 	FreezerWalk walk = { .visit = visit_outside,

@@ -47,6 +47,7 @@ void freezer_restore_pace(Freezer freezer);
  * in a container that has cgroups of its own, `exec` joins the cgroup of the first process.
  */
 PendingSignals freezer_poll(Freezer freezer);
+bool freezer_holds_any(Freezer freezer);
 /* Whether a process at or below the cgroup is running beside those that are held. */
 bool freezer_has_visitor(Freezer freezer);
 

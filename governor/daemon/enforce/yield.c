@@ -64,7 +64,8 @@ static void answer_visitors(Control *c, usec_t now)
 {
 	usec_t patience = c->job->shortage == SHORTAGE_FULL ? VISITOR_AT_FULL_USEC : VISITOR_USEC;
 
-	if (c->job->kind != JOB_CGROUP || c->put_off || !freezer_has_visitor(control_freezer(c)))
+	if (c->job->kind != JOB_CGROUP || c->put_off || c->vacant ||
+	    !freezer_has_visitor(control_freezer(c)))
 		c->visited_since = 0;
 	else if (c->visited_since == 0)
 		c->visited_since = now;
@@ -76,6 +77,11 @@ void control_poll_paused(Control *c, usec_t now)
 {
 	if (!c->pause.recorded || !job_is_paused(c->job))
 		return;
+	/* Whatever turns up there is no visitor, but the job itself. */
+	if (c->vacant && !c->unfrozen && freezer_fill(control_freezer(c), 0) > 0) {
+		c->vacant = false;
+		c->straggling = true;
+	}
 	/* It takes a second look to see that a thread is filling memory, and that cannot wait. */
 	if (c->straggling && !c->outran) {
 		control_pace_stragglers(c);
