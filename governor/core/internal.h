@@ -262,10 +262,10 @@ void participant_move(Participant *participant, Group *from, Group *to);
 /* enforce/restraint.c */
 /* Takes in a new figure for the job's use. */
 void job_note_growth(Governor *g, Job *job, uint64_t used_bytes);
+void job_note_command_end(const Job *command);
 /* Ends its restraint and its being a victim: for one limit, or with NULL for any. */
 void job_release(Governor *g, Job *job, const Limit *limit);
 /* Puts a restraint in force without a word. limit is NULL for RESTRAINT_NONE. */
-void job_note_command_end(const Job *command);
 void job_set_restraint(Job *job, Limit *limit, Restraint restraint);
 
 /* enforce/review.c */

@@ -157,8 +157,7 @@ uint64_t job_claim_bytes(const Governor *g, const Job *job, uint64_t room_bytes)
 	bool settled = time_since(g, job, max_u64(growth->grew_at, growth->stepped_at)) >
 		       STOPPED_RESTS * growth->rest_usec;
 
-	/* A learned size is the peak and a margin. One that has settled near that peak needs none.
-	 */
+	/* A learned size is a peak and a margin, and a job that settles at the peak needs none. */
 	if (settled && job->sizing == SIZING_LEARNED &&
 	    with_margin(with_margin(high)) >= job->size_bytes)
 		return high;
