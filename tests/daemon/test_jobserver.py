@@ -206,6 +206,19 @@ def test_a_build_goes_on_behind_a_closed_gate(daemon, project):
     assert build.wait(60) == 0
 
 
+def test_a_slow_daemon_does_not_cost_a_build_its_way_past_a_closed_gate(daemon, project):
+    """Later steps last longer than the jobserver waits for an answer, so that it finds them."""
+    makefile(project, "[ $@ = j0 ] || sleep 2; touch running/$@; until [ $@ != j0 -o -e go ]; do sleep .05; done", count=4)
+    build = daemon.start("[Pool build]\nMax=1\n").spawn_ctl("jobserver", "--memory=10M", "make", cwd=project)
+    wait_for(lambda: steps(daemon) and (project / "running/j0").exists())
+    daemon.close_gate()
+    daemon.process.send_signal(signal.SIGSTOP)
+    (project / "go").touch()
+    wait_for((project / "running/j1").exists)
+    daemon.process.send_signal(signal.SIGCONT)
+    assert build.wait(60) == 0
+
+
 def test_a_build_goes_on_without_the_daemon(daemon, project):
     makefile(project, "while [ ! -e go ]; do sleep .05; done; sleep .1", count=6)
     build = daemon.start(THREE).spawn_ctl("jobserver", "make", cwd=project)

@@ -266,6 +266,8 @@ static int prepare(Build *build, char *const argv[], bool named)
 	build->rest = wrapped_init(build->options, build->no_permit, argv);
 	build->rest.is_step = true;
 	build->steps = (Steps){ .spares = spares, .oom_kills = own_oom_kills() };
+	/* Only the first check needs an answer, and without one the gate would read as open. */
+	(void)memgov_gate_is_closed(spares->client);
 	/* Before the build starts, since that may be the only time that it counts them. */
 	spares_look(spares, 0);
 	spares_update(spares, (Demand){ 0 });

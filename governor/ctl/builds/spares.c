@@ -256,10 +256,17 @@ memgov_permit *spares_take_request(Spares *spares)
 	return TAKE_PTR(spares->asked);
 }
 
-void spares_ask_in_place_of(Spares *spares, const memgov_permit *permit)
+void spares_take_over(Spares *spares, memgov_permit *permit)
 {
 	withdraw_request(spares);
-	ask(spares, LEAST_BYTES, permit);
+	/* One whose step memgov has ended would say the same of the next. */
+	if (ask(spares, LEAST_BYTES, permit) || permit_get_stop(permit) != PERMIT_RUNNING) {
+		memgov_permit_free(permit);
+		return;
+	}
+	/* A request that the daemon reads after the release has nothing left to borrow. */
+	withdraw_request(spares);
+	spares->held[spares->n_held++] = permit;
 }
 
 void spares_note_step(Spares *spares, uint64_t reserved_bytes)

@@ -52,8 +52,8 @@ struct pollfd spares_get_pollfd(const Spares *spares, usec_t *deadline);
 memgov_permit *spares_take(Spares *spares);
 /* Withdraws the request and hands it over, still with its place in the queue, or NULL. */
 memgov_permit *spares_take_request(Spares *spares);
-/* Asks for one that borrows this permit, and takes it over when the caller releases it. */
-void spares_ask_in_place_of(Spares *spares, const memgov_permit *permit);
+/* While none is held: trades a step's permit for a small one, or else keeps it as it is. */
+void spares_take_over(Spares *spares, memgov_permit *permit);
 /* Gives back all that back only an offer. */
 void spares_withdraw_idle(Spares *spares);
 /* Later ones are sized like the steps that they are for. */

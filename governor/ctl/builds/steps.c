@@ -104,7 +104,7 @@ static void step_release(Steps *steps, BuildStep *step)
 	/* Inside memgovctl run, the build can always borrow that permit. */
 	if (memgov_permit_get_id(step->job.permit) && is_last && !getenv(PERMIT_VARIABLE) &&
 	    must_keep_going(steps))
-		spares_ask_in_place_of(steps->spares, step->job.permit);
+		spares_take_over(steps->spares, TAKE_PTR(step->job.permit));
 	step_free(steps, step);
 }
 
