@@ -14,7 +14,7 @@ typedef enum Report {
 	REPORT_VISITED, /* another process has come into its cgroup, and may be waiting for it */
 	REPORT_CLAIMED, /* someone else is acting on it: leave it alone for this number of usec */
 	REPORT_ASLEEP, /* none of its threads is running; if it was to be paused, it has not been */
-	REPORT_ENDED,  /* its processes that grew are gone, and the cgroup may live on */
+	REPORT_ENDED,  /* those chosen are gone; its other processes have grown by number */
 	REPORT_STALLED, /* the kernel has put it to sleep, as it does at the brake */
 } Report;
 

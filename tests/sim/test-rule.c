@@ -252,14 +252,25 @@ TEST(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing)
 		if (exempt)
 			governor_set_traits(w->g, cron->job, &(Traits){ .forbidden = ENFORCE_KILL },
 					    w->now);
-		governor_report_job(w->g, cron->job, exempt ? REPORT_FAILED : REPORT_ENDED, EPERM,
-				    w->now);
+		governor_report_job(w->g, cron->job, exempt ? REPORT_FAILED : REPORT_ENDED,
+				    exempt ? EPERM : 0, w->now);
 		for (uint64_t mib = 2; mib <= 12; mib += 2) {
 			world_advance(w, SECONDS(0.2));
 			world_use(w, login, mib * MIB);
 		}
 		assert_int_equal(w->events[EVENT_STOP], 1);
 	}
+}
+
+TEST(what_outlives_an_ending_and_has_taken_the_room_is_ended_next)
+{
+	WORLD(w, POLICY("none") "Guard=yes\n");
+	Node *cron = run_away(w, 500, false);
+
+	governor_report_job(w->g, cron->job, REPORT_ENDED, 400 * MIB, w->now);
+	assert_non_null(cron->job->victim_of);
+	world_use(w, cron, sim(cron)->own_bytes + 2 * MIB);
+	assert_int_equal(w->events[EVENT_STOP], 2);
 }
 
 RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
@@ -275,4 +286,5 @@ RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
 	  T(the_guard_ends_what_grew_however_large_its_neighbour_and_then_lets_go),
 	  T(and_not_a_server_that_came_to_rest_a_moment_before),
 	  T(but_not_where_it_is_off_or_the_kernel_would_kill_nobody),
-	  T(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing))
+	  T(nobody_is_ended_in_place_of_one_that_is_exempt_or_that_freed_nothing),
+	  T(what_outlives_an_ending_and_has_taken_the_room_is_ended_next))

@@ -146,6 +146,23 @@ TEST(one_that_was_ended_already_spares_its_equal)
 	assert_string_equal(choose(&c, 800, 0), "second");
 }
 
+TEST(while_the_chosen_are_dying_the_next_that_grew_is_in_line_but_no_bystander)
+{
+	Case c = { 0 };
+	List all = { 0 };
+	Suspect *first = add(&c, "first", 400, 400), *second = add(&c, "second", 100, 100);
+
+	add(&c, "database", 1000, 10);
+	FOREACH_ARRAY(s, c.all, c.count)
+		list_append(&all, &s->in_suspects);
+	assert_string_equal(choose(&c, 1500, 990), "first");
+	assert_null(suspects_next_in_line(&all));
+	first->ended = true;
+	assert_ptr_equal(suspects_next_in_line(&all), second);
+	second->ended = true;
+	assert_null(suspects_next_in_line(&all));
+}
+
 RUN_TESTS(T(what_grew_is_chosen_and_not_what_is_large_whatever_the_job_owns),
 	  T(an_old_leaker_is_chosen_before_a_step_that_has_just_started),
 	  T(of_equal_growers_half_are_chosen),
@@ -154,4 +171,5 @@ RUN_TESTS(T(what_grew_is_chosen_and_not_what_is_large_whatever_the_job_owns),
 	  T(no_guess_is_made_between_users), T(nobody_answers_for_memory_that_no_process_holds),
 	  T(nobody_is_chosen_in_place_of_an_exempt_grower),
 	  T(an_honest_command_is_not_chosen_however_it_grows),
-	  T(one_that_was_ended_already_spares_its_equal))
+	  T(one_that_was_ended_already_spares_its_equal),
+	  T(while_the_chosen_are_dying_the_next_that_grew_is_in_line_but_no_bystander))

@@ -54,6 +54,12 @@ void growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, usec_t 
 	growth->grew_at = now;
 }
 
+void growth_rebase(Growth *growth, uint64_t bytes, uint64_t grown_bytes)
+{
+	growth->low_bytes = growth->high_bytes = growth->span_bytes = bytes;
+	growth->base_bytes = sub_sat(bytes, grown_bytes);
+}
+
 void growth_excuse(Growth *growth, usec_t duration)
 {
 	if (growth->grew_at > 0)

@@ -27,6 +27,8 @@ typedef struct Growth {
 void growth_start(Growth *growth, uint64_t bytes, usec_t rest_usec, usec_t now);
 /* "Lately" is between one and two spans. */
 void growth_observe(Growth *growth, uint64_t bytes, uint64_t step_bytes, usec_t span, usec_t now);
+/* Part of the job has been ended. It goes on from what it holds now, of which this much is new. */
+void growth_rebase(Growth *growth, uint64_t bytes, uint64_t grown_bytes);
 /* The job was kept from growing for this long, which therefore is no rest. */
 void growth_excuse(Growth *growth, usec_t duration);
 bool growth_is_under_way(const Growth *growth, usec_t now);

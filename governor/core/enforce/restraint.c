@@ -330,7 +330,14 @@ void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, 
 		return;
 	case REPORT_ENDED:
 		job->stopped = RESULT_UNKNOWN;
-		job_release(g, job, NULL);
+		job_lift(g, job, NULL);
+		/* The others may have taken all that was freed, and would have no room to show it
+		 * again. */
+		if (number >= STEP_MIN_BYTES) {
+			growth_rebase(&job->growth, job->used_bytes, number);
+			break;
+		}
+		job_set_victim(g, job, NULL);
 		job->growth = (Growth){ 0 };
 		break;
 	}

@@ -141,3 +141,19 @@ int suspects_choose(Suspect **suspects, size_t count, Excess excess)
 		choose_others_like(last, suspects, count, over);
 	return 0;
 }
+
+const Suspect *suspects_next_in_line(const List *suspects)
+{
+	const Suspect *next = NULL;
+	uint64_t ended = 0;
+
+	LIST_FOREACH(Suspect, s, suspects, in_suspects) {
+		if (s->ended)
+			ended = max_u64(ended, s->blamed_bytes);
+		else if (s->verdict == VERDICT_CHOSEN)
+			return NULL;
+		else if (!s->exempt && (!next || s->blamed_bytes > next->blamed_bytes))
+			next = s;
+	}
+	return next && ended > 0 && next->blamed_bytes > ended / SMALL_DIVISOR ? next : NULL;
+}

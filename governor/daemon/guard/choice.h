@@ -49,3 +49,8 @@ typedef struct Excess {
  * -ESRCH if no process accounts for it. Then all are innocent.
  */
 int suspects_choose(Suspect **suspects, size_t count, Excess excess);
+/*
+ * While those chosen are on their way out, the kernel cannot choose them, and the rest may run the
+ * limit out again. This is the one that it should take then, or NULL.
+ */
+const Suspect *suspects_next_in_line(const List *suspects);

@@ -21,16 +21,27 @@ static bool is_to_end(const Suspect *s)
 	return s->ended ? !s->told : s->verdict == VERDICT_CHOSEN;
 }
 
+static usec_t age_of(const Suspect *s)
+{
+	return mul_div(sub_sat(process_ticks_now(), s->process.started_ticks) + 1, USEC_PER_SEC,
+		       (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
 static uint64_t growth_rate(const Culprit *c, const Suspect *largest)
 {
 	uint64_t grown = 0;
+	usec_t usec = 0;
 
 	SUSPECT_FOREACH(s, c)
-	grown += is_to_end(s) ? s->grown_bytes : 0;
-	if (grown >= MIB && c->ran_at_growth > c->ran_at_first)
-		return mul_div(grown, USEC_PER_SEC, c->ran_at_growth - c->ran_at_first);
-	return mul_div(largest->bytes, (uint64_t)sysconf(_SC_CLK_TCK),
-		       sub_sat(process_ticks_now(), largest->process.started_ticks) + 1);
+	if (is_to_end(s)) {
+		grown += s->grown_bytes;
+		usec = max_u64(usec, age_of(s));
+	}
+	/* The job may have been followed since long before they began. */
+	usec = min_u64(usec, sub_sat(c->ran_at_growth, c->ran_at_first));
+	if (grown >= MIB && usec > 0)
+		return mul_div(grown, USEC_PER_SEC, usec);
+	return mul_div(largest->bytes, USEC_PER_SEC, age_of(largest));
 }
 
 static const Suspect *find_largest(const Culprit *c, bool to_end)
@@ -193,6 +204,8 @@ int culprit_end(Culprit *c)
 	signal_chosen(c, grace_of(c, rate));
 	if (!find_largest(c, true))
 		return -EPERM;
+	if (c->job->victim_of)
+		culprit_mark(c);
 	if (c->job->stopped != RESULT_REQUEUED)
 		tell(c, rate, terminal_fd);
 	SUSPECT_FOREACH(s, c)

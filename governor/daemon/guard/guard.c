@@ -141,9 +141,19 @@ static bool look_is_due(const Culprit *c, usec_t now)
 	return rested >= max_u64(IDLE_REST_FACTOR * c->look_usec, IDLE_REST_MIN_USEC);
 }
 
-static void report_to_core(Culprit *c, Report report, int error)
+static void report_to_core(Culprit *c, Report report, uint64_t number)
 {
-	governor_report_job(c->manager->governor, c->job, report, (uint64_t)-error, clock_now());
+	governor_report_job(c->manager->governor, c->job, report, number, clock_now());
+}
+
+static uint64_t growth_of_survivors(Culprit *c)
+{
+	uint64_t bytes = 0;
+
+	culprit_look(c);
+	SUSPECT_FOREACH(s, c)
+	bytes += s->exempt || s->honest ? 0 : s->grown_bytes;
+	return bytes;
 }
 
 /* The core must not judge the limit again by readings from before the ending. */
@@ -154,8 +164,10 @@ static void finish_ending(Culprit *c)
 			cgroup_sample(cgroup_of(node), clock_now());
 	c->usage_at_look = 0;
 	c->must_stop = false;
+	if (!culprit_is_one_command(c))
+		report_to_core(c, REPORT_ENDED, growth_of_survivors(c));
 	/* A command's wrapper ends the job, unless some of it has been spared. */
-	if (!culprit_is_one_command(c) || !list_is_empty(&c->suspects))
+	else if (!list_is_empty(&c->suspects))
 		report_to_core(c, REPORT_ENDED, 0);
 }
 
@@ -173,7 +185,7 @@ static void carry_out(Culprit *c)
 	else if (c->struck || (must_stop && !c->ending_since))
 		r = culprit_end(c);
 	if (r < 0)
-		report_to_core(c, REPORT_FAILED, r);
+		report_to_core(c, REPORT_FAILED, (uint64_t)-r);
 	if (c->ending_since && culprit_follow_ending(c))
 		finish_ending(c);
 }

@@ -107,13 +107,14 @@ static void arm(Culprit *c, VictimWatch *watch)
 void culprit_mark(Culprit *c)
 {
 	VictimWatch *watch = kills_watch(c->manager->kills);
+	const Suspect *next = suspects_next_in_line(&c->suspects);
 
 	if (watch && c->judgement != -EPERM && (c->job->kind == JOB_CGROUP || culprit_top(c) > 0))
 		arm(c, watch);
 	else
 		disarm(c);
 	SUSPECT_FOREACH(s, c)
-	set_mark(c, s, s->verdict == VERDICT_CHOSEN);
+	set_mark(c, s, s->verdict == VERDICT_CHOSEN || s == next);
 }
 
 void culprit_unmark(Culprit *c)
