@@ -11,6 +11,7 @@
 #include "daemon/observe/kills.h"
 #include "daemon/workloads/holder.h"
 #include "host/process.h"
+#include "host/reaper.h"
 
 /* A process gets SIGTERM first if the room will last for twice the shorter of these. */
 #define GRACE_MIN_USEC (100 * USEC_PER_MSEC)
@@ -180,6 +181,18 @@ static void signal_chosen(Culprit *c, usec_t grace)
 	kills_catch_up(c->manager->kills);
 }
 
+static void reap_ended(const Culprit *c)
+{
+	pid_t *pids = calloc(c->by_pid.count + 1, sizeof(pid_t)), *next = pids;
+
+	if (!pids)
+		return;
+	SUSPECT_FOREACH(s, c)
+	if (s->ended)
+		*next++ = s->process.pid;
+	reap_in_background(pids);
+}
+
 static int choose(Culprit *c)
 {
 	culprit_look(c);
@@ -204,6 +217,7 @@ int culprit_end(Culprit *c)
 	signal_chosen(c, grace_of(c, rate));
 	if (!find_largest(c, true))
 		return -EPERM;
+	reap_ended(c);
 	if (c->job->victim_of)
 		culprit_mark(c);
 	if (c->job->stopped != RESULT_REQUEUED)
@@ -231,8 +245,10 @@ bool culprit_follow_ending(Culprit *c)
 		process_signal(&s->process, SIGKILL);
 	}
 	c->kill_at = 0;
-	if (insist)
+	if (insist) {
+		reap_ended(c);
 		return false;
+	}
 	SUSPECT_FOREACH(s, c)
 	if (s->ended)
 		culprit_drop(c, s);
