@@ -35,7 +35,7 @@ def pauses(guest, unit):
         ("stop", {}, "signal 15"),
         ("stop", {"ExecStop": "/bin/sh -c 'kill $MAINPID; while kill -0 $MAINPID; do sleep .1; done'"}, "signal 15"),
         ("reload", {"ExecReload": "/bin/kill -HUP $MAINPID"}, "signal 1\n"),
-        ("restart", {"ExecStop": "/bin/true", "ExecStartPost": "/bin/true"}, "signal 15"),
+        ("restart", {"ExecStop": "/bin/true"}, "signal 15"),
     ],
     ids=["stop", "ExecStop", "reload", "restart"],
 )

@@ -63,7 +63,7 @@ static uint64_t room_of(const Limit *limit)
 /* A command is past caring: one that left on SIGTERM with status 0 would pass for finished. */
 static usec_t grace_of(const Culprit *c, uint64_t rate)
 {
-	usec_t usec = mul_div(room_of(culprit_limit(c)), USEC_PER_SEC / 2, rate + 1);
+	usec_t usec = mul_div(room_of(culprit_limit(c)), USEC_PER_SEC / 2, max_u64(rate, 1));
 
 	if (c->job->kind != JOB_CGROUP || c->struck || job_is_paused(c->job) ||
 	    usec < GRACE_MIN_USEC)
