@@ -1,13 +1,16 @@
 """The guard: what ran away is ended, and nothing else."""
 
 import itertools
+import os
 import re
+import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from support import systemd
-from support.systemd import MIB
+from support.systemd import MIB, run
 from support.waiting import wait_for
 
 pytestmark = pytest.mark.counted
@@ -79,6 +82,31 @@ def test_only_the_processes_that_grew_are_ended(shared_guest, script):
     Path("/dev/shm/guard").unlink(missing_ok=True)
     assert wait_for(lambda: endings(cron) or parent.oom_kills()) and parent.oom_kills() == 0
     assert holds(database) and cron.running()
+
+
+def test_a_shell_is_not_blamed_for_the_writer_that_it_has_collected(shared_guest, tmp_path):
+    """The kernel adds what a child wrote to its parent's count, here before the daemon hears of the ending."""
+    fifo, go = tmp_path / "feed", tmp_path / "go"
+    run("mkfifo", fifo, go)
+    _, database, cron = beside_a_server(shared_guest, f"cat {fifo} >/dev/shm/guard; read x <{go}; : >/dev/shm/guard")
+    with suppress(BrokenPipeError), fifo.open("wb", buffering=0) as feed:
+        wait_for(lambda: feed.write(bytes(MIB // 2)) and "1000" in scores(cron), "the mark", interval=0.01)
+        os.kill(shared_guest.pid(), signal.SIGSTOP)
+        feed.write(bytes(50 * MIB))
+    cron.wait_for_output("Killed")
+    os.kill(shared_guest.pid(), signal.SIGCONT)
+    [said] = wait_for(lambda: endings(cron))
+    assert re.search(r"ended process \d+ \(cat\) in", said)
+    os.close(os.open(go, os.O_WRONLY | os.O_NONBLOCK))
+    cron.wait_for_output("status")
+    assert holds(database) and len(endings(cron)) == 1
+
+
+def test_a_shell_that_runs_one_short_writer_after_another_is_ended(shared_guest):
+    loop = "while :; do dd if=/dev/zero bs=64k count=4 status=none >>/dev/shm/guard; done"
+    parent, database, cron = beside_a_server(shared_guest, f"sh -c '{loop}'; : >/dev/shm/guard")
+    cron.wait_for_output("status")
+    assert holds(database) and parent.oom_kills() == 0
 
 
 def test_a_server_that_has_only_just_come_to_rest_is_spared(shared_guest):

@@ -28,7 +28,8 @@ typedef struct Suspect {
 	uint64_t own_bytes, own_before; /* anonymous memory and swap */
 	uint64_t mapped_before, written_before;
 	uint64_t mapped_bytes, written_bytes; /* of tmpfs, and to anything but a disk */
-	bool writes_tmpfs, catches_term, present;
+	uint64_t collected_bytes;             /* see read_writing() */
+	bool writes_tmpfs, runs_writers, catches_term, present;
 	int score;    /* its own oom_score_adj, whatever mark it has */
 	bool marked;  /* as last seen or written */
 	Job *command; /* the innermost other job whose tree it is in, or NULL */

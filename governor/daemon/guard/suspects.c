@@ -224,18 +224,26 @@ static uint64_t read_tmpfs_bytes(const Culprit *c)
 	return shared + sub_sat(swapped, sub_sat(own, anonymous));
 }
 
-/* A shell that runs one short writer after another has their bytes once it has collected them. */
+/*
+ * The kernel adds what a child wrote to its parent's count when that collects it. So a shell that
+ * runs one short writer after another answers for them. But no single child makes its parent a
+ * writer, so the largest such addition is left out.
+ */
 static void read_writing(Culprit *c, Suspect *s)
 {
 	Family alone = { .processes = &s->process, .count = 1 };
 	Suspect *parent = suspect_parent(c, s);
+	uint64_t bytes = footprint_written_bytes(&alone);
 
-	s->written_bytes = footprint_written_bytes(&alone);
+	if (s->runs_writers)
+		s->collected_bytes = max_u64(s->collected_bytes,
+					     sub_sat(bytes, s->written_bytes + s->collected_bytes));
+	s->written_bytes = sub_sat(bytes, s->collected_bytes);
 	if (s->writes_tmpfs || s->written_bytes == 0 || footprint_open_file_bytes(&alone, 0) == 0)
 		return;
 	s->writes_tmpfs = true;
 	if (parent)
-		parent->writes_tmpfs = true;
+		parent->writes_tmpfs = parent->runs_writers = true;
 }
 
 static void account(Culprit *c, Suspect *s, uint64_t tmpfs_bytes)
