@@ -60,6 +60,8 @@ static double review_cost(unsigned n_running)
 	usec_t started;
 
 	require(jobs);
+	/* The host is as empty for many jobs as for few, or it would have to be judged too. */
+	world_limit(w, "/", 10 * used);
 	/* Once a job has kept to its size, the rest start together. */
 	world_end(w, REQUEST(w, .node = node, STATED(MIB)));
 	for (unsigned i = 0; i < n_running; i++) {

@@ -61,6 +61,14 @@ static uint64_t allowance_bytes(const Review *r)
 	return bytes;
 }
 
+static bool any_steps_freely(const Review *r)
+{
+	ORDER_FOREACH(job, r)
+		if (!job->restraint && job_is_stepping(r->g, job))
+			return true;
+	return false;
+}
+
 static uint64_t wanted_brake(const Review *r, uint64_t allowance)
 {
 	const Limit *limit = r->limit;
@@ -71,9 +79,7 @@ static uint64_t wanted_brake(const Review *r, uint64_t allowance)
 	if (!limit_has_brake(r->g, limit))
 		return 0;
 	/* A job that nothing may hold back is let come to the end, or to the kernel's decision. */
-	ORDER_FOREACH(job, r) {
-		if (job->restraint || !job_is_stepping(r->g, job) || r->usage_bytes < top)
-			continue;
+	if (r->usage_bytes >= top && any_steps_freely(r)) {
 		if (!r->victim_matters || !(job_means(r->g, r->victim, limit) & ENFORCE_KILL))
 			return 0;
 		top = r->usage_bytes;
@@ -95,10 +101,10 @@ static void move_brake(Review *r, uint64_t wanted)
 	    r->g->now - limit->braked_at < FRESH_USEC)
 		return;
 	/* A job that has only just been paused may not have stopped yet. */
-	ORDER_FOREACH(job, r)
-		if (job_is_paused(job) && job->restrained_at == r->g->now && set > 0 &&
-		    wanted > set)
-			return;
+	if (wanted > set && set > 0)
+		ORDER_FOREACH(job, r)
+			if (job_is_paused(job) && job->restrained_at == r->g->now)
+				return;
 	/* Each move is a record and a write, so it stays while it is about right. */
 	if (distance == 0 ||
 	    (wanted > 0 && set > 0 &&

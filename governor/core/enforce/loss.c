@@ -46,7 +46,7 @@ void loss_choose_victim(Review *r)
 {
 	Limit *limit = r->limit;
 	uint64_t bytes = node_held_bytes(limit->node) + r->kept_bytes + limit->rise_bytes;
-	bool near = bytes >= limit->resume_bytes, owner_grows = is_owner_growing(r);
+	bool near = bytes >= limit->resume_bytes, owner_grows = near && is_owner_growing(r);
 	uint64_t most = limit_step_bytes(limit) - 1;
 
 	if (!near && !limit->has_victim)

@@ -94,6 +94,8 @@ static void update_jobs(Review *r)
 		job->gives_back = gives_back(r, job);
 		if (job->gives_back || job_wants_more(r->g, job))
 			list_append(&r->order, &job->in_order);
+		if (job->gives_back || is_untried(r, job))
+			limit->room_bytes += held_bytes(job);
 	}
 	limit->rest_usec = rest;
 }
@@ -135,6 +137,7 @@ static void take_stock(Review *r)
 		r->usage_bytes = sub_sat(r->limit->usage_bytes, node->sample.reread_bytes);
 	r->other_bytes = sub_sat(r->usage_bytes, governed);
 	r->limit->free_bytes = sub_sat(review_left_bytes(r), r->kept_bytes);
+	r->limit->room_bytes += r->limit->free_bytes;
 }
 
 /* No job claims more than it could ever have. Returns what it has yet to take. */
@@ -156,10 +159,6 @@ static void note_claims(Review *r)
 {
 	uint64_t needed = 0;
 
-	r->limit->room_bytes = r->limit->free_bytes;
-	ORDER_FOREACH(job, r)
-		if (job->gives_back || is_untried(r, job))
-			r->limit->room_bytes += held_bytes(job);
 	ORDER_FOREACH(job, r)
 		needed += note_need(r, job, false);
 	if (needed > r->limit->free_bytes)
