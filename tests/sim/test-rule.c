@@ -49,6 +49,20 @@ TEST(what_a_job_of_unknown_size_frees_is_kept_for_it)
 	}
 }
 
+TEST(where_one_job_grows_in_stages_another_is_given_longer_even_if_it_stated_a_size)
+{
+	WAYS(in_stages, 2) {
+		WORLD(w, POLICY("none"));
+		Job *first = grow(w, COMMAND(w, STATED(MIB)), 100), *second;
+
+		world_advance(w, in_stages ? SECONDS(0.5) : 0);
+		grow(w, first, 300);
+		second = grow(w, COMMAND(w, STATED(MIB)), 50);
+		world_advance(w, SECONDS(0.5));
+		assert_int_equal(job_standing(w->g, second).claim_bytes > 600 * MIB, in_stages);
+	}
+}
+
 TEST(a_job_that_rests_at_its_learned_peak_keeps_no_margin_from_its_peer)
 {
 	WORLD(w, POLICY("pause"));
@@ -275,6 +289,7 @@ TEST(what_outlives_an_ending_and_has_taken_the_room_is_ended_next)
 
 RUN_TESTS(T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
 	  T(what_a_job_of_unknown_size_frees_is_kept_for_it),
+	  T(where_one_job_grows_in_stages_another_is_given_longer_even_if_it_stated_a_size),
 	  T(a_job_that_rests_at_its_learned_peak_keeps_no_margin_from_its_peer),
 	  T(a_service_that_leaks_within_its_learned_size_is_still_the_victim),
 	  T(a_job_that_creeps_past_its_size_holds_up_other_starts_only_for_a_while),

@@ -6,11 +6,16 @@
  */
 #include "core/enforce/rule.h"
 
-/* What a job with no size to go by has freed is kept for it, since it may well take that again. */
+/* A size that a job has passed says no more of it than none. */
+static bool is_of_unknown_size(const Job *job)
+{
+	return job->pausable && (job->size_bytes == 0 || job->growth.high_bytes > job->size_bytes);
+}
+
+/* What such a job has freed is kept for it, since it may well take that again. */
 static uint64_t freed_bytes(const Job *job)
 {
-	if (!job->pausable || job->growth.high_bytes <= job->size_bytes ||
-	    job->restraint == RESTRAINT_PARK)
+	if (!is_of_unknown_size(job) || job->restraint == RESTRAINT_PARK)
 		return 0;
 	return sub_sat(job->growth.high_bytes, max_u64(job->used_bytes, job->owned_bytes));
 }
@@ -77,7 +82,7 @@ static void update_jobs(Review *r)
 
 	RUNNING_FOREACH(job, limit->node) {
 		/* Where one job of unknown size grows in stages, so may the others. */
-		if (job->young && job->pausable && job->size_bytes == 0) {
+		if (job->young && is_of_unknown_size(job)) {
 			rest = max_u64(rest, job->growth.rest_usec);
 			job->growth.rest_usec = max_u64(job->growth.rest_usec, limit->rest_usec);
 		}
