@@ -1,5 +1,10 @@
 """A wrong size costs time, not work."""
 
+import os
+import pty
+import re
+import subprocess
+
 import pytest
 
 from support import burst, harm, wrong
@@ -23,6 +28,31 @@ def test_a_job_that_outgrows_its_size_waits_for_the_one_that_kept_to_it(guest):
     outcome = wrong.run(guest, f"{honest} | {liar}")
     assert (outcome.finished, outcome.oom_kills) == (2, 0), outcome.output
     assert "paused" in outcome.output
+
+
+def top_words(until):
+    ours, theirs = pty.openpty()
+    env = {**os.environ, "TERM": "xterm", "LINES": "50", "COLUMNS": "160"}
+    with subprocess.Popen(["memgovctl", "top"], stdin=theirs, stdout=theirs, env=env), open(ours, "r+b", 0) as screen:
+        os.close(theirs)
+        seen = b""
+        while until.encode() not in seen:
+            seen += screen.read(65536)
+        screen.write(b"q")
+    return " ".join(re.sub(rb"\x1b[^a-zA-Z]*[a-zA-Z]", b" ", seen).decode(errors="replace").split())
+
+
+def test_a_paused_command_has_one_row_in_top_and_does_not_pass_for_running(guest):
+    guest.start("[Group burst]\nMatch=burst.slice\nMaxPause=1h\n")
+    parent = guest.slice("burst", MemoryMax="200M", MemorySwapMax=0)
+    guest.service("honest", *f"{RUN} --memory 150M -- play say holding rest 1h".split(), slice=parent).wait_for_output("holding")
+    guest.service("liar", *f"{RUN} --name liar --memory 5M -- play take 100".split(), slice=parent)
+    # It may be paused for a moment on its way, while the other is new.
+    wait_for(lambda: any(entry["age_usec"] > 2_000_000 for entry in guest.status()["restraints"]), interval=0.2)
+    assert re.search(r" liar +5M .* paused$", guest.ctl("status").stdout, re.M)
+    words = top_words(until="claims")
+    assert re.search(r"/liar.service paused \d+ liar 5M .* it owns 5M and claims", words), words
+    assert words.split("WORK")[1].count("/liar.service") == 1, words
 
 
 @pytest.mark.debian(13)

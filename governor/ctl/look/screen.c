@@ -11,7 +11,7 @@
 #define BAR_WIDTH 22
 #define HEADER_LINES 2
 /* From the end of a row's name to its reason. */
-#define WORK_COLUMNS_WIDTH 57
+#define WORK_COLUMNS_WIDTH 58
 #define REASON_INDENT 4
 
 enum {
@@ -277,7 +277,7 @@ static void draw_restraint(const Screen *s, const json_t *r)
 {
 	put_name(reply_cgroup(r), 0, s->name_width);
 	put(RED, "%-7s%c", reply_string(r, "kind"), reply_bool(r, "observed") ? '?' : ' ');
-	put(PLAIN, "%47s ", format_duration(reply_u64(r, "age_usec")).text);
+	put(PLAIN, "%48s ", format_duration(reply_u64(r, "age_usec")).text);
 }
 
 static void draw_permit(const Screen *s, const json_t *p)
@@ -286,7 +286,10 @@ static void draw_permit(const Screen *s, const json_t *p)
 	uint64_t pid = reply_u64(p, "pid");
 
 	put_name(reply_cgroup(p), 0, s->name_width);
-	put(granted ? GREEN : YELLOW, "%-6s", granted ? "holds" : "waits");
+	if (reply_has(p, "restraint"))
+		put(RED, "%-7s", reply_string(p, "restraint"));
+	else
+		put(granted ? GREEN : YELLOW, "%-7s", granted ? "holds" : "waits");
 	put(PLAIN, "%7s ", pid > 0 ? format_u64(pid).text : "");
 	put_name(reply_string(p, reply_has(p, "name") ? "name" : "lane"), 0, 10);
 	put(PLAIN, "%6s %6s %6s %9s ", format_size(reply_u64(p, "owned_bytes")).text,
@@ -311,10 +314,13 @@ static void draw_work(Screen *s)
 
 	s->name_width = (int)clamp_u64(sub_sat((uint64_t)COLS, 120), 20, 44);
 	if (heading(s))
-		put(PLAIN, "%-*s STATE %7s %-10s %6s %6s %6s %9s WHY", s->name_width, "WORK", "PID",
-		    "NAME", "OWNS", "CLAIMS", "USED", "FOR");
+		put(PLAIN, "%-*s STATE  %7s %-10s %6s %6s %6s %9s WHY", s->name_width, "WORK",
+		    "PID", "NAME", "OWNS", "CLAIMS", "USED", "FOR");
 	attrset(A_NORMAL);
 	REPLY_FOREACH(r, json_object_get(s->status, "restraints")) {
+		/* Its permit's row says the same. */
+		if (reply_has(r, "permit") && !reply_bool(r, "observed"))
+			continue;
 		shown = next_line(s);
 		if (shown)
 			draw_restraint(s, r);

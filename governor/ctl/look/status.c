@@ -107,7 +107,9 @@ static void add_permit(Table *table, const json_t *permit)
 	table_add_size(table, reply_u64(permit, "claim_bytes"));
 	table_add_size(table, reply_u64(permit, "used_bytes"));
 	table_add(table, "%s", format_duration(reply_u64(permit, "age_usec")).text);
-	if (reply_bool(permit, "granted"))
+	if (reply_has(permit, "restraint"))
+		table_add(table, "%s", reply_string(permit, "restraint"));
+	else if (reply_bool(permit, "granted"))
 		table_add(table, "%s", reply_bool(permit, "borrowed") ? "borrows" : "holds");
 	else
 		table_add(table, "waits: %s", reply_string(permit, "reason"));

@@ -45,11 +45,12 @@ static int add_restraint(const Governor *g, json_t *restraints, const Job *job, 
 	restraint_explain(g, job, &why);
 	return json_array_append_new(
 		restraints,
-		json_pack("{s:s s:s s:I s:s s:s* s:b s:b s:I s:s}", "cgroup_name",
+		json_pack("{s:s s:s s:I s:s s:s* s:o* s:b s:b s:I s:s}", "cgroup_name",
 			  cgroup_name(cgroup_of(job->node)), "cgroup", job->node->path, "id",
 			  json_count(job->node->id), "kind", restraint_name(job->restraint), "name",
-			  job->kind == JOB_CGROUP ? NULL : job->name, "observed", job->rehearsed,
-			  "stuck", job->stuck, "age_usec",
+			  job->kind == JOB_CGROUP ? NULL : job->name, "permit",
+			  job->pool ? json_integer(json_count(job->id)) : NULL, "observed",
+			  job->rehearsed, "stuck", job->stuck, "age_usec",
 			  json_count(sub_sat(now, job->restrained_at)), "reason", why.text));
 }
 

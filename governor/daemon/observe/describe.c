@@ -44,24 +44,28 @@ json_t *limit_describe(const Limit *limit)
 
 json_t *job_describe(const Governor *g, const Job *job)
 {
-	const Job *r = job;
 	usec_t now = clock_now();
-	bool waits = list_is_linked(&r->in_queue);
+	bool waits = list_is_linked(&job->in_queue);
+	bool restrained = job->restraint != RESTRAINT_NONE && !job->rehearsed;
 	Standing standing = job_standing(g, job);
 	Explanation why;
 
 	if (waits)
-		job_explain(g, r, &why);
+		job_explain(g, job, &why);
+	else if (restrained)
+		restraint_explain(g, job, &why);
 	return json_pack(
-		"{s:I s:I s:s s:s s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s?}",
+		"{s:I s:I s:s s:s s:I s:s s:i s:s s:s? s:s? s:I s:I s:b s:b s:I s:s* s:s?}",
 		"owned_bytes", json_count(standing.owned_bytes), "claim_bytes",
-		json_count(standing.claim_bytes), "kind", job_kind_name(r->kind), "cgroup_name",
-		cgroup_name(cgroup_of(r->node)), "id", json_count(r->id), "cgroup", r->node->path,
-		"pid", job_pid(r), "pool", r->pool ? r->pool->name : "", "lane", r->lane, "name",
-		r->name, "reserved_bytes", json_count(r->bytes), "used_bytes",
-		json_count(r->used_bytes), "granted", r->granted, "borrowed", r->borrowed,
-		"age_usec", json_count(sub_sat(now, r->granted ? r->granted_at : r->arrived_at)),
-		"reason", waits ? why.text : NULL);
+		json_count(standing.claim_bytes), "kind", job_kind_name(job->kind), "cgroup_name",
+		cgroup_name(cgroup_of(job->node)), "id", json_count(job->id), "cgroup",
+		job->node->path, "pid", job_pid(job), "pool", job->pool ? job->pool->name : "",
+		"lane", job->lane, "name", job->name, "reserved_bytes", json_count(job->bytes),
+		"used_bytes", json_count(job->used_bytes), "granted", job->granted, "borrowed",
+		job->borrowed, "age_usec",
+		json_count(sub_sat(now, job->granted ? job->granted_at : job->arrived_at)),
+		"restraint", restrained ? restraint_name(job->restraint) : NULL, "reason",
+		waits || restrained ? why.text : NULL);
 }
 
 json_t *setting_describe(const Manager *m, const Setting *setting)
