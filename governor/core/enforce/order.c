@@ -6,7 +6,7 @@
  */
 #include "core/enforce/rule.h"
 
-/* A size that a job has passed says no more of it than none. */
+/* A job that has passed its size is treated like one that never had any. */
 static bool is_of_unknown_size(const Job *job)
 {
 	return job->pausable && (job->size_bytes == 0 || job->growth.high_bytes > job->size_bytes);
