@@ -184,7 +184,8 @@ static int take_grant(memgov_permit *permit, const json_t *reply)
 		client_open_public(channel_client(channel),
 				   json_string_value(json_object_get(reply, "fifo")), O_WRONLY);
 
-	if (!is_connected(channel)) {
+	/* A daemon that exits can close its end of the FIFO before the connection. */
+	if (fd == -ENXIO || !is_connected(channel)) {
 		channel_retry(channel, json_incref(permit->request));
 		return 0;
 	}

@@ -1,5 +1,6 @@
 """The Python and Java bindings and their examples, against the real daemon."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -46,6 +47,25 @@ def test_python_permits(daemon):
     print(file=client.stdin, flush=True)
     daemon.wait_for_pool("parser", 0, 0)
     assert client.communicate("\n")[0] == "released\n"
+
+
+def test_a_grant_whose_fifo_has_no_reader_is_asked_for_again(daemon):
+    """So it is for a moment while the daemon exits, which can close the FIFO before the connection."""
+    client = script(
+        daemon.start(),
+        """
+        for _ in range(2):
+            with client.permit():
+                input("held\\n")
+        """,
+    )
+    assert client.stdout.readline() == "held\n"
+    (fifo,) = (daemon.runtime / "public/permits").iterdir()
+    fifo.unlink()
+    os.mkfifo(fifo)
+    print(file=client.stdin, flush=True)
+    assert client.stdout.readline() == "held\n"
+    daemon.wait_for_pool("parser", 1, 0)
 
 
 def test_python_gate_heap_and_interrupt(daemon):

@@ -2,6 +2,7 @@
 #include "daemon/serve/connection.h"
 
 #include <stdarg.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -176,6 +177,8 @@ static Connection *next_to_free(Server *server)
 void connections_reap(Server *server)
 {
 	for (Connection *connection; (connection = next_to_free(server));) {
+		/* First, so that a grant or a release counts if the client finds it open. */
+		shutdown(connection->stream.fd, SHUT_RDWR);
 		if (connection->cancel)
 			connection->cancel(connection, connection->cancel_userdata);
 		MANAGER_CALL(server->manager, disconnected, connection);
