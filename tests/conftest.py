@@ -6,8 +6,9 @@ import pytest
 # Only a hang reaches this, even under emulation on a busy machine.
 TEST_SECONDS = int(os.environ.get("MEMGOV_TEST_SECONDS", 280))
 
-# A shell starts background jobs with SIGINT ignored, which the programs under test would inherit.
+# A shell ignores SIGINT in background jobs, and nohup ignores SIGHUP. The programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -50,6 +50,31 @@ def test_systemd_manages_a_paused_unit(guest, verb, settings, said):
 
 
 @pytest.mark.debian(13)
+def test_a_paused_unit_that_is_put_back_in_its_cgroup_is_frozen_again(guest):
+    """systemd does that to a process that it is starting, and may do it just after the pause."""
+    guest.start(PATIENT)
+    _, _, grower = paused_grower(guest)
+    (pid,) = grower.pids()
+    (grower.path / "cgroup.procs").write_text(str(pid))
+    wait_for(lambda: "memgov-paused" in Path(f"/proc/{pid}/cgroup").read_text())
+    assert not guest.journal("MEMGOV_EVENT=yield", f"MEMGOV_CGROUP={grower.cgroup}", f"_PID={guest.pid()}")
+
+
+@pytest.mark.debian(13)
+def test_a_paused_unit_that_is_killed_cleans_up(guest):
+    guest.start(PATIENT)
+    _, holder, grower = paused_grower(guest, ExecStopPost="/bin/sh -c 'sleep 1; echo cleaned'", TimeoutStopSec="1h")
+    os.kill(daemon := guest.pid(), signal.SIGSTOP)
+    try:
+        os.kill(grower.pids()[0], signal.SIGKILL)
+        wait_for(lambda: grower.show("ActiveState") != "active")
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+    grower.wait_for_output("cleaned")
+    assert holder.running()
+
+
+@pytest.mark.debian(13)
 def test_pid_1_answers_even_if_the_daemon_hangs(guest):
     guest.start(PATIENT)
     _, _, grower = paused_grower(guest, ExecReload="/bin/echo reloaded")

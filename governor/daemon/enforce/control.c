@@ -197,8 +197,6 @@ void control_pause(Control *c)
 						  : freezer_fill(control_freezer(c), c->top);
 	c->filled_at = clock_now();
 	c->error = r < 0 ? r : 0;
-	c->vacant = r >= 0 && c->job->kind == JOB_CGROUP && !c->put_off &&
-		    !freezer_holds_any(control_freezer(c));
 	if (r >= 0 && !c->unfrozen)
 		control_pace_stragglers(c);
 }

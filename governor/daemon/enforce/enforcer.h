@@ -42,7 +42,6 @@ typedef struct Control {
 	uint64_t clamp_bytes; /* the memory.high that it wants for its cgroup, or 0 */
 	bool straggling;      /* it is frozen, and at the last look a thread had yet to stop */
 	bool put_off;   /* it is not frozen yet, and counts as straggling, so its clamp holds it */
-	bool vacant;    /* its first process was still being started, and so could not be frozen */
 	bool outran;    /* it has been seen to grow though it is frozen */
 	Map stragglers; /* for freezer_slow_stragglers() */
 	bool parked, stopped, has_traits;

@@ -3,6 +3,7 @@
  * reloads or enters a job sends it a signal, or starts a process beside it. Both can be seen
  * without asking anybody. But a job can do both to itself, so what they buy is bounded.
  */
+#include "base/clock.h"
 #include "daemon/enforce/enforcer.h"
 
 #define POLL_USEC (200 * USEC_PER_MSEC)
@@ -64,7 +65,7 @@ static void answer_visitors(Control *c, usec_t now)
 {
 	usec_t patience = c->job->shortage == SHORTAGE_FULL ? VISITOR_AT_FULL_USEC : VISITOR_USEC;
 
-	if (c->job->kind != JOB_CGROUP || c->put_off || c->vacant ||
+	if (c->job->kind != JOB_CGROUP || !freezer_holds_any(control_freezer(c)) ||
 	    !freezer_has_visitor(control_freezer(c)))
 		c->visited_since = 0;
 	else if (c->visited_since == 0)
@@ -73,22 +74,36 @@ static void answer_visitors(Control *c, usec_t now)
 		allow_visit(c, "a process that was started in it may need it", now);
 }
 
+/*
+ * What runs beside an empty freezer is no visitor, but the job itself. Its first process cannot be
+ * frozen while it is being started, and systemd may put it back in the unit's cgroup after that.
+ */
+static void freeze_latecomers(Control *c)
+{
+	if (c->job->kind != JOB_CGROUP || c->put_off || c->unfrozen ||
+	    freezer_holds_any(control_freezer(c)) || freezer_fill(control_freezer(c), 0) <= 0)
+		return;
+	c->straggling = true;
+	c->filled_at = clock_now();
+	/* It may be what cleans up after a unit that was killed. */
+	c->asked_at = 0;
+}
+
 void control_poll_paused(Control *c, usec_t now)
 {
+	bool is_due = sub_sat(now, c->polled_at) >= POLL_USEC;
+
 	if (!c->pause.recorded || !job_is_paused(c->job))
 		return;
-	/* Whatever turns up there is no visitor, but the job itself. */
-	if (c->vacant && !c->unfrozen && freezer_fill(control_freezer(c), 0) > 0) {
-		c->vacant = false;
-		c->straggling = true;
-	}
+	if (is_due || cgroup_of(c->job->node)->read_at == now)
+		freeze_latecomers(c);
 	/* It takes a second look to see that a thread is filling memory, and that cannot wait. */
 	if (c->straggling && !c->outran) {
 		control_pace_stragglers(c);
 		if (c->outran || !c->straggling)
 			control_mark_changed(c);
 	}
-	if (sub_sat(now, c->polled_at) < POLL_USEC)
+	if (!is_due)
 		return;
 	c->polled_at = now;
 	if (c->straggling)
