@@ -13,6 +13,8 @@
 /* For one write to a file of the kernel's, and for each process that an action walks over. */
 #define WRITE_USEC 500
 #define PER_PROCESS_USEC 100
+/* A process shows in its cgroup's usage before its program runs. */
+#define NEWBORN_BYTES (4 * KIB)
 
 /* As in daemon/sense/sampler.c, daemon/enforce and ctl/jobs/meter.c. */
 #define BUDGET_FLOOR_BYTES MIB
@@ -62,7 +64,7 @@ static void sample(Machine *m, Node *node)
 
 	RUNNING_ACTOR_FOREACH(a, m)
 		if (node_is_within(a->try.node, node))
-			bytes += actor_resident_bytes(a);
+			bytes += fmax(actor_resident_bytes(a), NEWBORN_BYTES);
 	reading.usage_bytes = reading.current_bytes = (uint64_t)fmax(bytes, 0);
 	reading.swappable_bytes = reading.parkable_bytes = swappable(m, bytes);
 	if (node == m->top) {

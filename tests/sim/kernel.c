@@ -16,6 +16,8 @@
 #define BATCH_BYTES (256.0 * KIB)
 #define SLEEP_MIN_USEC 10000
 #define SLEEP_MAX_USEC 2000000
+/* As measured in a guest on the counted clock. */
+#define FORK_USEC 850
 /* Less than a page is nothing. */
 #define SLACK_BYTES 1024.0
 
@@ -32,6 +34,12 @@ static double wanted_bytes(const Actor *a)
 static bool is_still(const Machine *m, const Actor *a)
 {
 	return delayed_get(m, &a->try.frozen) || m->world->now < a->try.asleep_until;
+}
+
+/* They are forked one by one, by a parent that is held up as they are. */
+static double n_processes(const Actor *a)
+{
+	return fmin(1 + a->try.grew_for / FORK_USEC, a->task->n_processes);
 }
 
 static bool can_swap(const Machine *m)
@@ -87,7 +95,7 @@ static bool is_fetching(const Machine *m, const Actor *a)
 
 static double rate_asked(const Machine *m, const Actor *a)
 {
-	double top = PER_USEC(task_top_rate(a->task)) * a->task->n_processes;
+	double top = PER_USEC(task_top_rate(a->task)) * n_processes(a);
 
 	if (is_still(m, a) || wanted_bytes(a) <= 0)
 		return 0;
@@ -154,11 +162,13 @@ static double steady_usec(const Machine *m, const Actor *a)
 			usec = fmin(usec, usec_until(m, *at));
 	if (t->rate > 0) {
 		usec = fmin(usec, wanted_bytes(a) / t->rate);
+		if (n_processes(a) < a->task->n_processes)
+			usec = fmin(usec, FORK_USEC);
 		usec = fmin(usec,
 			    usec_to_take(clamp_bytes(m, a) - actor_resident_bytes(a), t->rate));
 		if (excess(m, a) > -1e-4 && !can_swap(m))
 			usec = fmin(usec,
-				    (batch_bytes(a) * a->task->n_processes - t->unpaid_bytes) /
+				    (batch_bytes(a) * n_processes(a) - t->unpaid_bytes) /
 					    t->rate);
 	} else if (t->pace > 0 && !works_for_ever(a)) {
 		usec = fmin(usec, (phase_of(a)->work - t->worked) / t->pace);
@@ -202,7 +212,7 @@ static void sleep_over_high(Machine *m, Actor *a, double taken)
 	double over = excess(m, a), usec;
 
 	a->try.unpaid_bytes = over > 0 ? a->try.unpaid_bytes + taken : 0;
-	if (a->try.unpaid_bytes + SLACK_BYTES < batch_bytes(a) * a->task->n_processes)
+	if (a->try.unpaid_bytes + SLACK_BYTES < batch_bytes(a) * n_processes(a))
 		return;
 	a->try.unpaid_bytes = 0;
 	usec = 64 * over * over * USEC_PER_SEC * batch_bytes(a) / BATCH_BYTES;
@@ -219,6 +229,8 @@ static void run(Machine *m, Actor *a, double usec, double disk_rate)
 
 	if (t->rate == 0)
 		t->worked += t->pace * usec;
+	else
+		t->grew_for += usec;
 	t->bytes = wanted_bytes(a) > 0 && taken == wanted_bytes(a) ? phase_of(a)->bytes
 								   : t->bytes + taken;
 	t->peak_bytes = fmax(t->peak_bytes, t->bytes);

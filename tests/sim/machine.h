@@ -27,7 +27,7 @@ typedef struct Delayed {
 typedef struct Attempt {
 	size_t phase;
 	usec_t began_at;
-	double worked, bytes, swapped_bytes, peak_bytes;
+	double worked, grew_for, bytes, swapped_bytes, peak_bytes;
 	double rate, fetch_rate, pace; /* in this step of time; pace is the share of work done */
 	double unpaid_bytes;           /* taken over a memory.high since it last slept for that */
 	usec_t asleep_until;
