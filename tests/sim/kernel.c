@@ -168,8 +168,7 @@ static double steady_usec(const Machine *m, const Actor *a)
 			    usec_to_take(clamp_bytes(m, a) - actor_resident_bytes(a), t->rate));
 		if (excess(m, a) > -1e-4 && !can_swap(m))
 			usec = fmin(usec,
-				    (batch_bytes(a) * n_processes(a) - t->unpaid_bytes) /
-					    t->rate);
+				    (batch_bytes(a) * n_processes(a) - t->unpaid_bytes) / t->rate);
 	} else if (t->pace > 0 && !works_for_ever(a)) {
 		usec = fmin(usec, (phase_of(a)->work - t->worked) / t->pace);
 	}

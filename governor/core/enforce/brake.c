@@ -42,7 +42,7 @@ void brake_note_usage(Review *r)
 		sleep = max_u64(sleep, SETTLE_USEC);
 	if (sleep > 0)
 		RUNNING_FOREACH(job, limit->node)
-			if (!job->restraint && job_is_stepping(r->g, job))
+			if (job_steps_freely(r->g, job))
 				growth_excuse(&job->growth,
 					      sub_sat(now + sleep, job->growth.stepped_at));
 }
@@ -64,7 +64,7 @@ static uint64_t allowance_bytes(const Review *r)
 static bool any_steps_freely(const Review *r)
 {
 	ORDER_FOREACH(job, r)
-		if (!job->restraint && job_is_stepping(r->g, job))
+		if (job_steps_freely(r->g, job))
 			return true;
 	return false;
 }

@@ -253,7 +253,7 @@ static bool is_overrun(const Review *r)
 		return false;
 	ORDER_FOREACH(job, r)
 		if (outruns_pause(r, job) ||
-		    (!job->restraint && job_is_stepping(r->g, job) &&
+		    (job_steps_freely(r->g, job) &&
 		     (job == r->victim ||
 		      (job->growth.stepped_at > limit->reviewed_at && !job_holds_others(job)))))
 			return true;

@@ -186,10 +186,16 @@ static bool is_more_urgent(const Job *a, const Job *b)
 	return a->node->group->rules.weight > b->node->group->rules.weight;
 }
 
+/* Whether a change from this job to that would only leave one more half grown. */
+static bool is_under_way(const Review *r, const Job *job, const Job *paused)
+{
+	return job_is_paused(paused) && job_steps_freely(r->g, job) &&
+	       2 * held_bytes(job) >= held_bytes(paused);
+}
+
 /*
  * Any job that the free room is enough for can go first, and the rest are as safe as they were. If
- * it is enough for none, the job that is under way goes on: a change would leave one more half
- * grown.
+ * it is enough for none, the job that is under way goes on.
  */
 static void choose_first(Review *r)
 {
@@ -201,13 +207,26 @@ static void choose_first(Review *r)
 			continue;
 		if (!first)
 			first = chosen = job;
-		if (job->need_bytes <= room ? is_more_urgent(job, chosen)
-					    : first->need_bytes > room && job_is_paused(chosen) &&
-						      !job->restraint && job_is_stepping(r->g, job))
+		if (job->need_bytes <= room
+			    ? is_more_urgent(job, chosen)
+			    : first->need_bytes > room && is_under_way(r, job, chosen))
 			chosen = job;
 	}
 	if (chosen != first)
 		list_append(&first->in_order, &chosen->in_order);
+}
+
+/*
+ * How far short a job's own pace makes it stop. The first of those that grow may run on into the
+ * headroom, and has no reason to stop short at all unless one before it will give memory back.
+ */
+static uint64_t stopping_bytes(const Review *r, const Job *job, bool is_behind, uint64_t room)
+{
+	uint64_t bytes = job->growth.overshoot_bytes;
+
+	if (is_behind || r->promised)
+		return bytes;
+	return room > r->limit->free_bytes ? sub_sat(bytes, limit_headroom_bytes(r->limit)) : 0;
 }
 
 /*
@@ -226,8 +245,7 @@ static void allot(Review *r)
 		uint64_t overshoot =
 			min_u64(is_untried(r, job) ? reach : job->need_bytes, reach / 2);
 		bool counts = !job->guarded_only && !job_holds_others(job);
-		uint64_t short_by =
-			max_u64(margin, is_behind || r->promised ? job->growth.overshoot_bytes : 0);
+		uint64_t short_by = max_u64(margin, stopping_bytes(r, job, is_behind, room));
 
 		job->slack_bytes =
 			sub_sat(slack + freed_bytes(job), min_u64(job->need_bytes, short_by));
@@ -236,6 +254,10 @@ static void allot(Review *r)
 		job->must_wait = is_behind && job->pool && job->gives_back && slack < overshoot;
 		if (!job->held_for || job->held_for == r->limit)
 			job->waits_for = tightest;
+		/* Those that run side by side all overshoot at once. */
+		if (is_behind && !job->restraint)
+			overshoot = max_u64(overshoot,
+					    min_u64(job->need_bytes, job->growth.overshoot_bytes));
 		if (counts && job->need_bytes > 0 && job_wants_more(r->g, job)) {
 			is_behind = true;
 			margin = reach + reach / 2;

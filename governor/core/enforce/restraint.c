@@ -324,7 +324,7 @@ void governor_report_job(Governor *g, Job *job, Report report, uint64_t number, 
 		break;
 	case REPORT_STALLED:
 		/* That is no rest, unless it has long been waiting only for its disk. */
-		if (!job->restraint && job_is_stepping(g, job) &&
+		if (job_steps_freely(g, job) &&
 		    now - job->growth.rose_at <= 2 * KERNEL_SLEEP_MAX_USEC)
 			growth_excuse(&job->growth, sub_sat(now, job->growth.stepped_at));
 		return;

@@ -87,6 +87,12 @@ bool job_holds_others(const Job *job);
 bool job_is_within_size(const Job *job, const Limit *limit);
 /* Whether another step is to be expected of it at any moment. */
 bool job_is_stepping(const Governor *g, const Job *job);
+
+static inline bool job_steps_freely(const Governor *g, const Job *job)
+{
+	return !job->restraint && job_is_stepping(g, job);
+}
+
 /* Whether it is stepping, growing, or held back from that. */
 bool job_wants_more(const Governor *g, const Job *job);
 /* Whether it can be expected to end, for a wait that begins at that time. */
