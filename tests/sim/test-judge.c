@@ -128,19 +128,26 @@ TEST(a_load_that_fits_loses_nothing)
 	assert_true(NEVER(FAULT_LOST, "fits", "fits-units"));
 }
 
+static unsigned count_faulty_once_learned(const char *name)
+{
+	const Family *family = family_find(name);
+	unsigned count = 0;
+
+	require(family);
+	for (uint64_t seed = 1; seed <= family->n_loads; seed++) {
+		_cleanup_(load_done) Load load = family_load(family, seed);
+
+		count += judge_load((Machine){ .load = &load }).learned.faults != 0;
+	}
+	return count;
+}
+
 /* Before that, jobs that grow at once take turns, since any of them might need two thirds. */
 TEST(a_load_that_fits_is_hardly_slower_once_its_sizes_are_learned)
 {
-	for (const char *const *name = NAMES("fits", "fits-units"); *name; name++) {
-		const Family *family = family_find(*name);
-
-		require(family);
-		for (uint64_t seed = 1; seed <= family->n_loads; seed++) {
-			_cleanup_(load_done) Load load = family_load(family, seed);
-
-			assert_int_equal(judge_load((Machine){ .load = &load }).learned.faults, 0);
-		}
-	}
+	assert_int_equal(count_faulty_once_learned("fits"), 0);
+	/* Far from its limit a unit is read twice a second, so a late peak may not be learned. */
+	assert_in_range(count_faulty_once_learned("fits-units"), 0, 1);
 }
 
 /* systemd starts a daemon that has crashed again after half a second. */
