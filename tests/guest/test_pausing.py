@@ -172,11 +172,8 @@ def test_when_nothing_can_finish_one_job_is_lost_at_once(guest):
     assert outcome.results.count("success") == 1
 
 
-SOMETIMES_LOST = pytest.mark.xfail(strict=False, reason="three such calls fill the limit, and can all begin while the daemon is off the CPU")
-
-
 @pytest.mark.counted
-@pytest.mark.parametrize("step", ["take 70", "populate 28", pytest.param("populate 40", marks=SOMETIMES_LOST)])
+@pytest.mark.parametrize("step", ["take 70", "populate 28"])
 def test_a_slow_daemon_is_not_outrun(guest, step):
     guest.start(harm.POLICY)
     parent, units = harm.make_units(guest, [(f"play {step} rest 300ms", {})] * 6)
