@@ -54,7 +54,8 @@ def test_a_paused_unit_that_is_put_back_in_its_cgroup_is_frozen_again(guest):
     """systemd does that to a process that it is starting, and may do it just after the pause."""
     guest.start(PATIENT)
     _, _, grower = paused_grower(guest)
-    (pid,) = grower.pids()
+    pid = grower.pids()[0]
+    os.kill(pid, signal.SIGSTOP)
     (grower.path / "cgroup.procs").write_text(str(pid))
     wait_for(lambda: "memgov-paused" in Path(f"/proc/{pid}/cgroup").read_text())
     assert not guest.journal("MEMGOV_EVENT=yield", f"MEMGOV_CGROUP={grower.cgroup}", f"_PID={guest.pid()}")
