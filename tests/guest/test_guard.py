@@ -71,7 +71,8 @@ def test_with_no_policy_a_runaway_child_dies_and_the_hosts_largest_process_lives
     [
         RUNAWAY,
         "hog --leak --rate=100",
-        "for n in $(seq 30); do hog --hold=1s 2 & done; wait",
+        # With no gap, the shell's fork can be what asks for the last page, and then the kernel comes first.
+        "for n in $(seq 30); do hog --hold=2s 2 & sleep .03; done; wait",
         "dd if=/dev/zero of=/dev/shm/guard bs=64k; : >/dev/shm/guard",
     ],
     ids=["fast", "slow", "many", "tmpfs"],
