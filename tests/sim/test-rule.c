@@ -287,15 +287,28 @@ TEST(what_outlives_an_ending_and_has_taken_the_room_is_ended_next)
 	assert_int_equal(w->events[EVENT_STOP], 2);
 }
 
+static Job *service_that_waits(World *w)
+{
+	Job *job = service(w, "/A/waiting");
+
+	while (!job_is_paused(job) && job->used_bytes < 200 * MIB) {
+		w->now += SECONDS(0.001);
+		world_use(w, job->node, sim(job->node)->own_bytes + 10 * MIB);
+	}
+	return job;
+}
+
 /* How far a job gets beside one that has come to rest, if it takes 10 MiB in each such time. */
-static uint64_t mib_when_paused(usec_t step_usec)
+static uint64_t mib_when_paused(usec_t step_usec, bool another_waits)
 {
 	WORLD(w, POLICY("pause"));
 	Job *resting = grow(w, service(w, "/A/resting"), 400), *job;
 
 	world_advance(w, SECONDS(5));
 	governor_set_traits(w->g, resting, &(Traits){ .nature = NATURE_FINITE }, w->now);
-	job = service(w, "/A/growing");
+	job = grow(w, service(w, "/A/growing"), 350);
+	if (another_waits)
+		require(job_is_paused(service_that_waits(w)));
 	while (!job_is_paused(job) && job->used_bytes < 600 * MIB) {
 		w->now += step_usec;
 		world_use(w, job->node, sim(job->node)->own_bytes + 10 * MIB);
@@ -303,15 +316,15 @@ static uint64_t mib_when_paused(usec_t step_usec)
 	return job->used_bytes / MIB;
 }
 
-TEST(a_fast_job_is_paused_sooner_than_a_slow_one)
+TEST(a_fast_job_is_paused_sooner_once_another_waits)
 {
-	uint64_t slow = mib_when_paused(SECONDS(0.05)), fast = mib_when_paused(SECONDS(0.005));
+	usec_t slow = SECONDS(0.05), fast = SECONDS(0.005);
 
-	assert_in_range(slow, 560, 590);
-	assert_in_range(fast, 500, slow - 30);
+	assert_int_equal(mib_when_paused(fast, false), mib_when_paused(slow, false));
+	assert_in_range(mib_when_paused(fast, true), 360, mib_when_paused(slow, true) - 30);
 }
 
-RUN_TESTS(T(a_fast_job_is_paused_sooner_than_a_slow_one),
+RUN_TESTS(T(a_fast_job_is_paused_sooner_once_another_waits),
 	  T(the_manuals_example_starts_four_and_pauses_all_but_the_first),
 	  T(what_a_job_of_unknown_size_frees_is_kept_for_it),
 	  T(where_one_job_grows_in_stages_another_is_given_longer_even_if_it_stated_a_size),

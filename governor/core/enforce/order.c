@@ -218,7 +218,8 @@ static void choose_first(Review *r)
 
 /*
  * How far short a job's own pace makes it stop. The first of those that grow may run on into the
- * headroom, and has no reason to stop short at all unless one before it will give memory back.
+ * headroom. It stops short only if one before it will give memory back, and others are held back
+ * already: until then the load may well fit.
  */
 static uint64_t stopping_bytes(const Review *r, const Job *job, bool is_behind, uint64_t room)
 {
@@ -226,7 +227,9 @@ static uint64_t stopping_bytes(const Review *r, const Job *job, bool is_behind, 
 
 	if (is_behind || r->promised)
 		return bytes;
-	return room > r->limit->free_bytes ? sub_sat(bytes, limit_headroom_bytes(r->limit)) : 0;
+	if (room == r->limit->free_bytes || r->limit->n_restrained <= (job->held_for == r->limit))
+		return 0;
+	return sub_sat(bytes, limit_headroom_bytes(r->limit));
 }
 
 /*
