@@ -21,16 +21,22 @@ static inline Job *service(World *w, const char *path)
 	return node->job;
 }
 
-/* In steps of 10 MiB, at 200 MiB a second, until it has this much or is paused. */
-static inline Job *grow(World *w, Job *job, uint64_t mib)
+/* By 10 MiB in each step_usec, until it has this much or is paused. */
+static inline Job *grow_at(World *w, Job *job, uint64_t mib, usec_t step_usec)
 {
 	while (job->used_bytes < mib * MIB && !job_is_paused(job)) {
-		w->now += SECONDS(0.05);
+		w->now += step_usec;
 		if (job->kind != JOB_CGROUP)
 			governor_report_use(w->g, job, job->used_bytes + 10 * MIB, w->now);
 		world_use(w, job->node, sim(job->node)->own_bytes + 10 * MIB);
 	}
 	return job;
+}
+
+/* At 200 MiB a second. */
+static inline Job *grow(World *w, Job *job, uint64_t mib)
+{
+	return grow_at(w, job, mib, SECONDS(0.05));
 }
 
 #define COMMAND(w, ...) command(w, (JobSpec){ __VA_ARGS__ })

@@ -287,17 +287,6 @@ TEST(what_outlives_an_ending_and_has_taken_the_room_is_ended_next)
 	assert_int_equal(w->events[EVENT_STOP], 2);
 }
 
-static Job *service_that_waits(World *w)
-{
-	Job *job = service(w, "/A/waiting");
-
-	while (!job_is_paused(job) && job->used_bytes < 200 * MIB) {
-		w->now += SECONDS(0.001);
-		world_use(w, job->node, sim(job->node)->own_bytes + 10 * MIB);
-	}
-	return job;
-}
-
 /* How far a job gets beside one that has come to rest, if it takes 10 MiB in each such time. */
 static uint64_t mib_when_paused(usec_t step_usec, bool another_waits)
 {
@@ -308,12 +297,8 @@ static uint64_t mib_when_paused(usec_t step_usec, bool another_waits)
 	governor_set_traits(w->g, resting, &(Traits){ .nature = NATURE_FINITE }, w->now);
 	job = grow(w, service(w, "/A/growing"), 350);
 	if (another_waits)
-		require(job_is_paused(service_that_waits(w)));
-	while (!job_is_paused(job) && job->used_bytes < 600 * MIB) {
-		w->now += step_usec;
-		world_use(w, job->node, sim(job->node)->own_bytes + 10 * MIB);
-	}
-	return job->used_bytes / MIB;
+		require(job_is_paused(grow_at(w, service(w, "/A/waiting"), 200, SECONDS(0.001))));
+	return grow_at(w, job, 600, step_usec)->used_bytes / MIB;
 }
 
 TEST(a_fast_job_is_paused_sooner_once_another_waits)
