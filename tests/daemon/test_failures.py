@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from support.varlink import VarlinkError
-from support.waiting import wait_for
 
 LOST = (VarlinkError, EOFError, ConnectionError)
 
@@ -23,7 +22,7 @@ def test_a_grant_is_made_whole_or_not_at_all(daemon):
             else:
                 daemon.wait_for_pool("parser", 0, 0)
         daemon.wait_for_pool("parser", 0, 0)
-        wait_for(lambda: daemon.footprint() == before, f"nothing to be left of failure {number}")
+        daemon.wait_for_footprint(before)
     assert number > 50 and grant
 
 

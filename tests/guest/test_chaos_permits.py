@@ -139,7 +139,7 @@ class Chaos:
                 assert not list(self.rig.folder.glob("violation-*"))
 
     def calm_down(self):
-        """Returns what the daemon holds once no work is left."""
+        """Returns the daemon's memory in KiB, once no work is left."""
         self.wait_until_thawed()
         for name in NAMES:
             self.recreate(name)
@@ -147,7 +147,10 @@ class Chaos:
         self.rig.wait_for_pool("parser", 0, 0)
         wait_for(lambda: not any(self.rig.records(kind) for kind in ("permits", "undo", "slots", "drains")))
         status = Path(f"/proc/{self.rig.process.pid}/status").read_text()
-        return self.rig.footprint()["descriptors"], int(status.split("RssAnon:")[1].split()[0])
+        return int(status.split("RssAnon:")[1].split()[0])
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.rig.process.pid}/fd"))
 
 
 @pytest.mark.debian(12)
@@ -165,12 +168,13 @@ def test_no_limit_is_passed_no_permit_lost_and_nothing_left_frozen(rig):
         chaos.do_restart_the_daemon = lambda: None
         faults = [fault for fault in chaos.faults if fault.__name__ != "do_restart_the_daemon"]
         chaos.run(SECONDS / 8, faults)
-        descriptors, kib = chaos.calm_down()
+        kib, descriptors = chaos.calm_down(), chaos.descriptors()
         chaos.run(SECONDS * 3 / 8, faults)
-        later_descriptors, later_kib = chaos.calm_down()
+        later_kib = chaos.calm_down()
         grants = (rig.folder / "grants").stat().st_size
-        print(f"{grants} grants, {chaos.drains} drains; {descriptors} then {later_descriptors} descriptors, {kib} then {later_kib} KiB")
+        print(f"{grants} grants, {chaos.drains} drains; {descriptors} then {chaos.descriptors()} descriptors, {kib} then {later_kib} KiB")
         assert grants > SECONDS and chaos.drains > 0
-        assert later_descriptors <= descriptors + 4 and later_kib <= kib + 256
+        assert later_kib <= kib + 256
+        wait_for(lambda: chaos.descriptors() <= descriptors + 4)
     finally:
         run("umount", "--lazy", rig.runtime)

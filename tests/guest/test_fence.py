@@ -192,5 +192,5 @@ def test_a_thousand_cgroups_of_one_name_get_nothing_meant_for_another(rig):
     assert admin.call("GetPlan")["plan"]["counts"]["cancelled"] == 1
     assert successor.current() >= 5 * MIB and rig.fault.exists()
     successor.remove()
-    wait_for(lambda: rig.footprint() == before, f"{rig.footprint()} to be {before}")
+    rig.wait_for_footprint(before)
     assert bpf_entries() == entries

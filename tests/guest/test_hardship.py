@@ -50,10 +50,10 @@ def test_an_adoption_that_fails_at_any_point_is_undone_and_tried_again(rig):
         rig.process.send_signal(signal.SIGSTOP)
         cgroup = Cgroup("/rig/new", memory_max="50M")
         rig.process.send_signal(signal.SIGCONT)
-        wait_for(lambda: not rig.fault.exists() or rig.footprint()["descriptors"] >= before["descriptors"] + 4)
+        wait_for(lambda: not rig.fault.exists() or f"{cgroup.path}/memory.current" in rig.footprint())
         rig.disarm()
         wait_for(lambda: 50 * MIB in (limits() or []), f"adoption after failure {number}")
         cgroup.remove()
-        wait_for(lambda: rig.footprint() == before, f"nothing to be left of failure {number}")
+        rig.wait_for_footprint(before)
     assert number > 15
     assert bpf_entries() == entries

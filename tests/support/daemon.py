@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from collections import namedtuple
+from collections import Counter, namedtuple
 from contextlib import suppress
 from pathlib import Path
 
@@ -159,14 +159,21 @@ class Daemon:
         return [name for name in os.listdir(self.runtime / "records" / kind) if name[0] != "."]
 
     def footprint(self):
-        """What the daemon holds for cgroups and clients."""
-        fds = Path(f"/proc/{self.process.pid}/fdinfo")
-        watches = 0
-        for info in fds.iterdir():
+        """What the daemon holds, counted by name. That includes any file that it is reading just now."""
+        process, held = Path(f"/proc/{self.process.pid}"), Counter()
+        for fd in os.listdir(process / "fd"):
             with suppress(OSError):
-                watches += info.read_text().count("inotify wd:")
-        files = sum(len(set(names) - {"turns"}) for _, _, names in os.walk(self.runtime))
-        return {"descriptors": len(os.listdir(fds)), "watches": watches, "files": files}
+                held[os.readlink(process / "fd" / fd)] += 1
+                held["watches"] += (process / "fdinfo" / fd).read_text().count("inotify wd:")
+        for folder, _, names in os.walk(self.runtime):
+            held[f"files in {folder}"] = len(set(names) - {"turns"})
+        return held
+
+    def wait_for_footprint(self, before):
+        """Until it holds nothing that it did not hold before."""
+        with suppress(AssertionError):
+            return wait_for(lambda: self.footprint() <= before)
+        raise AssertionError(f"it still holds {self.footprint() - before}")
 
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
