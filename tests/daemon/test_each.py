@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import CTL, PROGRAMS, ROOT
+from support.processes import is_running
 from support.waiting import wait_for
 
 SHOW = ["sh", "-c", 'printf "[%s]" "$@"', "-"]
@@ -144,13 +145,6 @@ def scripts(daemon, lines, *options):
     return job
 
 
-def is_running(pid):
-    try:
-        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
-        return False
-
-
 def written_pid(path):
     return int(wait_for(lambda: path.exists() and path.read_text()))
 
@@ -185,7 +179,7 @@ def test_output_and_errors_to_one_file_keep_their_order(daemon):
 def test_large_outputs_are_held_on_disk_and_arrive_whole(daemon):
     job = scripts(daemon.start(), [f"yes {n} | head -c 4M; touch {n}; {until('go')}" for n in range(4)])
     wait_for(lambda: all((daemon.folder / str(n)).exists() for n in range(4)))
-    held = [os.readlink(fd) for fd in Path(f"/proc/{job.pid}/fd").iterdir() if fd.is_file() and fd.stat().st_size > 3 << 20]
+    held = wait_for(lambda: [os.readlink(fd) for fd in Path(f"/proc/{job.pid}/fd").iterdir() if fd.stat().st_size > 3 << 20])
     assert len(held) == 4 and not any(name.startswith(("/memfd:", "/dev/shm")) for name in held)
     (daemon.folder / "go").touch()
     text = job.communicate(timeout=60)[0]

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import resource
-import signal
 import sqlite3
 import sys
 import time
@@ -14,6 +13,7 @@ import pytest
 
 from support.daemon import PROGRAMS, ROOT
 from support.history import DAY, HOUR, MIB, SECOND, add_runs, fill, finish, history, insert, now, report
+from support.processes import stopped
 from support.varlink import refusal
 from support.waiting import wait_for
 
@@ -51,11 +51,10 @@ def test_a_command_has_its_peak_its_reservation_its_wait_and_its_result(daemon):
 def test_a_result_counts_though_its_sender_has_gone_before_the_daemon_reads_it(daemon):
     workload = daemon.start().public()
     permit = workload.call("Acquire", name="quick", pool="job", kind="command")["permit"]
-    daemon.process.send_signal(signal.SIGSTOP)
-    workload.send("ReportUse", permit=permit, bytes=MIB)
-    workload.send("Release", oneway=True, permit=permit, peak_bytes=MIB, result="success")
-    workload.close()
-    daemon.process.send_signal(signal.SIGCONT)
+    with stopped(daemon.process.pid):
+        workload.send("ReportUse", permit=permit, bytes=MIB)
+        workload.send("Release", oneway=True, permit=permit, peak_bytes=MIB, result="success")
+        workload.close()
     assert wait_for(lambda: history(daemon, "quick"))[0]["result"] == "success"
 
 
@@ -274,11 +273,10 @@ def test_grants_go_on_while_the_file_is_locked(daemon):
 
 def test_a_reader_that_leaves_before_its_answer_does_no_harm(daemon):
     fill(daemon.start().state, 20000, ["job"])
-    daemon.process.send_signal(signal.SIGSTOP)
-    for _ in range(5):
-        with daemon.admin() as reader:
-            reader.send("io.memgov.Monitor.GetReport")
-    daemon.process.send_signal(signal.SIGCONT)
+    with stopped(daemon.process.pid):
+        for _ in range(5):
+            with daemon.admin() as reader:
+                reader.send("io.memgov.Monitor.GetReport")
     assert report(daemon, "job")["runs"] == 20000
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from support.daemon import CTL, PROGRAMS
 from support.fetching import from_conda_forge
+from support.processes import state, stopped
 from support.waiting import wait_for
 
 HOG = PROGRAMS / "hog"
@@ -116,7 +117,7 @@ def steps(daemon):
 
 def stopped_below(pid):
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return sum("State:\tT" in Path(f"/proc/{c}/status").read_text() or stopped_below(c) for c in children)
+    return sum(state(c) == "T" or stopped_below(c) for c in children)
 
 
 def test_make_runs_as_many_jobs_as_there_are_permits(daemon, project, make):
@@ -212,10 +213,9 @@ def test_a_slow_daemon_does_not_cost_a_build_its_way_past_a_closed_gate(daemon, 
     build = daemon.start("[Pool build]\nMax=1\n").spawn_ctl("jobserver", "--memory=10M", "make", cwd=project)
     wait_for(lambda: steps(daemon) and (project / "running/j0").exists())
     daemon.close_gate()
-    daemon.process.send_signal(signal.SIGSTOP)
-    (project / "go").touch()
-    wait_for((project / "running/j1").exists)
-    daemon.process.send_signal(signal.SIGCONT)
+    with stopped(daemon.process.pid):
+        (project / "go").touch()
+        wait_for((project / "running/j1").exists)
     assert build.wait(60) == 0
 
 

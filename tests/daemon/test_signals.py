@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import CTL, PROGRAMS
+from support.processes import is_running, state
 from support.waiting import wait_for
 
 ONE = "[Pool job]\nMax=1\n[Pool build]\nMax=1\n"
@@ -34,10 +35,6 @@ def listener(daemon, wrapper):
     job = daemon.start().spawn_ctl(wrapper, *["--ungroup"] * (wrapper == "each"), sys.executable, "-c", LISTENER)
     print("line", file=job.stdin, flush=True)
     return job, int(job.stdout.readline())
-
-
-def state(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 
 
 def in_own_group(daemon, *arguments):
@@ -185,7 +182,7 @@ def test_sigterm_ends_the_whole_job_which_keeps_its_permit_until_then(daemon, wr
     assert job.stdout.readline() == "asked\n" and daemon.pool(pool)[0] == 1
     job.communicate("\n", timeout=60)
     assert job.returncode == -signal.SIGTERM
-    wait_for(lambda: not Path(f"/proc/{pid}").exists() or state(pid) == "Z")
+    wait_for(lambda: not is_running(pid))
 
 
 def test_a_server_outlives_a_hang_up(daemon):

@@ -1,12 +1,12 @@
 """The daemon when the whole guest is out of memory, and when its own calls fail."""
 
-import signal
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from support.cgroups import Cgroup, bpf_entries
+from support.processes import stopped
 from support.systemd import MIB, swap
 from support.varlink import VarlinkError
 from support.waiting import wait_for
@@ -47,9 +47,8 @@ def test_an_adoption_that_fails_at_any_point_is_undone_and_tried_again(rig):
             return [limit["limit_bytes"] for limit in admin.call("GetStatus", cgroup="/rig/new")["limits"]]
 
     for number in rig.each_failure():
-        rig.process.send_signal(signal.SIGSTOP)
-        cgroup = Cgroup("/rig/new", memory_max="50M")
-        rig.process.send_signal(signal.SIGCONT)
+        with stopped(rig.process.pid):
+            cgroup = Cgroup("/rig/new", memory_max="50M")
         wait_for(lambda: not rig.fault.exists() or f"{cgroup.path}/memory.current" in rig.footprint())
         rig.disarm()
         wait_for(lambda: 50 * MIB in (limits() or []), f"adoption after failure {number}")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.history import DAY, history, insert, now, report
+from support.processes import state, stopped
 from support.roots import make_root
 from support.systemd import MIB, UNIT_FILES, run, systemctl
 from support.waiting import wait_for
@@ -154,14 +155,13 @@ def test_a_kill_names_its_unit_though_that_has_gone_before_the_daemon_looks(gues
     doomed = guest.service("doomed", "sh", "-c", "echo ready; kill -STOP $$; exec hog --leak", MemoryMax="60M", MemorySwapMax=0)
     doomed.wait_for_output("ready")
     (pid,) = doomed.pids()
-    wait_for(lambda: "(stopped)" in Path(f"/proc/{pid}/status").read_text())
+    wait_for(lambda: state(pid) == "T")
     guest.ctl("status", "doomed")
-    os.kill(daemon := guest.pid(), signal.SIGSTOP)
-    os.kill(pid, signal.SIGCONT)
-    wait_for(lambda: not doomed.path.exists())
-    unseen = guest.service("unseen", "hog", "--leak", MemoryMax="60M", MemorySwapMax=0)
-    wait_for(lambda: not unseen.path.exists())
-    os.kill(daemon, signal.SIGCONT)
+    with stopped(guest.pid()):
+        os.kill(pid, signal.SIGCONT)
+        wait_for(lambda: not doomed.path.exists())
+        unseen = guest.service("unseen", "hog", "--leak", MemoryMax="60M", MemorySwapMax=0)
+        wait_for(lambda: not unseen.path.exists())
 
     assert rows(guest, "doomed")[0]["result"] == "oom-killed"
     kills = wait_for(lambda: len(kills := report(guest)["kills"]) == 2 and kills)
@@ -174,10 +174,9 @@ def test_a_command_keeps_its_result_and_its_unit_though_both_end_before_the_daem
     guest.start()
     unit = guest.service("brief", "memgovctl", "run", "--name=quick", "sh", "-c", "echo ready; until [ -e /run/go ]; do sleep 0.1; done; rm /run/go")
     unit.wait_for_output("ready")
-    os.kill(daemon := guest.pid(), signal.SIGSTOP)
-    Path("/run/go").touch()
-    wait_for(lambda: not unit.path.exists())
-    os.kill(daemon, signal.SIGCONT)
+    with stopped(guest.pid()):
+        Path("/run/go").touch()
+        wait_for(lambda: not unit.path.exists())
     (row,) = rows(guest, "quick")
     assert (row["result"], row["unit"], row["cgroup"]) == ("success", "brief", unit.cgroup)
 

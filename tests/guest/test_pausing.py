@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import harm
+from support.processes import state, stopped
 from support.systemd import MIB, journal, run, systemctl
 from support.waiting import wait_for
 
@@ -65,12 +66,9 @@ def test_a_paused_unit_that_is_put_back_in_its_cgroup_is_frozen_again(guest):
 def test_a_paused_unit_that_is_killed_cleans_up(guest):
     guest.start(PATIENT)
     _, holder, grower = paused_grower(guest, ExecStopPost="/bin/sh -c 'sleep 1; echo cleaned'", TimeoutStopSec="1h")
-    os.kill(daemon := guest.pid(), signal.SIGSTOP)
-    try:
+    with stopped(guest.pid()):
         os.kill(grower.pids()[0], signal.SIGKILL)
         wait_for(lambda: grower.show("ActiveState") != "active")
-    finally:
-        os.kill(daemon, signal.SIGCONT)
     grower.wait_for_output("cleaned")
     assert holder.running()
 
@@ -147,13 +145,10 @@ def test_a_job_that_has_gone_to_sleep_is_not_interrupted(guest, wrapper):
     sleeper.start().wait_for_output("up")
     holder.start().wait_for_output("holding")
     # So that the daemon sees it grow into the reserved room only once it is over.
-    os.kill(daemon := guest.pid(), signal.SIGSTOP)
-    try:
+    with stopped(guest.pid()) as daemon:
         run("play", "send", harm.CALL)
         sleeper.wait_for_output("grown")
-        wait_for(lambda: all(") S " in Path(f"/proc/{pid}/stat").read_text() for pid in sleeper.pids()))
-    finally:
-        os.kill(daemon, signal.SIGCONT)
+        wait_for(lambda: all(state(pid) == "S" for pid in sleeper.pids()))
     wait_for(lambda: guest.journal("MEMGOV_EVENT=thaw", f"_PID={daemon}") or sleeper.paused())
     assert not sleeper.paused()
     run("play", "send", harm.ANSWER)

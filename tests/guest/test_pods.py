@@ -1,11 +1,11 @@
 """Pods whose cgroups are made by hand. tests/kubernetes has a real cluster."""
 
 import json
-import signal
 
 import pytest
 
 from support.history import history
+from support.processes import stopped
 from support.systemd import MIB
 from support.waiting import wait_for
 
@@ -80,10 +80,9 @@ def test_a_pod_that_waits_takes_little_even_if_it_is_not_held_in_time(rig):
     node.pod("second", "sleep", "600", **ASKS)
     pod = node.pods["second"]
     wait_for(lambda: pod.read("memory.high") != "max")
-    rig.process.send_signal(signal.SIGSTOP)
-    program = node.container("second", "play", "take", "55").processes[0]
-    wait_for(lambda: pod.stall_seconds() > 0.5)
-    rig.process.send_signal(signal.SIGCONT)
+    with stopped(rig.process.pid):
+        program = node.container("second", "play", "take", "55").processes[0]
+        wait_for(lambda: pod.stall_seconds() > 0.5)
     assert pod.current() < 40 * MIB
     first.empty()
     assert program.wait(60) == 0

@@ -6,12 +6,15 @@ from support.varlink import PATIENCE
 
 
 def wait_for(condition, what=None, timeout=PATIENCE, interval=0.02):
-    """Returns the condition's first true value."""
+    """Returns the condition's first true value. If a file or process goes while it looks, it looks again."""
     deadline = time.monotonic() + timeout
     while True:
-        value = condition()
-        if value:
-            return value
+        gone = None
+        try:
+            if value := condition():
+                return value
+        except (FileNotFoundError, ProcessLookupError) as error:
+            gone = error
         if time.monotonic() > deadline:
-            raise AssertionError(f"timed out waiting for {what or condition}")
+            raise AssertionError(f"timed out waiting for {what or condition}") from gone
         time.sleep(interval)
