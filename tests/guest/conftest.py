@@ -1,4 +1,5 @@
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,7 @@ def shared_guest(module_guest):
     Units and policy go after each test; overrides and learned sizes stay. A file uses one of the
     two fixtures, not both.
     """
+    module_guest.since = time.time()
     yield module_guest
     module_guest.remove_units()
     module_guest.reload("")

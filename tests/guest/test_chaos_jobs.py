@@ -75,17 +75,14 @@ class Chaos:
 
 @pytest.mark.debian(12)
 def test_every_job_finishes_once_and_nothing_is_left_held(guest):
-    def events():
-        return Counter(entry.get("MEMGOV_EVENT") for entry in guest.journal())
-
     with wrong.zram(800):
-        before, deadline = events(), time.monotonic() + SECONDS
+        deadline = time.monotonic() + SECONDS
         chaos = Chaos(guest.start(POLICY))
         try:
             for number in itertools.count():
                 chaos.play_round(number)
                 chaos.check_that_nothing_is_left()
-                seen = events() - before
+                seen = Counter(entry.get("MEMGOV_EVENT") for entry in guest.journal())
                 if time.monotonic() > deadline and seen["park"] and seen["requeue"]:
                     break
                 assert number < SECONDS, seen

@@ -19,7 +19,7 @@ def policy(enforce, extra=""):
 
 
 def actions(guest, unit, *kinds):
-    entries = guest.journal(f"MEMGOV_CGROUP={unit.cgroup}", f"_PID={guest.pid()}")
+    entries = guest.journal(f"MEMGOV_CGROUP={unit.cgroup}")
     events = [entry["MEMGOV_EVENT"] for entry in entries]
     return [event for event in events if not kinds or event in kinds]
 

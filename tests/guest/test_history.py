@@ -109,7 +109,6 @@ def test_a_unit_that_was_admitted_or_paused_has_one_row_that_says_so(guest):
 @pytest.mark.debian(12, 13)
 def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
     guest.start("[Governor]\nGuard=no\n", arguments=[] if bpf else ["--no-bpf"])
-    before = len(guest.journal("MEMGOV_EVENT=oom-kill"))
     shared = guest.slice("shared", MemoryMax="160M", MemorySwapMax=0)
     guest.service("neighbour", "hog", "--hold", "forever", 50, slice=shared).wait_for_output("holding")
     guest.service("small", "hog", "--leak", slice=shared, MemoryMax="60M").wait()
@@ -117,7 +116,7 @@ def test_each_kill_is_told_once_with_its_victim_and_its_limit(guest, bpf):
     guest.service("large", *command, slice=shared, OOMPolicy="continue").wait()
 
     assert [rows(guest, name)[0]["result"] for name in ("small", "large", "ingest")] == ["oom-killed"] * 3
-    small, large = (entry["MESSAGE"] for entry in guest.journal("MEMGOV_EVENT=oom-kill")[before:])
+    small, large = (entry["MESSAGE"] for entry in guest.journal("MEMGOV_EVENT=oom-kill"))
     victim = r"process \d+ \(hog\)" if bpf else "a process"
     assert re.search(f"{victim} in small.service at its own limit of 60M", small)
     assert re.search(f"{victim} of the job ingest in large.service at the 160M limit of /shared.slice", large)

@@ -26,7 +26,7 @@ def paused_grower(guest, **settings):
 
 
 def pauses(guest, unit):
-    return len(guest.journal(f"MEMGOV_CGROUP={unit.cgroup}", "MEMGOV_EVENT=pause", f"_PID={guest.pid()}"))
+    return len(guest.journal(f"MEMGOV_CGROUP={unit.cgroup}", "MEMGOV_EVENT=pause"))
 
 
 @pytest.mark.debian(12, 13)
@@ -59,7 +59,7 @@ def test_a_paused_unit_that_is_put_back_in_its_cgroup_is_frozen_again(guest):
     os.kill(pid, signal.SIGSTOP)
     (grower.path / "cgroup.procs").write_text(str(pid))
     wait_for(lambda: "memgov-paused" in Path(f"/proc/{pid}/cgroup").read_text())
-    assert not guest.journal("MEMGOV_EVENT=yield", f"MEMGOV_CGROUP={grower.cgroup}", f"_PID={guest.pid()}")
+    assert not guest.journal("MEMGOV_EVENT=yield", f"MEMGOV_CGROUP={grower.cgroup}")
 
 
 @pytest.mark.debian(13)
@@ -145,11 +145,11 @@ def test_a_job_that_has_gone_to_sleep_is_not_interrupted(guest, wrapper):
     sleeper.start().wait_for_output("up")
     holder.start().wait_for_output("holding")
     # So that the daemon sees it grow into the reserved room only once it is over.
-    with stopped(guest.pid()) as daemon:
+    with stopped(guest.pid()):
         run("play", "send", harm.CALL)
         sleeper.wait_for_output("grown")
         wait_for(lambda: all(state(pid) == "S" for pid in sleeper.pids()))
-    wait_for(lambda: guest.journal("MEMGOV_EVENT=thaw", f"_PID={daemon}") or sleeper.paused())
+    wait_for(lambda: guest.journal("MEMGOV_EVENT=thaw") or sleeper.paused())
     assert not sleeper.paused()
     run("play", "send", harm.ANSWER)
     assert sleeper.wait() == "success"

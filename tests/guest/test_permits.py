@@ -1,7 +1,6 @@
 """Permits between real cgroups."""
 
 import os
-from pathlib import Path
 
 import pytest
 
@@ -28,19 +27,19 @@ def test_the_burst_finishes_with_retries_even_with_small_jobs_first(guest):
     assert outcome.finished == 24, outcome.output
 
 
-def test_an_oom_killed_job_runs_again_with_more_reserved(guest):
-    job = "test -e /run/tried && exec echo second; touch /run/tried; hog 200"
+def test_an_oom_killed_job_runs_again_with_more_reserved(guest, tmp_path):
+    job = f"test -e {tmp_path}/tried && exec echo second; touch {tmp_path}/tried; hog 200"
     command = ["memgovctl", "run", "--retry-oom=1", "--memory=10M", "sh", "-c", job]
     unit = guest.service("retried", *command, MemoryMax="60M", MemorySwapMax=0)
     unit.wait()
     assert "was OOM-killed; it will run again" in unit.output() and "second" in unit.output()
 
 
-def test_a_quiet_service_gets_its_turn_beside_one_that_queues_100(guest):
+def test_a_quiet_service_gets_its_turn_beside_one_that_queues_100(guest, tmp_path):
     guest.reload("[Pool parser]\nMax=1\n")
     blocker = guest.public()
     blocker.call("Acquire")
-    work = "def work():\n with client.permit(): print(sys.argv[1], file=open('/run/order', 'a'))\n"
+    work = f"def work():\n with client.permit(): print(sys.argv[1], file=open('{tmp_path}/order', 'a'))\n"
     work += "for _ in range(int(sys.argv[2])): threading.Thread(target=work).start()"
     units = []
     for name, count, waiting in (("noisy", 100, 100), ("quiet", 1, 101)):
@@ -48,14 +47,14 @@ def test_a_quiet_service_gets_its_turn_beside_one_that_queues_100(guest):
         wait_for(lambda: guest.pool("parser") == (1, waiting), interval=0.3)
     blocker.close()
     assert [unit.wait() for unit in units] == ["success"] * 2
-    order = Path("/run/order").read_text().split()
+    order = (tmp_path / "order").read_text().split()
     assert len(order) == 101 and order.index("quiet") == 1
 
 
-def test_a_restarted_unit_inherits_nothing(guest):
+def test_a_restarted_unit_inherits_nothing(guest, tmp_path):
     work = "with client.participant(), client.permit(), client.heap() as heap:\n"
     work += " heap.report(99, 100); print(client.gate_closed, flush=True); time.sleep(600)"
-    once = ["sh", "-c", 'test -e /run/again && exec sleep 600; touch /run/again; exec "$@"', "-"]
+    once = ["sh", "-c", 'test -e $0 && exec sleep 600; touch $0; exec "$@"', tmp_path / "again"]
     unit = guest.service("phoenix", *once, "python3", "-c", PYTHON + work)
     unit.wait_for_output("True")
     guest.call("Drain", cgroup=unit.name)

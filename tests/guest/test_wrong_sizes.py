@@ -17,7 +17,7 @@ DEADLOCKED = ["play take 110 rest 3s take 110 work 1s"] * 2
 
 
 def events(guest, word):
-    return len(guest.journal(f"MEMGOV_EVENT={word}", f"_PID={guest.pid()}"))
+    return len(guest.journal(f"MEMGOV_EVENT={word}"))
 
 
 @pytest.mark.debian(13)
@@ -143,4 +143,4 @@ def test_a_reservation_binds_services_that_never_asked(guest):
     units[0].start().wait_for_output("holding")
     guest.start_units(units[1:])
     assert {unit.wait() for unit in units} == {"success"} and parent.oom_kills() == 0
-    assert not guest.journal(f"MEMGOV_CGROUP={units[0].cgroup}", "MEMGOV_EVENT=pause", f"_PID={guest.pid()}")
+    assert not guest.journal(f"MEMGOV_CGROUP={units[0].cgroup}", "MEMGOV_EVENT=pause")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -37,6 +38,7 @@ class Guest:
         self.daemon = Unit("memgovd.service", "/memgovd.service")
         self.units = []
         self.connections = []
+        self.since = time.time()
 
     def __enter__(self):
         return self
@@ -133,8 +135,8 @@ class Guest:
         return wait_for(reached, f"the gate of {unit} to be {gate}", interval=0.1)
 
     def journal(self, *matches):
-        """The daemon's entries; add matches such as "MEMGOV_CGROUP=/a.slice"."""
-        return systemd.journal("_SYSTEMD_UNIT=memgovd.service", *matches)
+        """The daemon's entries since this test began; add matches such as "MEMGOV_CGROUP=/a.slice"."""
+        return systemd.journal(f"--since=@{self.since:.6f}", "_SYSTEMD_UNIT=memgovd.service", *matches)
 
     def slice(self, name, start=True, **settings):
         """slice("a-b", MemoryMax="128M") is /a.slice/a-b.slice."""

@@ -22,11 +22,11 @@ def is_running(pid: int) -> bool:
 
 
 @contextmanager
-def stopped(pid: int) -> Iterator[int]:
+def stopped(pid: int) -> Iterator[None]:
     """A signal takes a moment to act, so the body begins only once it has."""
     os.kill(pid, signal.SIGSTOP)
     try:
         wait_for(lambda: state(pid) == "T", f"process {pid} to stop", interval=0.001)
-        yield pid
+        yield
     finally:
         os.kill(pid, signal.SIGCONT)
