@@ -40,7 +40,8 @@ static const char usage[] =
 	"  ready           tell systemd\n"
 	"  trap            from now on, print \"signal N\" on HUP, and on TERM also exit\n"
 	"  lock FILE       hold it until the end\n"
-	"  send FIFO, receive FIFO  pass one byte; a receive fails if it is interrupted\n"
+	"  send FIFO, receive FIFO  pass one byte, once both are there;\n"
+	"                  a receive fails if it is interrupted\n"
 	"  say TEXT";
 
 static char *space;
@@ -224,9 +225,9 @@ static void on_signal(int number)
 		_exit(EXIT_SUCCESS);
 }
 
-static int open_argument(const char *path)
+static int open_argument(const char *path, int flags)
 {
-	int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+	int fd = path ? open(path, flags | O_CLOEXEC, 0600) : -1;
 
 	if (fd < 0)
 		err(EXIT_FAILURE, "open");
@@ -300,11 +301,11 @@ static int play_other(char **words)
 	else if (streq(words[0], "rest"))
 		rest(time_argument(words[1]));
 	else if (streq(words[0], "lock"))
-		flock(open_argument(words[1]), LOCK_EX);
+		flock(open_argument(words[1], O_RDWR | O_CREAT), LOCK_EX);
 	else if (streq(words[0], "send"))
-		return write(open_argument(words[1]), "", 1) == 1 ? 2 : 0;
+		return write(open_argument(words[1], O_WRONLY), "", 1) == 1 ? 2 : 0;
 	else if (streq(words[0], "receive"))
-		receive(open_argument(words[1]));
+		receive(open_argument(words[1], O_RDWR));
 	else if (streq(words[0], "say") && words[1])
 		puts(words[1]);
 	else
