@@ -130,8 +130,7 @@ static bool is_precaution(const Control *c, usec_t now)
 	if (c->unfrozen_at > 0 && now - c->unfrozen_at < UNFROZEN_INTERVAL_USEC)
 		return false;
 	return job->restraint == RESTRAINT_PAUSE && job->shortage == SHORTAGE_KEPT &&
-	       !job->stopped && job->held_for->leap_bytes == 0 && job->growth.stepped_at <= now &&
-	       !job->must_wait;
+	       !job->stopped && job->held_for->leap_bytes == 0 && !job->must_wait;
 }
 
 /*
