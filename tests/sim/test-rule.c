@@ -288,7 +288,7 @@ TEST(what_outlives_an_ending_and_has_taken_the_room_is_ended_next)
 }
 
 /* How far a job gets beside one that has come to rest, if it takes 10 MiB in each such time. */
-static uint64_t mib_when_paused(usec_t step_usec, bool another_waits)
+static uint64_t mib_when_paused(usec_t step_usec, bool another_waits, bool works)
 {
 	WORLD(w, POLICY("pause"));
 	Job *resting = grow(w, service(w, "/A/resting"), 400), *job;
@@ -296,6 +296,8 @@ static uint64_t mib_when_paused(usec_t step_usec, bool another_waits)
 	world_advance(w, SECONDS(5));
 	governor_set_traits(w->g, resting, &(Traits){ .nature = NATURE_FINITE }, w->now);
 	job = grow(w, service(w, "/A/growing"), 350);
+	if (works)
+		governor_report_job(w->g, resting, REPORT_BUSY, 0, w->now);
 	if (another_waits)
 		require(job_is_paused(grow_at(w, service(w, "/A/waiting"), 200, SECONDS(0.001))));
 	return grow_at(w, job, 600, step_usec)->used_bytes / MIB;
@@ -305,8 +307,11 @@ TEST(a_fast_job_is_paused_sooner_once_another_waits)
 {
 	usec_t slow = SECONDS(0.05), fast = SECONDS(0.005);
 
-	assert_int_equal(mib_when_paused(fast, false), mib_when_paused(slow, false));
-	assert_in_range(mib_when_paused(fast, true), 360, mib_when_paused(slow, true) - 30);
+	assert_int_equal(mib_when_paused(fast, false, true), mib_when_paused(slow, false, true));
+	assert_in_range(mib_when_paused(fast, true, true), 360,
+			mib_when_paused(slow, true, true) - 30);
+	/* But not for the memory of one that sleeps. */
+	assert_int_equal(mib_when_paused(fast, true, false), mib_when_paused(slow, true, false));
 }
 
 RUN_TESTS(T(a_fast_job_is_paused_sooner_once_another_waits),

@@ -216,18 +216,25 @@ static void choose_first(Review *r)
 		list_append(&first->in_order, &chosen->in_order);
 }
 
+/* One that sleeps may be waiting for a job that is paused. */
+static bool is_at_work(const Review *r, const Job *job)
+{
+	return sub_sat(r->g->now, max_u64(job->busy_at, job->growth.grew_at)) <
+	       STOPPED_RESTS * REST_USEC;
+}
+
 /*
  * How far short a job's own pace makes it stop. The first of those that grow may run on into the
- * headroom. It stops short only if one before it will give memory back, and others are held back
- * already: until then the load may well fit.
+ * headroom. It stops short only if one before it is at work and will give memory back, and others
+ * are held back already: until then the load may well fit.
  */
-static uint64_t stopping_bytes(const Review *r, const Job *job, bool is_behind, uint64_t room)
+static uint64_t stopping_bytes(const Review *r, const Job *job, bool is_behind, bool gets_room)
 {
 	uint64_t bytes = job->growth.overshoot_bytes;
 
 	if (is_behind || r->promised)
 		return bytes;
-	if (room == r->limit->free_bytes || r->limit->n_restrained <= (job->held_for == r->limit))
+	if (!gets_room || r->limit->n_restrained <= (job->held_for == r->limit))
 		return 0;
 	return sub_sat(bytes, limit_headroom_bytes(r->limit));
 }
@@ -241,14 +248,14 @@ static void allot(Review *r)
 	uint64_t look = limit_look_bytes(r->limit), room = r->limit->free_bytes, slack = room;
 	uint64_t reach = clamp_u64(OVERSHOOT_BYTES, look, 2 * look);
 	uint64_t margin = r->promised ? reach + reach / 2 : min_u64(r->kept_bytes, reach);
-	bool is_behind = false;
+	bool is_behind = false, gets_room = false;
 	Job *tightest = NULL;
 
 	ORDER_FOREACH(job, r) {
 		uint64_t overshoot =
 			min_u64(is_untried(r, job) ? reach : job->need_bytes, reach / 2);
 		bool counts = !job->guarded_only && !job_holds_others(job);
-		uint64_t short_by = max_u64(margin, stopping_bytes(r, job, is_behind, room));
+		uint64_t short_by = max_u64(margin, stopping_bytes(r, job, is_behind, gets_room));
 
 		job->slack_bytes =
 			sub_sat(slack + freed_bytes(job), min_u64(job->need_bytes, short_by));
@@ -277,6 +284,7 @@ static void allot(Review *r)
 			tightest = job;
 		}
 		room += held_bytes(job);
+		gets_room |= is_at_work(r, job);
 	}
 	r->limit->slack_bytes = slack;
 }
